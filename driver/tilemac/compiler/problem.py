@@ -1,0 +1,39 @@
+"""What the runtime asks of the compiler, and what it gets back."""
+
+from dataclasses import dataclass
+
+#: The slots that a compiled matrix product expects its buffers in.
+A_SLOT, B_SLOT, C_SLOT, BIAS_SLOT = range(4)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MatmulProblem:
+    """c[m, n] = a[m, k] @ b[k, n] (+ bias[n]), on 8-bit operands, into int32 that wraps.
+
+    All are row-major in device memory; a pitch is the bytes from one row to the next. The padding
+    between an operand's rows may be read, and never affects the result. That of `c` is left alone.
+    """
+
+    m: int
+    n: int
+    k: int
+    a_pitch: int
+    b_pitch: int
+    c_pitch: int
+    a_unsigned: bool = False
+    b_unsigned: bool = False
+    #: Whether to add the n int32 values in BIAS_SLOT to each row.
+    bias: bool = False
+    #: One product for each item: the byte offsets of its a, b and c in their slots.
+    batch: tuple[tuple[int, int, int], ...] = ((0, 0, 0),)
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """A command buffer for one Config. It runs on any buffers bound to its slots."""
+
+    commands: bytes
+    #: Useful multiply-accumulates, without padding.
+    macs: int
+    #: The cost model's estimate of the cycles from doorbell to fence. It is not a measurement.
+    estimated_cycles: int

@@ -1,0 +1,33 @@
+"""The errors that are not plain misuse. Misuse raises ValueError or TypeError, as in NumPy."""
+
+
+class TilemacError(Exception):
+    """The base of tilemac's own errors."""
+
+
+class DeviceNotFound(TilemacError):
+    """No tilemac device answers at the URI, or it went away."""
+
+
+class FirmwareMismatch(TilemacError):
+    """The gateware or the firmware is of another version than this driver."""
+
+
+class DeviceFault(TilemacError):
+    """The device stopped a submission."""
+
+
+class DeviceTimeout(TilemacError):
+    """The device made no progress for too long."""
+
+
+class OutOfDeviceMemory(TilemacError):
+    """An allocation does not fit the device's memory."""
+
+
+class CompileError(TilemacError):
+    """A program cannot be lowered to commands for this device."""
+
+
+class ToolchainError(TilemacError):
+    """A tool is missing, or a build failed."""

@@ -1,0 +1,1 @@
+"""The gateware, in Amaranth. Importing the package itself does not load Amaranth."""

@@ -1,0 +1,111 @@
+"""Commands to bytes and back, by the layouts that `commands` declares."""
+
+import dataclasses
+import functools
+import struct
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from .commands import COMMAND_BYTES, COMMANDS, OPCODE_BITS, SLOTS, Command, Scratchpad
+from .faults import Cause
+
+
+class Field(NamedTuple):
+    """Where one field of a command lies, and the values it may hold."""
+
+    name: str
+    type: Any
+    offset: int
+    width: int
+    low: int
+    high: int
+    doc: str
+
+
+class IllegalCommand(ValueError):
+    """A record that the engine would refuse, with the cause it would report."""
+
+    def __init__(self, cause: Cause, reason: str) -> None:
+        super().__init__(reason)
+        self.cause = cause
+
+
+@functools.cache
+def layout(kind: type[Command]) -> tuple[Field, ...]:
+    """The fields of a kind of command, lowest bits first."""
+    placed, offset = [], OPCODE_BITS
+    for declared in dataclasses.fields(kind):
+        width = declared.metadata["width"]
+        low, high = int(declared.metadata["count"]), 2**width - 1
+        if declared.metadata["signed"]:
+            low, high = -(2 ** (width - 1)), 2 ** (width - 1) - 1
+        elif declared.type is Scratchpad:
+            high = max(Scratchpad).value
+        doc = declared.metadata["doc"]
+        placed.append(Field(declared.name, declared.type, offset, width, low, high, doc))
+        offset += width
+    return tuple(placed)
+
+
+def used_bits(kind: type[Command]) -> int:
+    """How many of a record's bits this kind of command uses. The rest must be zero."""
+    last = layout(kind)[-1]
+    return last.offset + last.width
+
+
+def _problem(command: Command) -> str | None:
+    name = type(command).__name__
+    for field in layout(type(command)):
+        value = getattr(command, field.name)
+        if not field.low <= value <= field.high:
+            return f"{name}.{field.name} must be from {field.low} to {field.high}, not {value}"
+    if (int(command.wait) | int(command.signal)) & int(command.UNIT):
+        return f"{name} runs on the {command.UNIT.name} unit, which cannot send itself a token"
+    return None
+
+
+def encode(commands: Iterable[Command]) -> bytes:
+    """Pack commands into a command buffer. A field out of range is a ValueError."""
+    records = []
+    for command in commands:
+        if problem := _problem(command):
+            raise ValueError(problem)
+        record = command.OPCODE
+        for name, _, offset, width, _, _, _ in layout(type(command)):
+            record |= (int(getattr(command, name)) & ((1 << width) - 1)) << offset
+        records.append(record.to_bytes(COMMAND_BYTES, "little"))
+    return b"".join(records)
+
+
+def decode(record: bytes) -> Command:
+    """Unpack one record, or raise IllegalCommand."""
+    if len(record) != COMMAND_BYTES:
+        raise ValueError(f"a command is {COMMAND_BYTES} bytes, not {len(record)}")
+    kind = COMMANDS.get(record[0])
+    if kind is None:
+        raise IllegalCommand(Cause.UNKNOWN_OPCODE, f"unknown opcode {record[0]:#04x}")
+    bits = int.from_bytes(record, "little")
+    if bits >> used_bits(kind):
+        raise IllegalCommand(Cause.BAD_FIELD, f"{kind.__name__} has reserved bits set")
+    values = {}
+    for name, field_type, offset, width, low, high, _ in layout(kind):
+        value = (bits >> offset) & ((1 << width) - 1)
+        if low < 0 and value > high:
+            value -= 1 << width
+        values[name] = field_type(value) if value <= high else value
+    command = kind(**values)
+    if problem := _problem(command):
+        raise IllegalCommand(Cause.BAD_FIELD, problem)
+    return command
+
+
+def decode_all(buffer: bytes) -> list[Command]:
+    """Unpack a whole command buffer."""
+    return [decode(buffer[at : at + COMMAND_BYTES]) for at in range(0, len(buffer), COMMAND_BYTES)]
+
+
+def encode_bindings(bases: Sequence[int]) -> bytes:
+    """The record that gives each slot its base address. Slots left out get 0."""
+    if len(bases) > SLOTS:
+        raise ValueError(f"a submission can bind {SLOTS} buffers, not {len(bases)}")
+    return struct.pack(f"<{len(bases)}I", *bases).ljust(COMMAND_BYTES, b"\0")
