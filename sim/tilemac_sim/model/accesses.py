@@ -1,0 +1,117 @@
+"""What each command reads and writes, as grids of addresses."""
+
+import enum
+from typing import NamedTuple
+
+from tilemac_spec.commands import Load, Matmul, Scratchpad, ScratchpadWrite, Store
+from tilemac_spec.config import Config
+
+from .grid import Grid
+
+VALUE_BYTES = 4
+
+
+class Space(enum.Enum):
+    """A place that units share. The value names one of its addresses, for messages."""
+
+    ACTIVATION = "activation scratchpad byte"
+    WEIGHT = "weight scratchpad byte"
+    PARAMETER = "parameter scratchpad byte"
+    ACCUMULATORS = "accumulator row"
+    MEMORY = "memory address"
+
+    @classmethod
+    def of(cls, scratchpad: Scratchpad) -> "Space":
+        """The space that a scratchpad is."""
+        return cls[scratchpad.name]
+
+
+class Access(NamedTuple):
+    """Addresses that one command touches. In memory, `slot` is the buffer it went through."""
+
+    space: Space
+    grid: Grid
+    writes: bool = False
+    slot: int = 0
+
+
+def load_source(load: Load, base: int) -> Grid:
+    """The memory that a load reads."""
+    loops = (load.planes, load.plane_stride), (load.rows, load.row_stride)
+    return Grid.in_memory(base + load.offset, load.length, *loops)
+
+
+def scratchpad_target(write: ScratchpadWrite) -> Grid:
+    """The scratchpad bytes that a load or a fill writes."""
+    loops = (write.planes, write.local_plane_stride), (write.rows, write.local_row_stride)
+    return Grid(write.local, write.length, *loops)
+
+
+def steps(matmul: Matmul, config: Config) -> int:
+    """How many tiles of weights cover one tap's depth."""
+    return -(-matmul.depth // config.rows)
+
+
+def _activation_loops(matmul: Matmul) -> list[tuple[int, int]]:
+    return [
+        (matmul.tiles, matmul.activation_tile_stride),
+        (matmul.taps_y, matmul.activation_tap_y_stride),
+        (matmul.taps_x, matmul.activation_tap_x_stride),
+        (matmul.lines, matmul.activation_line_stride),
+        (matmul.points, matmul.activation_point_stride),
+    ]
+
+
+def activations_used(matmul: Matmul) -> Grid:
+    """The activations that reach the result, by tile, tap_y, tap_x, line and point."""
+    return Grid(matmul.activation, matmul.depth, *_activation_loops(matmul))
+
+
+def activation_vectors(matmul: Matmul, config: Config) -> Grid:
+    """The whole vectors that enter the array, in order. A tap's last may pass its depth."""
+    loops = _activation_loops(matmul)
+    loops.insert(3, (steps(matmul, config), config.rows))
+    return Grid(matmul.activation, config.rows, *loops)
+
+
+def weight_rows(matmul: Matmul, config: Config) -> list[Grid]:
+    """The weight rows of the full steps, then of a short last step, where there are any.
+
+    Each grid's loops are tile, tap_y, tap_x, step and row.
+    """
+    outer = (
+        (matmul.tiles, matmul.weight_tile_stride),
+        (matmul.taps_y, matmul.weight_tap_y_stride),
+        (matmul.taps_x, matmul.weight_tap_x_stride),
+    )
+    full, rest = divmod(matmul.depth, config.rows)
+    step, row = matmul.weight_step_stride, matmul.weight_row_stride
+    return [
+        Grid(matmul.weight + first * step, config.cols, *outer, (count, step), (rows, row))
+        for first, count, rows in ((0, full, config.rows), (full, 1, rest))
+        if count and rows
+    ]
+
+
+def matmul_target(matmul: Matmul) -> Grid:
+    """The accumulator rows that a matmul writes, by tile and then by line and point."""
+    tiles = matmul.tiles, matmul.accumulator_tile_stride
+    return Grid(matmul.accumulator, 1, tiles, (matmul.lines * matmul.points, 1))
+
+
+def store_source(store: Store, config: Config) -> Grid:
+    """The accumulator rows that a store reads, by plane, row and tile."""
+    planes = store.planes, store.accumulator_plane_stride
+    tiles = -(-store.columns // config.cols), store.accumulator_tile_stride
+    return Grid(store.accumulator, 1, planes, (store.rows, 1), tiles)
+
+
+def store_bias(store: Store) -> Grid:
+    """The parameter bytes that a store reads if it adds a bias."""
+    return Grid(store.bias, VALUE_BYTES * store.columns)
+
+
+def store_target(store: Store, base: int) -> Grid:
+    """The memory that a store writes."""
+    loops = (store.planes, store.plane_stride), (store.rows, store.row_stride)
+    return Grid.in_memory(base + store.offset, VALUE_BYTES * store.columns, *loops)

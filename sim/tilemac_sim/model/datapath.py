@@ -1,0 +1,122 @@
+"""What each command does to the bytes, once it is known to be in range."""
+
+import dataclasses
+import itertools
+
+import numpy as np
+
+from tilemac_spec.commands import Fill, Load, Matmul, Scratchpad, Store
+from tilemac_spec.config import Config
+
+from . import accesses
+from .grid import ADDRESS_SPACE, Grid
+from .memory import Memory
+
+#: The most operand values that one product converts to floats, which bounds the host's memory.
+_PIECE = 1 << 20
+
+
+def _starts(grid: Grid) -> "itertools.chain[int]":
+    return itertools.chain.from_iterable(run.tolist() for run in grid.runs())
+
+
+def _row(start: int, width: int) -> slice | np.ndarray:
+    """An index for one row of memory, which may wrap round the address space."""
+    if start + width <= ADDRESS_SPACE:
+        return slice(start, start + width)
+    return np.arange(start, start + width) % ADDRESS_SPACE
+
+
+class Datapath:
+    """The on-chip memories, which start as zeros, and the commands that change them.
+
+    Where a command's rows overlap the later must win, and NumPy promises no order within one
+    assignment. Such commands go row by row; all others take one strided copy.
+    """
+
+    def __init__(self, config: Config, memory: Memory) -> None:
+        self.config, self.memory = config, memory
+        self.scratchpads = {kind: np.zeros(kind.size(config), np.int8) for kind in Scratchpad}
+        self.accumulators = np.zeros((config.accumulator_rows, config.cols), np.int32)
+
+    def load(self, load: Load, source: Grid, target: Grid) -> None:
+        """Copy from memory to a scratchpad."""
+        scratchpad, memory = self.scratchpads[load.target].view(np.uint8), self.memory.array
+        flip = np.uint8(0x80 if load.flip else 0)
+        if target.nests and not source.wraps:
+            np.bitwise_xor(source.view(memory), flip, out=target.view(scratchpad))
+            return
+        for start, local in zip(_starts(source), _starts(target), strict=True):
+            scratchpad[local : local + load.length] = memory[_row(start, load.length)] ^ flip
+
+    def fill(self, fill: Fill, target: Grid) -> None:
+        """Set scratchpad bytes."""
+        target.view(self.scratchpads[fill.target])[...] = fill.value
+
+    def matmul(self, matmul: Matmul) -> None:
+        """Multiply into the accumulators."""
+        if accesses.matmul_target(matmul).nests:
+            self._multiply(matmul)
+            return
+        for tile in range(matmul.tiles):
+            alone = dataclasses.replace(
+                matmul,
+                tiles=1,
+                activation=matmul.activation + tile * matmul.activation_tile_stride,
+                weight=matmul.weight + tile * matmul.weight_tile_stride,
+                accumulator=matmul.accumulator + tile * matmul.accumulator_tile_stride,
+            )
+            self._multiply(alone)
+
+    def _multiply(self, matmul: Matmul) -> None:
+        """All tiles at once. A piece's sums stay far below 2**53, so float64 holds them exactly."""
+        activations = accesses.activations_used(matmul).view(
+            self.scratchpads[Scratchpad.ACTIVATION]
+        )
+        if matmul.activation_tile_stride == 0:
+            activations = activations[:1]
+        sums = accesses.matmul_target(matmul).view(self.accumulators)[:, :, 0]
+        tiles, vectors, cols = sums.shape
+        if not matmul.accumulate:
+            sums[...] = 0
+
+        done = 0
+        for grid in accesses.weight_rows(matmul, self.config):
+            weights = grid.view(self.scratchpads[Scratchpad.WEIGHT])
+            steps, rows = weights.shape[3:5]
+            stride = max(1, _PIECE // (tiles * max(vectors, cols) * rows))
+            pieces = range(matmul.taps_y), range(matmul.taps_x), range(0, steps, stride)
+            for tap_y, tap_x, step in itertools.product(*pieces):
+                right = weights[:, tap_y, tap_x, step : step + stride]
+                first, depth = done + step * rows, right.shape[1] * rows
+                left = activations[:, tap_y, tap_x, :, :, first : first + depth]
+                left = _centred(left, matmul.activation_zero).reshape(-1, vectors, depth)
+                right = _centred(right, matmul.weight_zero).reshape(tiles, depth, cols)
+                sums += (left @ right).astype(np.int64).astype(np.int32)
+            done += steps * rows
+
+    def store(self, store: Store, source: Grid, target: Grid) -> None:
+        """Write accumulators, and their bias, to memory."""
+        planes = source.view(self.accumulators)
+        bias = np.zeros(1, "<i4")
+        if store.add_bias:
+            bias = accesses.store_bias(store).view(self.scratchpads[Scratchpad.PARAMETER])
+            bias = bias.view("<i4")
+
+        def as_bytes(tiles: np.ndarray) -> np.ndarray:
+            values = tiles.reshape(*tiles.shape[:-3], -1)[..., : store.columns]
+            return np.add(values, bias, order="C").astype("<i4", copy=False).view(np.uint8)
+
+        if target.nests and not target.wraps:
+            for plane, memory in zip(planes, target.view(self.memory.array), strict=True):
+                memory[...] = as_bytes(plane)
+            return
+        for start, row in zip(_starts(target), itertools.chain.from_iterable(planes), strict=True):
+            self.memory.array[_row(start, target.width)] = as_bytes(row)
+
+
+def _centred(values: np.ndarray, zero: int) -> np.ndarray:
+    floats = values.astype(np.float64, order="C")
+    if zero:
+        floats -= zero
+    return floats

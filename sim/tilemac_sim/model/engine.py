@@ -1,0 +1,247 @@
+"""A bit-exact model of the engine, written from the command set and not from the gateware.
+
+It runs commands one at a time, in program order. The real units run ahead of each other, so the
+model also answers for every other timing: it lists each fault that could be the one reported, and
+each pair of commands whose result would depend on who came first.
+"""
+
+import functools
+import struct
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from tilemac_spec.commands import (
+    COMMAND_BYTES,
+    SLOTS,
+    Command,
+    Fill,
+    Load,
+    Matmul,
+    Scratchpad,
+    ScratchpadWrite,
+    Store,
+)
+from tilemac_spec.config import Config
+from tilemac_spec.encoding import IllegalCommand, decode
+from tilemac_spec.faults import Cause, Fault
+from tilemac_spec.memory import Window
+
+from . import accesses
+from .accesses import Access, Space
+from .datapath import Datapath
+from .grid import ADDRESS_SPACE, Grid
+from .memory import Memory
+from .port import Port, beats
+from .races import Ordering, Race
+
+#: The counters whose values do not depend on timing.
+COUNTERS = ("bytes_read", "bytes_written", "matrix_busy", "store_busy")
+
+# Compiled command buffers run again and again.
+_decode = functools.lru_cache(maxsize=1 << 14)(decode)
+
+
+@dataclass
+class Outcome:
+    """What became of a submission."""
+
+    #: Every fault that the gateware could report, in program order. Commands take effect up to
+    #: the first; the gateware may get less far, or further, inside the windows.
+    faults: list[Fault] = field(default_factory=list)
+    #: With any of these, the gateware's results depend on timing.
+    races: list[Race] = field(default_factory=list)
+    counters: dict[str, int] = field(default_factory=lambda: dict.fromkeys(COUNTERS, 0))
+
+
+class Step(NamedTuple):
+    """A command just run, and the outcome so far."""
+
+    position: int
+    command: Command
+    outcome: Outcome
+
+
+class Engine:
+    """The engine of one device. Its on-chip memories persist from one submission to the next."""
+
+    def __init__(self, config: Config, memory: Memory) -> None:
+        self.config, self.memory = config, memory
+        self._datapath = Datapath(config, memory)
+        #: int8 arrays, by Scratchpad.
+        self.scratchpads = self._datapath.scratchpads
+        #: An int32 array of `accumulator_rows` by `cols`.
+        self.accumulators = self._datapath.accumulators
+
+    def run(self, commands: int, count: int, bindings: int, windows: Sequence[Window]) -> Outcome:
+        """Run the `count` commands at the address `commands`, with the bindings at `bindings`."""
+        submission = self.start(commands, count, bindings, windows)
+        for _ in submission:
+            pass
+        return submission.outcome
+
+    def start(
+        self, commands: int, count: int, bindings: int, windows: Sequence[Window]
+    ) -> "Submission":
+        """Like `run`, but each command runs only when the submission is asked for its next Step."""
+        return Submission(self._datapath, commands, count, bindings, windows)
+
+
+class Submission(Iterator[Step]):
+    """A submission under way. Its `outcome` is complete once it has no more steps."""
+
+    def __init__(
+        self,
+        datapath: Datapath,
+        commands: int,
+        count: int,
+        bindings: int,
+        windows: Sequence[Window],
+    ) -> None:
+        self.outcome = Outcome()
+        self._datapath, self._config, self._memory = datapath, datapath.config, datapath.memory
+        self._reads = Port(windows, self._memory.size, writes=False)
+        self._writes = Port(windows, self._memory.size, writes=True)
+        self._ordering = Ordering()
+        self._commands, self._count = commands - commands % COMMAND_BYTES, count
+        self._bases: tuple[int, ...] = ()
+        self._index = 0
+        self._steps = self._run(bindings - bindings % COMMAND_BYTES)
+
+    def __next__(self) -> Step:
+        return next(self._steps)
+
+    def _run(self, bindings: int) -> Iterator[Step]:
+        if record := self._fetch(bindings):
+            self._bases = struct.unpack(f"<{SLOTS}I", record)
+            while self._index < self._count and (command := self._next_command()):
+                self._execute(command)
+                yield Step(self._index, command, self.outcome)
+                self._index += 1
+        # The fetcher reads ahead, so it can fault beyond the command at which decoding stopped.
+        if self._index < self._count:
+            for cause, address in self._reads.faults(self._records(self._index)):
+                fault = Fault(cause, self._index_at(address), address)
+                if fault not in self.outcome.faults:
+                    self.outcome.faults.append(fault)
+
+    def _records(self, first: int) -> Grid:
+        """The memory that holds the commands from `first` on."""
+        start = self._commands + first * COMMAND_BYTES
+        return Grid.in_memory(start, (self._count - first) * COMMAND_BYTES)
+
+    def _index_at(self, address: int) -> int:
+        return (address - self._commands) % ADDRESS_SPACE // COMMAND_BYTES
+
+    def _fetch(self, address: int) -> bytes | None:
+        if self._report(self._reads.faults(Grid(address, COMMAND_BYTES))):
+            return None
+        self._add(bytes_read=COMMAND_BYTES)
+        return self._memory.read(address, COMMAND_BYTES)
+
+    def _next_command(self) -> Command | None:
+        address = self._records(self._index).start
+        if not (record := self._fetch(address)):
+            return None
+        try:
+            command = _decode(record)
+        except IllegalCommand as error:
+            self._report([(error.cause, address)])
+            return None
+        if self._ordering.deadlocks(command):
+            self._report([(Cause.DEADLOCK, address)])
+            return None
+        return command
+
+    def _execute(self, command: Command) -> None:
+        self._ordering.advance(self._index, command)
+        match command:
+            case Load():
+                self._load(command)
+            case Fill():
+                target = self._scratchpad_target(command)
+                if not self.outcome.faults:
+                    self._datapath.fill(command, target)
+            case Matmul():
+                self._matmul(command)
+            case Store():
+                self._store(command)
+            case _:
+                raise NotImplementedError(f"the model cannot run {type(command).__name__}")
+
+    def _load(self, load: Load) -> None:
+        source = accesses.load_source(load, self._bases[load.slot])
+        if not self._report(self._reads.faults(source)):
+            self._touch(load, Access(Space.MEMORY, source, slot=load.slot))
+        target = self._scratchpad_target(load)
+        if not self.outcome.faults:
+            self._datapath.load(load, source, target)
+            self._add(bytes_read=source.rows * source.width)
+
+    def _scratchpad_target(self, write: ScratchpadWrite) -> Grid:
+        target = accesses.scratchpad_target(write)
+        if self._fits(write.target, target):
+            self._touch(write, Access(Space.of(write.target), target, writes=True))
+        return target
+
+    def _matmul(self, matmul: Matmul) -> None:
+        vectors = accesses.activation_vectors(matmul, self._config)
+        if self._fits(Scratchpad.ACTIVATION, vectors):
+            self._touch(matmul, Access(Space.ACTIVATION, accesses.activations_used(matmul)))
+        weights = accesses.weight_rows(matmul, self._config)
+        if self._fits(Scratchpad.WEIGHT, *weights):
+            for rows in weights:
+                self._touch(matmul, Access(Space.WEIGHT, rows))
+        self._use_accumulators(matmul, accesses.matmul_target(matmul), writes=True)
+        if not self.outcome.faults:
+            self._datapath.matmul(matmul)
+            self._add(matrix_busy=vectors.rows)
+
+    def _store(self, store: Store) -> None:
+        source = accesses.store_source(store, self._config)
+        self._use_accumulators(store, source, writes=False)
+        if store.add_bias and self._fits(Scratchpad.PARAMETER, bias := accesses.store_bias(store)):
+            self._touch(store, Access(Space.PARAMETER, bias))
+        target = accesses.store_target(store, self._bases[store.slot])
+        if not self._report(self._writes.faults(target)):
+            self._touch(store, Access(Space.MEMORY, target, writes=True, slot=store.slot))
+            self._check_unfetched(target)
+        if not self.outcome.faults:
+            self._datapath.store(store, source, target)
+            self._add(bytes_written=target.rows * target.width)
+            self._add(store_busy=beats(target, self._config.bus_bytes))
+
+    def _check_unfetched(self, target: Grid) -> None:
+        """No token holds the fetcher back, so a store over a later command always races."""
+        unfetched = self._records(self._index + 1)
+        if unfetched.width and (address := target.first_shared(unfetched)) is not None:
+            remedy = "a store may not overwrite a later command of its own submission"
+            race = Race(self._index, self._index_at(address), Space.MEMORY, address, remedy)
+            self.outcome.races.append(race)
+
+    def _fits(self, scratchpad: Scratchpad, *grids: Grid) -> bool:
+        """Check grids that share their three outer loops, and take turns inside them."""
+        size = scratchpad.size(self._config)
+        misses = [miss for grid in grids if (miss := grid.first_beyond(size))]
+        if misses:
+            _, address = min(misses, key=lambda miss: miss[0][:3])
+            self._report([(Cause.OUTSIDE_SCRATCHPAD, address)])
+        return not misses
+
+    def _use_accumulators(self, command: Command, rows: Grid, *, writes: bool) -> None:
+        if miss := rows.first_beyond(self._config.accumulator_rows):
+            self._report([(Cause.OUTSIDE_ACCUMULATORS, miss[1])])
+        else:
+            self._touch(command, Access(Space.ACCUMULATORS, rows, writes))
+
+    def _touch(self, command: Command, access: Access) -> None:
+        self.outcome.races.extend(self._ordering.touch(self._index, command.UNIT, access))
+
+    def _report(self, found: Iterable[tuple[Cause, int]]) -> bool:
+        faults = [Fault(cause, self._index, address) for cause, address in found]
+        self.outcome.faults += faults
+        return bool(faults)
+
+    def _add(self, **amounts: int) -> None:
+        for name, amount in amounts.items():
+            self.outcome.counters[name] += amount

@@ -1,0 +1,98 @@
+"""Finds missing tokens with vector clocks, whatever order the units happened to run in."""
+
+import collections
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tilemac_spec.commands import Command, Unit
+
+from .accesses import Access, Space
+from .grid import ADDRESS_SPACE
+
+#: For each unit, the index of its latest command that is known to have finished.
+Clock = dict[Unit, int]
+
+_UNITS = tuple(Unit)
+
+
+class Race(NamedTuple):
+    """Two commands that touch one address, one of them to write it, with no token between."""
+
+    earlier: int
+    later: int
+    space: Space
+    address: int
+    remedy: str
+
+    def __str__(self) -> str:
+        return (
+            f"commands {self.earlier} and {self.later} race for "
+            f"{self.space.value} {self.address:#x}: {self.remedy}"
+        )
+
+
+class _History:
+    """One unit's accesses to one buffer or on-chip memory, that another has not waited for."""
+
+    def __init__(self) -> None:
+        self.accesses: collections.deque[tuple[int, Access]] = collections.deque()
+        self.low, self.high = ADDRESS_SPACE, 0
+
+    def add(self, index: int, access: Access) -> None:
+        self.accesses.append((index, access))
+        self.low, self.high = min(self.low, access.grid.low), max(self.high, access.grid.high)
+
+    def forget(self, finished: int) -> None:
+        while self.accesses and self.accesses[0][0] <= finished:
+            self.accesses.popleft()
+
+    def conflict(self, access: Access) -> tuple[int, int] | None:
+        """The latest command that `access` conflicts with, and an address that they share."""
+        grid = access.grid
+        wraps = grid.wraps or self.low < 0 or self.high > ADDRESS_SPACE
+        # Loads seldom wait for stores, so without this bound each would be tried against them all.
+        if not wraps and (grid.high <= self.low or self.high <= grid.low):
+            return None
+        for index, earlier in reversed(self.accesses):
+            hazard = earlier.writes or access.writes
+            if hazard and (address := grid.first_shared(earlier.grid)) is not None:
+                return index, address
+        return None
+
+
+class Ordering:
+    """The order that a submission's tokens give its commands. Feed it them in program order."""
+
+    def __init__(self) -> None:
+        self._clocks: dict[Unit, Clock] = {unit: dict.fromkeys(_UNITS, -1) for unit in _UNITS}
+        self._tokens: dict[tuple[Unit, Unit], collections.deque[Clock]]
+        self._tokens = collections.defaultdict(collections.deque)
+        self._histories: dict[Space, dict[tuple[Unit, int], _History]]
+        self._histories = {space: collections.defaultdict(_History) for space in Space}
+
+    def deadlocks(self, command: Command) -> bool:
+        """Whether this command waits for a token that no earlier one has left."""
+        return not all(self._tokens[sender, command.UNIT] for sender in command.wait)
+
+    def advance(self, index: int, command: Command) -> None:
+        """Take the command's tokens and give its own. A token carries its sender's clock."""
+        clock = self._clocks[command.UNIT]
+        for sender in command.wait:
+            for unit, finished in self._tokens[sender, command.UNIT].popleft().items():
+                clock[unit] = max(clock[unit], finished)
+        clock[command.UNIT] = index
+        for receiver in command.signal:
+            self._tokens[command.UNIT, receiver].append(dict(clock))
+
+    def touch(self, index: int, unit: Unit, access: Access) -> Iterator[Race]:
+        """Record an access of the command last advanced, and yield the races that it is in."""
+        histories = self._histories[access.space]
+        for (other, _), history in histories.items():
+            if other == unit:
+                continue
+            # Each space has two users, so what this unit has waited for can matter to no one.
+            history.forget(self._clocks[unit][other])
+            if found := history.conflict(access):
+                remedy = f"the {unit.name} unit must wait for a token from the {other.name} unit"
+                yield Race(found[0], index, access.space, found[1], remedy)
+        histories[unit, access.slot].add(index, access)
