@@ -1,0 +1,51 @@
+"""How a tile lies in each on-chip memory."""
+
+from tilemac_spec.commands import Scratchpad
+from tilemac_spec.config import Config
+
+from .ir import Chip
+
+SCRATCHPADS = {
+    Chip.ACTIVATION: Scratchpad.ACTIVATION,
+    Chip.WEIGHT: Scratchpad.WEIGHT,
+    Chip.PARAMETER: Scratchpad.PARAMETER,
+}
+
+
+def ceil_div(count: int, unit: int) -> int:
+    """How many units cover `count`."""
+    return -(-count // unit)
+
+
+def round_up(count: int, unit: int) -> int:
+    """The first multiple of `unit` that is at least `count`."""
+    return -(-count // unit) * unit
+
+
+def capacity(memory: Chip, config: Config) -> int:
+    """The bytes of a scratchpad, or the rows of the accumulators."""
+    if memory is Chip.ACCUMULATOR:
+        return config.accumulator_rows
+    return SCRATCHPADS[memory].size(config)
+
+
+def is_dense(length: int, pitch: int, config: Config) -> bool:
+    """Whether rows lie so close that reading the gaps too costs less than skipping them."""
+    return 0 <= pitch - length < config.bus_bytes
+
+
+def scratchpad_layout(
+    memory: Chip, rows: int, length: int, source_pitch: int, config: Config
+) -> tuple[int, int]:
+    """The (pitch, bytes) in a scratchpad of `rows` rows of `length` bytes.
+
+    Dense rows keep the pitch they have in memory, so that they load as one long row.
+    """
+    # The array reads whole vectors, even where a row ends within one.
+    vector = config.rows if memory is Chip.ACTIVATION else config.cols
+    reach = length if memory is Chip.PARAMETER else round_up(length, vector)
+    if is_dense(length, source_pitch, config):
+        size = (rows - 1) * source_pitch + reach
+        if size <= max(rows * reach, capacity(memory, config) // 2):
+            return source_pitch, size
+    return reach, rows * reach

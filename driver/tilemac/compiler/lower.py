@@ -1,0 +1,35 @@
+"""From the tile IR to a command buffer for one Config: the passes, in order."""
+
+from tilemac_spec.commands import INDEX_BITS
+from tilemac_spec.config import Config
+from tilemac_spec.encoding import encode
+
+from ..errors import CompileError
+from .allocate import allocate
+from .estimate import estimate_cycles
+from .ir import Kernel
+from .problem import Program
+from .selection import select
+from .tokens import place_tokens
+
+
+def check_length(commands: int) -> None:
+    """Refuse a program that one submission cannot hold."""
+    if commands >= 1 << INDEX_BITS:
+        raise CompileError(
+            f"the program needs at least {commands:,} commands and a submission holds "
+            f"{(1 << INDEX_BITS) - 1:,}; split the work, or use a Config with larger memories"
+        )
+
+
+def lower(kernel: Kernel, config: Config) -> Program:
+    """Compile a kernel."""
+    placed = allocate(kernel.ops, config)
+    check_length(len(placed))
+    commands = select(placed, config)
+    place_tokens(commands, config)
+    try:
+        encoded = encode(commands)
+    except ValueError as error:
+        raise CompileError(f"a tile does not fit the command set: {error}") from None
+    return Program(encoded, kernel.macs, estimate_cycles(commands, config))

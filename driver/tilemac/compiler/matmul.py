@@ -1,0 +1,54 @@
+"""A matrix product as a kernel in the tile IR."""
+
+import functools
+import itertools
+
+from tilemac_spec.config import Config
+
+from .ir import Kernel, Type, View
+from .lower import check_length, lower
+from .problem import A_SLOT, B_SLOT, BIAS_SLOT, C_SLOT, MatmulProblem, Program
+from .tiling import Tiling, choose_tiling
+
+
+@functools.lru_cache(maxsize=256)
+def compile_matmul(problem: MatmulProblem, config: Config) -> Program:
+    """The command buffer that computes `problem` on a device of this Config."""
+    if min(problem.m, problem.n, problem.k, len(problem.batch)) < 1:
+        raise ValueError(
+            f"a product needs sizes of at least 1, not m={problem.m}, n={problem.n}, "
+            f"k={problem.k} in a batch of {len(problem.batch)}"
+        )
+    tiling = choose_tiling(problem, config)
+    # Dots and stores are never dropped, so a hopeless size is refused before any time is spent.
+    check_length(len(problem.batch) * tiling.m.count * tiling.n.count * (tiling.k.count + 1))
+    return lower(matmul_kernel(problem, tiling), config)
+
+
+def matmul_kernel(problem: MatmulProblem, tiling: Tiling) -> Kernel:
+    """Each block of the result in turn: sum its products over the depth, then store it."""
+    m, n, k = problem.m, problem.n, problem.k
+    a_type = Type.UINT8 if problem.a_unsigned else Type.INT8
+    b_type = Type.UINT8 if problem.b_unsigned else Type.INT8
+    down, across, chunks = tiling.m.pieces(), tiling.n.pieces(), tiling.k.pieces()
+    if tiling.rows_outermost:
+        blocks = list(itertools.product(down, across))
+    else:
+        blocks = [(rows, columns) for columns in across for rows in down]
+
+    kernel = Kernel()
+    biases = View(BIAS_SLOT, 0, 1, n, 4 * n, Type.INT32)
+    for a_offset, b_offset, c_offset in problem.batch:
+        a = View(A_SLOT, a_offset, m, k, problem.a_pitch, a_type)
+        b = View(B_SLOT, b_offset, k, n, problem.b_pitch, b_type)
+        c = View(C_SLOT, c_offset, m, n, problem.c_pitch, Type.INT32)
+        for rows, columns in blocks:
+            sums = None
+            for depth in chunks:
+                left = kernel.load(a.part(*rows, *depth))
+                right = kernel.load(b.part(*depth, *columns))
+                sums = kernel.dot(left, right, into=sums)
+            assert sums is not None
+            bias = kernel.load(biases.part(0, 1, *columns)) if problem.bias else None
+            kernel.store(c.part(*rows, *columns), sums, bias)
+    return kernel

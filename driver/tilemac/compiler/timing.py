@@ -1,0 +1,40 @@
+"""What the cost model and the cycle estimate assume about the engine and its memory."""
+
+import math
+
+from tilemac_spec.commands import COMMAND_BYTES
+from tilemac_spec.config import Config
+from tilemac_spec.memory import BURST_BEATS
+
+#: Cycles from a request to its first beat or its response, on the reference memory.
+MEMORY_LATENCY = 40
+#: Bursts in flight in each direction.
+BURSTS_IN_FLIGHT = 32
+#: Cycles from a load's or store's start to its signal, besides its beats.
+TRANSFER_LATENCY = MEMORY_LATENCY + 10
+#: Cycles of a submission before its first command is asked for and after its last has finished.
+SUBMISSION_CYCLES = 250
+#: Commands that the engine asks for before it has room for them, and that a unit's queue holds.
+FETCH_AHEAD = 8
+QUEUE_DEPTH = 16
+
+
+def fetch_beats(config: Config) -> int:
+    """Beats of the read channel that one command takes."""
+    return COMMAND_BYTES // config.bus_bytes
+
+
+def array_latency(config: Config) -> int:
+    """Cycles from a Matmul's start to its signal, besides its vectors."""
+    return config.rows + config.cols + 15
+
+
+def transfer_cycles(rows: int, length: int, alignment: int, config: Config) -> float:
+    """Cycles that a channel needs for rows whose addresses are multiples of `alignment`."""
+    beat = config.bus_bytes
+    block = beat * BURST_BEATS
+    # A row starts at any multiple of its alignment with the same chance, so these are means.
+    in_beat, in_block = math.gcd(alignment, beat), math.gcd(alignment, block)
+    beats = 1 + (length - 1) // in_beat * in_beat / beat
+    bursts = 1 + (length - 1) // in_block * in_block / block
+    return rows * max(beats, bursts * (MEMORY_LATENCY + 3) / BURSTS_IN_FLIGHT)
