@@ -1,9 +1,10 @@
 """What each command reads and writes, as grids of addresses."""
 
 import enum
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from tilemac_spec.commands import Load, Matmul, Scratchpad, ScratchpadWrite, Store
+from tilemac_spec.commands import Command, Fill, Load, Matmul, Scratchpad, ScratchpadWrite, Store
 from tilemac_spec.config import Config
 
 from .grid import Grid
@@ -115,3 +116,29 @@ def store_target(store: Store, base: int) -> Grid:
     """The memory that a store writes."""
     loops = (store.planes, store.plane_stride), (store.rows, store.row_stride)
     return Grid.in_memory(base + store.offset, VALUE_BYTES * store.columns, *loops)
+
+
+def of(command: Command, config: Config, bases: Sequence[int]) -> list[Access]:
+    """All that a command's result depends on, and all that it changes."""
+    match command:
+        case Load():
+            return [
+                Access(Space.MEMORY, load_source(command, bases[command.slot]), slot=command.slot),
+                Access(Space.of(command.target), scratchpad_target(command), writes=True),
+            ]
+        case Fill():
+            return [Access(Space.of(command.target), scratchpad_target(command), writes=True)]
+        case Matmul():
+            return [
+                Access(Space.ACTIVATION, activations_used(command)),
+                *(Access(Space.WEIGHT, rows) for rows in weight_rows(command, config)),
+                Access(Space.ACCUMULATORS, matmul_target(command), writes=True),
+            ]
+        case Store():
+            target = store_target(command, bases[command.slot])
+            return [
+                Access(Space.ACCUMULATORS, store_source(command, config)),
+                *([Access(Space.PARAMETER, store_bias(command))] if command.add_bias else []),
+                Access(Space.MEMORY, target, writes=True, slot=command.slot),
+            ]
+    raise NotImplementedError(f"the model cannot run {type(command).__name__}")

@@ -19,7 +19,6 @@ from tilemac_spec.commands import (
     Load,
     Matmul,
     Scratchpad,
-    ScratchpadWrite,
     Store,
 )
 from tilemac_spec.config import Config
@@ -28,7 +27,7 @@ from tilemac_spec.faults import Cause, Fault
 from tilemac_spec.memory import Window
 
 from . import accesses
-from .accesses import Access, Space
+from .accesses import Space
 from .datapath import Datapath
 from .grid import ADDRESS_SPACE, Grid
 from .memory import Memory
@@ -154,57 +153,53 @@ class Submission(Iterator[Step]):
         return command
 
     def _execute(self, command: Command) -> None:
-        self._ordering.advance(self._index, command)
+        earlier_faults = len(self.outcome.faults)
         match command:
             case Load():
                 self._load(command)
             case Fill():
-                target = self._scratchpad_target(command)
-                if not self.outcome.faults:
-                    self._datapath.fill(command, target)
+                self._fill(command)
             case Matmul():
                 self._matmul(command)
             case Store():
                 self._store(command)
-            case _:
-                raise NotImplementedError(f"the model cannot run {type(command).__name__}")
+        self._ordering.advance(self._index, command)
+        # A command that faults may name more rows than could be listed, and is an error anyway.
+        if len(self.outcome.faults) == earlier_faults:
+            for access in accesses.of(command, self._config, self._bases):
+                self.outcome.races.extend(self._ordering.touch(self._index, command.UNIT, access))
 
     def _load(self, load: Load) -> None:
         source = accesses.load_source(load, self._bases[load.slot])
-        if not self._report(self._reads.faults(source)):
-            self._touch(load, Access(Space.MEMORY, source, slot=load.slot))
-        target = self._scratchpad_target(load)
+        target = accesses.scratchpad_target(load)
+        self._report(self._reads.faults(source))
+        self._check_scratchpad(load.target, target)
         if not self.outcome.faults:
             self._datapath.load(load, source, target)
             self._add(bytes_read=source.rows * source.width)
 
-    def _scratchpad_target(self, write: ScratchpadWrite) -> Grid:
-        target = accesses.scratchpad_target(write)
-        if self._fits(write.target, target):
-            self._touch(write, Access(Space.of(write.target), target, writes=True))
-        return target
+    def _fill(self, fill: Fill) -> None:
+        target = accesses.scratchpad_target(fill)
+        self._check_scratchpad(fill.target, target)
+        if not self.outcome.faults:
+            self._datapath.fill(fill, target)
 
     def _matmul(self, matmul: Matmul) -> None:
         vectors = accesses.activation_vectors(matmul, self._config)
-        if self._fits(Scratchpad.ACTIVATION, vectors):
-            self._touch(matmul, Access(Space.ACTIVATION, accesses.activations_used(matmul)))
-        weights = accesses.weight_rows(matmul, self._config)
-        if self._fits(Scratchpad.WEIGHT, *weights):
-            for rows in weights:
-                self._touch(matmul, Access(Space.WEIGHT, rows))
-        self._use_accumulators(matmul, accesses.matmul_target(matmul), writes=True)
+        self._check_scratchpad(Scratchpad.ACTIVATION, vectors)
+        self._check_scratchpad(Scratchpad.WEIGHT, *accesses.weight_rows(matmul, self._config))
+        self._check_accumulators(accesses.matmul_target(matmul))
         if not self.outcome.faults:
             self._datapath.matmul(matmul)
             self._add(matrix_busy=vectors.rows)
 
     def _store(self, store: Store) -> None:
         source = accesses.store_source(store, self._config)
-        self._use_accumulators(store, source, writes=False)
-        if store.add_bias and self._fits(Scratchpad.PARAMETER, bias := accesses.store_bias(store)):
-            self._touch(store, Access(Space.PARAMETER, bias))
         target = accesses.store_target(store, self._bases[store.slot])
+        self._check_accumulators(source)
+        if store.add_bias:
+            self._check_scratchpad(Scratchpad.PARAMETER, accesses.store_bias(store))
         if not self._report(self._writes.faults(target)):
-            self._touch(store, Access(Space.MEMORY, target, writes=True, slot=store.slot))
             self._check_unfetched(target)
         if not self.outcome.faults:
             self._datapath.store(store, source, target)
@@ -219,23 +214,16 @@ class Submission(Iterator[Step]):
             race = Race(self._index, self._index_at(address), Space.MEMORY, address, remedy)
             self.outcome.races.append(race)
 
-    def _fits(self, scratchpad: Scratchpad, *grids: Grid) -> bool:
-        """Check grids that share their three outer loops, and take turns inside them."""
+    def _check_scratchpad(self, scratchpad: Scratchpad, *grids: Grid) -> None:
+        """Several grids share their three outer loops, and take turns inside them."""
         size = scratchpad.size(self._config)
-        misses = [miss for grid in grids if (miss := grid.first_beyond(size))]
-        if misses:
+        if misses := [miss for grid in grids if (miss := grid.first_beyond(size))]:
             _, address = min(misses, key=lambda miss: miss[0][:3])
             self._report([(Cause.OUTSIDE_SCRATCHPAD, address)])
-        return not misses
 
-    def _use_accumulators(self, command: Command, rows: Grid, *, writes: bool) -> None:
+    def _check_accumulators(self, rows: Grid) -> None:
         if miss := rows.first_beyond(self._config.accumulator_rows):
             self._report([(Cause.OUTSIDE_ACCUMULATORS, miss[1])])
-        else:
-            self._touch(command, Access(Space.ACCUMULATORS, rows, writes))
-
-    def _touch(self, command: Command, access: Access) -> None:
-        self.outcome.races.extend(self._ordering.touch(self._index, command.UNIT, access))
 
     def _report(self, found: Iterable[tuple[Cause, int]]) -> bool:
         faults = [Fault(cause, self._index, address) for cause, address in found]

@@ -1,0 +1,108 @@
+"""Ways to spoil a valid command buffer."""
+
+import copy
+
+from tilemac_sim.model import accesses
+from tilemac_sim.model.accesses import Space
+from tilemac_spec.commands import COMMAND_BYTES, Matmul
+from tilemac_spec.encoding import IllegalCommand, decode, encode, layout, used_bits
+from tilemac_spec.memory import PAGE_BYTES
+
+#: Roughly the most cycles that one damaged command may ask for.
+MOST_WORK = 20_000
+
+
+def _set(record, field, value):
+    mask = (1 << field.width) - 1 << field.offset
+    return record & ~mask | value << field.offset & mask
+
+
+def _flip_any_bit(generator, command, record):
+    return record ^ 1 << generator.rng.randrange(8 * COMMAND_BYTES)
+
+
+def _flip_used_bit(generator, command, record):
+    return record ^ 1 << generator.rng.randrange(used_bits(type(command)))
+
+
+def _flip_token(generator, command, record):
+    field = generator.rng.choice(layout(type(command))[:2])
+    return record ^ 1 << field.offset + generator.rng.randrange(field.width)
+
+
+def _change_field(generator, command, record):
+    rng, field = generator.rng, generator.rng.choice(layout(type(command)))
+    old = int(getattr(command, field.name))
+    return _set(record, field, rng.choice((0, -1, old + 1, old - 1, rng.getrandbits(field.width))))
+
+
+def _move_to_an_edge(generator, command, record):
+    """Slide one access until it ends at, or just past, the end of its memory or of a page."""
+    rng = generator.rng
+    access = rng.choice(accesses.of(command, generator.config, generator.bases))
+    name = {Space.MEMORY: "offset", Space.ACCUMULATORS: "accumulator"}.get(access.space)
+    if name is None:
+        name = "local" if access.writes else access.space.name.lower().replace("parameter", "bias")
+    if access.space is Space.MEMORY:
+        edge = (access.grid.high // PAGE_BYTES + rng.randint(-8, 8)) * PAGE_BYTES
+    else:
+        edge = generator.sizes[access.space]
+    beyond = rng.choice((0, 1, 1, rng.randint(0, access.grid.high - access.grid.low)))
+    (field,) = (field for field in layout(type(command)) if field.name == name)
+    return _set(record, field, getattr(command, name) + edge + beyond - access.grid.high)
+
+
+def _replace_with_noise(generator, command, record):
+    return generator.rng.choice((0, 2**512 - 1, generator.rng.getrandbits(512)))
+
+
+_DAMAGE = {
+    _flip_any_bit: 2,
+    _flip_used_bit: 4,
+    _flip_token: 4,
+    _change_field: 5,
+    _move_to_an_edge: 8,
+    _replace_with_noise: 0.5,
+}
+
+
+def _is_usable(generator, record):
+    """Whether a command is short, and reads nothing on chip that the setup left undefined."""
+    try:
+        command = decode(record)
+    except IllegalCommand:
+        return True
+    config = generator.config
+    if isinstance(command, Matmul):
+        vectors = accesses.activation_vectors(command, config)
+        tiles_of_weights = vectors.rows // (command.lines * command.points)
+        if vectors.rows + tiles_of_weights * config.rows > MOST_WORK:
+            return False
+    touched = accesses.of(command, config, generator.bases)
+    if any(grid.rows * -(-grid.width // 16) > MOST_WORK for _, grid, _, _ in touched):
+        return False
+    on_chip = [access for access in touched if access.space is not Space.MEMORY]
+    if any(grid.high > generator.sizes[space] for space, grid, _, _ in on_chip):
+        return True
+    return all(
+        grid.low in generator.arenas[space] and grid.high - 1 in generator.arenas[space]
+        for space, grid, writes, _ in on_chip
+        if not writes or space is Space.ACCUMULATORS
+    )
+
+
+def damaged(generator, commands):
+    """The encoding of `commands`, with one to three of them spoilt or out of place."""
+    rng, commands = generator.rng, copy.copy(commands)
+    if rng.random() < 0.1:
+        commands.insert(rng.randrange(len(commands)), commands.pop(rng.randrange(len(commands))))
+    records = [encode([command]) for command in commands]
+    for index in rng.choices(range(len(commands)), k=rng.choice((1, 1, 1, 2, 3))):
+        command = commands[index]
+        original = int.from_bytes(encode([command]), "little")
+        while True:
+            (spoil,) = rng.choices(list(_DAMAGE), list(_DAMAGE.values()))
+            records[index] = spoil(generator, command, original).to_bytes(COMMAND_BYTES, "little")
+            if _is_usable(generator, records[index]):
+                break
+    return b"".join(records)
