@@ -9,6 +9,7 @@ from .allocate import allocate
 from .estimate import estimate_cycles
 from .ir import Kernel
 from .problem import Program
+from .ramp import ramp
 from .selection import select
 from .tokens import place_tokens
 
@@ -24,7 +25,7 @@ def check_length(commands: int) -> None:
 
 def lower(kernel: Kernel, config: Config) -> Program:
     """Compile a kernel."""
-    placed = allocate(kernel.ops, config)
+    placed = ramp(allocate(kernel.ops, config), config)
     check_length(len(placed))
     commands = select(placed, config)
     place_tokens(commands, config)

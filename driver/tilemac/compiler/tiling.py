@@ -15,11 +15,13 @@ from . import timing
 from .ir import Chip
 from .layout import capacity, ceil_div, is_dense, scratchpad_layout
 from .problem import MatmulProblem
+from .ramp import MOST_PIECES
 
 #: No side of a tile is longer, so that each fits a command's 16-bit counts.
 _LONGEST_SIDE = 1 << 15
-#: The price of a command in cycles. It stands for the host's time to compile and send it.
-_COMMAND_PRICE = 1.0
+#: The share of its cycles that a program may give up to halve its commands, which cost the host
+#: time to compile and to send.
+_HALVING_PRICE = 0.0015
 
 
 class Cut(NamedTuple):
@@ -159,12 +161,18 @@ def _price(tiling: Tiling, problem: MatmulProblem, config: Config) -> float:
     first_sweep = a_once / sweeps + b_once if rows_outermost else a_once + b_once / sweeps
     first_block = a_once / m.count + b_once / n.count
     first_dot = first_block / k.count
-    last_block = array / blocks + store / blocks
+    last_store = store / blocks
+    # What the ramp pass leaves of the first loads and of the last store.
+    if array / dots > first_dot:
+        first_dot /= min(ceil_div(k.longest, config.rows), MOST_PIECES)
+    piece = min(1.0, 1.5 * config.rows / m.longest)
+    last_store = max(last_store * piece, last_store - (1 - piece) * array / dots / 2)
+    last_block = array / blocks + last_store
     total = max(
-        (items - 1) * steady + load + array / dots + store / blocks,
+        (items - 1) * steady + load + array / dots + last_store,
         items * steady - steady / sweeps + first_sweep + array / dots,
-        first_dot + items * array + store / blocks,
+        first_dot + items * array + last_store,
         max(first_block + array / dots, first_dot + array / blocks) + items * store,
         first_dot + items * steady - steady / blocks + last_block,
     )
-    return total + _COMMAND_PRICE * items * commands
+    return total * (1 + _HALVING_PRICE * math.log2(commands))

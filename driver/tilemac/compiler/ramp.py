@@ -1,0 +1,99 @@
+"""The pass that shortens a program's start and end, when only one unit has anything to do.
+
+The array idles until the first dot's tiles have arrived, and again while the last sums are stored.
+Cutting those operations into pieces lets the units overlap there too, and leaves the tiles in
+between large. The pieces use the addresses of the whole, so a tile that is reused stays whole.
+"""
+
+from tilemac_spec.config import Config
+
+from . import timing
+from .ir import Dot, Load, PlacedOp, Store, View
+from .layout import ceil_div, round_up
+
+#: A piece that saves fewer cycles than this is not worth its commands.
+SHORTEST_PIECE = 32
+#: An operation is cut no finer than this.
+MOST_PIECES = 16
+
+
+def ramp(ops: list[PlacedOp], config: Config) -> list[PlacedOp]:
+    """The same program, with small first loads and a small last store."""
+    return _ramp_down(_ramp_up(ops, config), config)
+
+
+def _ramp_up(ops: list[PlacedOp], config: Config) -> list[PlacedOp]:
+    """Cut the first dots and their loads along the depth, until the loads are safely ahead."""
+    ramped: list[PlacedOp] = []
+    done = 0
+    lead = 0.0  # cycles by which the array's work outlasts the loads
+    for index, op in enumerate(ops):
+        if isinstance(op, Load):
+            continue
+        if not isinstance(op, Dot):
+            break
+        loads = [load for load in ops[done:index] if isinstance(load, Load)]
+        steps = ceil_div(op.a.columns, config.rows)
+        load_step = sum(_load_cycles(load.source, config) for load in loads) / steps
+        array_step = _dot_cycles(op, config) / steps
+        if lead >= load_step * steps or array_step <= load_step or not _can_cut(op, loads, config):
+            break
+        fewest = max(ceil_div(steps, MOST_PIECES), int(SHORTEST_PIECE / load_step), 1)
+        step = 0
+        while step < steps:
+            count = min(max(fewest, int(lead / load_step)), steps - step)
+            ramped += _depth_piece(op, loads, step * config.rows, count * config.rows)
+            lead = max(0, lead - count * load_step) + count * array_step
+            step += count
+        done = index + 1
+    return ramped + ops[done:]
+
+
+def _can_cut(dot: Dot[View], loads: list[Load[View]], config: Config) -> bool:
+    # Weight rows that overlap the next row's place would make each piece wait for the last.
+    apart = dot.b.pitch >= round_up(dot.b.columns, config.cols)
+    return apart and all(load.tile in (dot.a, dot.b) for load in loads)
+
+
+def _depth_piece(dot: Dot[View], loads: list[Load[View]], start: int, depth: int) -> list[PlacedOp]:
+    depth = min(depth, dot.a.columns - start)
+    of_a, of_b = (0, dot.a.rows, start, depth), (start, depth, 0, dot.b.columns)
+    piece: list[PlacedOp] = []
+    for load in loads:
+        part = of_a if load.tile == dot.a else of_b
+        piece.append(Load(load.tile.part(*part), load.source.part(*part)))
+    piece.append(Dot(dot.tile, dot.a.part(*of_a), dot.b.part(*of_b), dot.accumulate or start > 0))
+    return piece
+
+
+def _ramp_down(ops: list[PlacedOp], config: Config) -> list[PlacedOp]:
+    """Cut the last dot and its store along the rows, halving what is left each time."""
+    last_dot = next((i for i in reversed(range(len(ops))) if isinstance(ops[i], Dot)), None)
+    if last_dot is None:
+        return ops
+    dot, between, store = ops[last_dot], ops[last_dot + 1 : -1], ops[-1]
+    if not (isinstance(dot, Dot) and isinstance(store, Store) and store.tile == dot.tile):
+        return ops
+    if not all(isinstance(op, Load) and op.tile == store.bias for op in between):
+        return ops
+    ramped = ops[:last_dot] + between
+    height, width = dot.tile.rows, dot.tile.columns
+    # A pass of fewer vectors than the array has rows takes no less time.
+    fewest = max(config.rows, SHORTEST_PIECE * config.bus_bytes // (4 * width))
+    row = 0
+    while left := height - row:
+        rows = left // 2 if left >= 2 * fewest else left
+        sums = dot.tile._replace(offset=dot.tile.offset + row, rows=rows)
+        ramped.append(Dot(sums, dot.a.part(row, rows, 0, dot.a.columns), dot.b, dot.accumulate))
+        ramped.append(Store(store.target.part(row, rows, 0, width), sums, store.bias))
+        row += rows
+    return ramped
+
+
+def _load_cycles(source: View, config: Config) -> float:
+    return timing.transfer_cycles(source.rows, source.columns, source.pitch, config)
+
+
+def _dot_cycles(dot: Dot[View], config: Config) -> int:
+    passes = ceil_div(dot.a.columns, config.rows) * ceil_div(dot.b.columns, config.cols)
+    return passes * max(dot.a.rows, config.rows)
