@@ -1,4 +1,4 @@
-"""Progress on a terminal. Short tasks, and any task whose stderr is not a terminal, show nothing."""
+"""Progress on a terminal. A short task shows nothing, nor does any if stderr is no terminal."""
 
 import contextlib
 import sys

@@ -1,0 +1,68 @@
+"""From any Amaranth component to RTLIL and Verilog, with the port names that bus models expect."""
+
+import copy
+import re
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from amaranth.back import rtlil
+from amaranth.hdl import Fragment, MemoryInstance, Value
+from amaranth.hdl._ir import PortDirection
+from amaranth.lib import wiring
+
+from . import yosys
+
+_EMPTY_INIT = re.compile(
+    r"^ *cell \$meminit_v2 \S+\n(?: +parameter .*\n| +connect \\(?:ADDR|EN) .*\n"
+    r"| +connect \\DATA \{ *\}\n)+ *end\n",
+    re.MULTILINE,
+)
+
+
+def to_verilog(component: wiring.Component, name: str) -> str:
+    """One self-contained file whose top module is `name`. The same design gives the same bytes."""
+    with tempfile.TemporaryDirectory() as folder:
+        netlist = Path(folder, f"{name}.il")
+        netlist.write_text(to_rtlil(component, name), encoding="utf-8")
+        return yosys.verilog(netlist)
+
+
+def to_rtlil(component: wiring.Component, name: str) -> str:
+    """Yosys's own format. A memory that starts as zeros is left with no initial value.
+
+    Spelt out, those zeros would be one Verilog statement for each word of each scratchpad.
+    """
+    ports: dict[str, tuple[Value, PortDirection]] = {}
+    for port, flow, value in flat_ports(component):
+        if port in ports:
+            raise ValueError(f"two ports of {type(component).__name__} flatten to {port!r}")
+        ports[port] = value, PortDirection.Input if flow == wiring.In else PortDirection.Output
+    fragment = Fragment.get(component, platform=None)
+    _drop_zero_contents(fragment)
+    return _EMPTY_INIT.sub("", rtlil.convert(fragment, name, ports=ports, emit_src=False))
+
+
+def flat_ports(component: wiring.Component) -> Iterator[tuple[str, wiring.Flow, Value]]:
+    """Each port's name in Verilog, direction and signal. `clk` and `rst` come on top of these.
+
+    A path is joined with single underscores. AXI's own names already tell its read half from its
+    write half, so `m_axi.read.araddr` becomes `m_axi_araddr`.
+    """
+    members = list(component.signature.flatten(component))
+    halves = {path[:-1] for path, _, _ in members if path[-1] in ("arvalid", "awvalid")}
+    for path, member, value in members:
+        if len(path) > 2 and path[:-1] in halves and path[-2] in ("read", "write"):
+            path = (*path[:-2], path[-1])
+        if len(signal := Value.cast(value)):
+            yield "_".join(map(str, path)), member.flow, signal
+
+
+def _drop_zero_contents(fragment: Fragment) -> None:
+    # Amaranth has no public way to leave a memory blank, and takes seconds to write out the zeros.
+    if isinstance(fragment, MemoryInstance) and not any(fragment._data._init._raw):
+        fragment._data = copy.copy(fragment._data)
+        fragment._data._init = copy.copy(fragment._data._init)
+        fragment._data._init._raw = []
+    for child, _name, _source in fragment.subfragments:
+        _drop_zero_contents(child)

@@ -1,0 +1,101 @@
+"""The gateware as files: a netlist, Verilog and a C header, each built once and cached.
+
+Nothing here imports Amaranth. A design is elaborated in another process, so a broken one cannot
+take this one down, Ctrl-C stops it at once, and an edit takes effect without a restart.
+"""
+
+import dataclasses
+import json
+from collections.abc import Mapping
+from pathlib import Path
+
+import tilemac_spec
+from tilemac_build import BuildError, cache, process, tools
+from tilemac_spec.config import PRESETS, Config
+
+from . import yosys
+
+#: Layers round the accelerator. An edit to them does not change what the driver talks to.
+_OUTER_LAYERS = ("boards", "hls")
+_ELABORATION_SECONDS = 900
+
+
+@dataclasses.dataclass(frozen=True)
+class Top:
+    """A design to build: `factory(config, source_hash=..., **arguments)`, as module `name`.
+
+    `arguments` must survive JSON. `sources` are what it is made of besides the accelerator's own.
+    """
+
+    config: Config
+    name: str = "tilemac"
+    factory: str = "tilemac_hw.accelerator:Accelerator"
+    arguments: Mapping[str, object] = dataclasses.field(default_factory=dict)
+    sources: tuple[Path, ...] = ()
+
+    @property
+    def label(self) -> str:
+        """Its name for people, such as "default" or "8x8"."""
+        names = [name for name, preset in PRESETS.items() if preset == self.config]
+        size = names[0] if names else f"{self.config.rows}x{self.config.cols}"
+        return size if self.name == Top.name else f"{self.name}, {size}"
+
+    def key(self) -> str:
+        """A digest of everything that its netlist and its Verilog depend on."""
+        versions = [tools.package_version(name) for name in ("amaranth", "sentinel-cpu")]
+        return cache.digest(
+            self.request(), source_digest(), *self.sources, *versions, yosys.version()
+        )
+
+    def request(self) -> str:
+        """What `tilemac_hw.elaborate` needs to know, as JSON."""
+        arguments = {"source_hash": source_hash(), **self.arguments}
+        request = {"name": self.name, "factory": self.factory, "arguments": arguments}
+        return json.dumps(request | {"config": dataclasses.asdict(self.config)}, sort_keys=True)
+
+
+def source_digest() -> str:
+    """A digest of the spec's and the accelerator's sources as they are on the disk now."""
+    gateware = Path(__file__).parent
+    names = sorted(path.relative_to(gateware).as_posix() for path in cache.source_files(gateware))
+    names = [name for name in names if name.partition("/")[0] not in _OUTER_LAYERS]
+    spec = Path(tilemac_spec.__file__).parent
+    return cache.digest(spec, *names, *(gateware / name for name in names))
+
+
+def source_hash() -> int:
+    """The 32 bits of `source_digest` that the gateware carries in a register."""
+    return int(source_digest()[:8], 16)
+
+
+def netlist(top: Top) -> Path:
+    """The design's RTLIL file."""
+    key = top.key()
+
+    def build(folder: Path) -> None:
+        command = process.python("tilemac_hw.elaborate", top.request(), folder / "netlist.il")
+        process.run(command, what="elaborating the gateware", timeout=_ELABORATION_SECONDS)
+        require_unchanged(top, key)
+
+    return cache.entry("netlist", key, build, label=f"the netlist ({top.label})") / "netlist.il"
+
+
+def verilog(top: Top) -> Path:
+    """The design's Verilog file, which needs no other."""
+    key, name = top.key(), f"{top.name}.v"
+
+    def build(folder: Path) -> None:
+        banner = (
+            f"// {top.name}, generated from gateware sources {source_hash():08x}. Do not edit.\n"
+            f"// {top.config!r}\n"
+        )
+        (folder / name).write_bytes((banner + yosys.verilog(netlist(top))).encode())
+        require_unchanged(top, key)
+
+    return cache.entry("verilog", key, build, label=f"Verilog ({top.label})") / name
+
+
+def require_unchanged(top: Top, key: str) -> None:
+    """Keep a build out of the cache if an edit overtook it: it would sit under the wrong key."""
+    if top.key() != key:
+        raise BuildError("the gateware's sources changed while it was being built; try again")
