@@ -1,0 +1,72 @@
+"""From rows of bytes in memory to the bursts that carry them."""
+
+from typing import Any
+
+from amaranth import Cat, Const, Module, Mux
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from tilemac_spec.commands import INDEX_BITS
+from tilemac_spec.config import Config
+from tilemac_spec.memory import ADDRESS_BITS
+
+from .loops import Loop, LoopNest
+from .records import FINISH, block_bits, burst_layout
+
+LENGTH_BITS = 24
+
+
+class BurstSplitter(wiring.Component):
+    """Cuts each row where it crosses from one aligned block to the next.
+
+    Every burst gets the row's `carry`; only the last gets its `finish`.
+    Latency: 1 cycle. Throughput: a burst a cycle.
+    """
+
+    def __init__(self, config: Config, *, carry: Any = 0) -> None:
+        self._block_bits = block_bits(config)
+        self._shared = {"finish": FINISH, "carry": carry}
+        row = {"address": ADDRESS_BITS, "length": LENGTH_BITS, "index": INDEX_BITS}
+        piece = {"burst": burst_layout(config)}
+        super().__init__(
+            {
+                "row": In(stream.Signature(data.StructLayout(row | self._shared))),
+                "piece": Out(stream.Signature(data.StructLayout(piece | self._shared))),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        low = self._block_bits
+        m.submodules.blocks = blocks = LoopNest(
+            loops={"block": Loop(LENGTH_BITS + 1, unit=1 << low)},
+            addresses={"block": ADDRESS_BITS - low},
+            carry=data.StructLayout({"first_byte": low, "index": INDEX_BITS} | self._shared),
+        )
+
+        row, plan = self.row.p, blocks.plan.p
+        m.d.comb += [
+            blocks.plan.valid.eq(self.row.valid),
+            self.row.ready.eq(blocks.plan.ready),
+            plan.start.block.eq(row.address[low:]),
+            plan.block.count.eq(row.address[:low] + row.length),
+            plan.block.stride.block.eq(1),
+            plan.carry.first_byte.eq(row.address[:low]),
+            plan.carry.index.eq(row.index),
+            plan.carry.finish.eq(row.finish),
+            plan.carry.carry.eq(row.carry),
+        ]
+
+        step, piece = blocks.step.p, self.piece.p
+        first_byte = Mux(step.first.block, step.carry.first_byte, Const(0, low))
+        m.d.comb += [
+            self.piece.valid.eq(blocks.step.valid),
+            blocks.step.ready.eq(self.piece.ready),
+            piece.burst.address.eq(Cat(first_byte, step.at.block)),
+            piece.burst.last_byte.eq(Mux(step.final, step.left.block[:low], 0) - 1),
+            piece.burst.index.eq(step.carry.index),
+            piece.finish.valid.eq(step.final & step.carry.finish.valid),
+            piece.finish.signal.eq(step.carry.finish.signal),
+            piece.carry.eq(step.carry.carry),
+        ]
+        return m

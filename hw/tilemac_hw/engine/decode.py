@@ -1,0 +1,130 @@
+"""Checks each command, and hands it to its unit."""
+
+from typing import Any
+
+from amaranth import Cat, Module, Signal
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from tilemac_spec import encoding
+from tilemac_spec.commands import (
+    COMMANDS,
+    INDEX_BITS,
+    OPCODE_BITS,
+    SLOTS,
+    Command,
+    Load,
+    Matmul,
+    Store,
+    Unit,
+)
+from tilemac_spec.faults import Cause
+from tilemac_spec.memory import ADDRESS_BITS
+
+from ..pipeline import delay, fires
+from .fetch import RECORD, record_address
+from .interface import FAULT, JOB
+from .records import command_layout, order_layout, report
+from .tokens import Tokens
+
+#: The widest command of each unit, which sets the width of its queue.
+WIDEST = {Unit.LOAD: Load, Unit.MATRIX: Matmul, Unit.STORE: Store}
+
+
+def _view(bits: Any, kind: type[Command]) -> Any:
+    return command_layout(kind)(bits[: encoding.used_bits(kind)])
+
+
+def _illegal(bits: Any, kind: type[Command]) -> Any:
+    """Whether a command of this kind breaks a rule that `encoding.decode` checks too."""
+    command = _view(bits, kind)
+    problems = [bits[encoding.used_bits(kind) :].any()]
+    problems.append(((command.wait | command.signal) & kind.UNIT.value).any())
+    for field in encoding.layout(kind):
+        if field.low > 0:
+            problems.append(command[field.name] == 0)
+        if field.low >= 0 and field.high < 2**field.width - 1:
+            problems.append(command[field.name] > field.high)
+    return Cat(problems).any()
+
+
+class Decoder(wiring.Component):
+    """Keeps the first record as the slots' bases, and sends each later one to a unit's queue.
+
+    It counts tokens in program order. A wait that no earlier command meets is the only way to
+    deadlock, so that is found here, with no timer. The fault of a bad command is raised 2 cycles
+    after it enters its queue, long before it could reach memory.
+
+    Latency: none. It stalls while any queue is full.
+    """
+
+    job: In(JOB)
+    record: In(stream.Signature(RECORD))
+    load: Out(stream.Signature(order_layout(Load)))
+    matrix: Out(stream.Signature(order_layout(Matmul)))
+    store: Out(stream.Signature(order_layout(Store)))
+    #: Every command has been handed out.
+    finished: Out(1)
+    fault: Out(FAULT)
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        bits = self.record.p.bits
+        opcode = bits[:OPCODE_BITS]
+        outputs = {Unit.LOAD: self.load, Unit.MATRIX: self.matrix, Unit.STORE: self.store}
+        m.d.comb += self.record.ready.eq(Cat(output.ready for output in outputs.values()).all())
+
+        bases = Signal(data.ArrayLayout(ADDRESS_BITS, SLOTS), reset_less=True)
+        bound = Signal()
+        index = Signal(INDEX_BITS)
+        with m.If(~bound):
+            m.d.sync += bases.eq(bits)
+        with m.If(fires(self.record)):
+            m.d.sync += [bound.eq(1), index.eq(index + bound)]
+        m.d.sync += self.finished.eq(bound & (index == self.job.count))
+
+        for unit, output in outputs.items():
+            mine = opcode.matches(*(code for code, kind in COMMANDS.items() if unit is kind.UNIT))
+            command = _view(bits, WIDEST[unit])
+            m.d.comb += [
+                output.valid.eq(fires(self.record) & bound & mine),
+                output.p.command.eq(command),
+                output.p.index.eq(index),
+            ]
+            if unit is not Unit.MATRIX:
+                m.d.comb += output.p.base.eq(bases[command.slot])
+
+        # The checks run a cycle behind, on registers.
+        unreadable, unknown, illegal = Signal(), Signal(), Signal()
+        m.d.sync += [unreadable.eq(0), unknown.eq(0), illegal.eq(0)]
+        with m.If(fires(self.record)):
+            m.d.sync += unreadable.eq(self.record.p.error)
+            with m.If(bound), m.Switch(opcode):
+                for code, kind in COMMANDS.items():
+                    with m.Case(code):
+                        m.d.sync += illegal.eq(_illegal(bits, kind))
+                with m.Default():
+                    m.d.sync += unknown.eq(1)
+
+        checked = delay(m, index, 1, name="checked")
+        address = record_address(self.job, delay(m, bound, 1, name="was_bound"), checked)
+        # The last that applies wins.
+        for found, cause in [
+            (self._deadlock(m, list(outputs.values())), Cause.DEADLOCK),
+            (illegal, Cause.BAD_FIELD),
+            (unknown, Cause.UNKNOWN_OPCODE),
+            (unreadable, Cause.READ_ERROR),
+        ]:
+            with m.If(found):
+                report(m, self.fault, cause, checked, address)
+        return m
+
+    def _deadlock(self, m: Module, outputs: list[Any]) -> Any:
+        """Whether the command handed out a cycle ago waits for a token that was never promised."""
+        m.submodules.promised = promised = Tokens()
+        m.d.sync += [promised.give.eq(0), promised.take.eq(0)]
+        for unit, output in enumerate(outputs):
+            with m.If(output.valid):
+                m.d.sync += promised.give[unit].eq(output.p.command.signal)
+                m.d.sync += promised.take[unit].eq(output.p.command.wait)
+        return (promised.take.as_value() & ~promised.available.as_value()).any()

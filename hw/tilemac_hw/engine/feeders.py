@@ -1,0 +1,172 @@
+"""The two readers that feed the array: one with a tile of weights, one with a pass of activations.
+
+They meet in two flags. The weight feeder says `loaded` one row early, and the activation feeder's
+path is one cycle longer to match. So each flag is a register, and yet a tile follows a tile after
+exactly one cycle for each row.
+"""
+
+from typing import Any
+
+from amaranth import Cat, Module, Mux, Signal, signed
+from amaranth.lib import data, wiring
+from amaranth.lib.wiring import In, Out
+
+from tilemac_spec.commands import INDEX_BITS, Scratchpad
+from tilemac_spec.config import Config
+from tilemac_spec.faults import Cause
+
+from ..pipeline import delay, fires
+from . import scratchpad
+from .accumulators import UPDATE_LATENCY
+from .array import OPERAND
+from .interface import FAULT
+from .loops import Loop, LoopNest
+from .records import FINISH, LOCAL_BITS, ROW_BITS, report
+
+#: Cycles from a scratchpad address to operands at the array's edge.
+LATENCY = scratchpad.READ_LATENCY + 1
+
+#: Where the sums of one activation vector go.
+DESTINATION = data.StructLayout({"valid": 1, "accumulate": 1, "row": ROW_BITS, "finish": FINISH})
+
+
+def _operands(m: Module, read: Any, zero: Any, used: Any) -> Any:
+    """The bytes of a read less their zero point, or 0 if they are not `used`, LATENCY later."""
+    zero = delay(m, zero, scratchpad.READ_LATENCY, name="zero")
+    used = delay(m, used, scratchpad.READ_LATENCY, name="used")
+    found = [read.data[at : at + 8].as_signed() for at in range(0, len(read.data), 8)]
+    return Cat(
+        delay(m, Mux(used, byte - zero, 0)[: OPERAND.width], 1, name=f"operand_{n}")
+        for n, byte in enumerate(found)
+    )
+
+
+class WeightFeeder(wiring.Component):
+    """Shifts each tile into the array's spare weights, as soon as a `swap` has freed them.
+
+    Rows past the tile's `depth` go in as zeros. Once it starts a tile it never stalls.
+    """
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        row_bits = config.rows.bit_length()
+        self._rows = LoopNest(
+            loops={"row": Loop(row_bits)},
+            addresses={"weight": LOCAL_BITS, "row": row_bits},
+            carry=data.StructLayout({"depth": row_bits, "zero": signed(8), "index": INDEX_BITS}),
+        )
+        super().__init__(
+            {
+                "tile": self._rows.signature.members["plan"],
+                "read": Out(scratchpad.read_signature(config.cols)),
+                "loaded": Out(1),
+                "swap": In(1),
+                "shift": Out(1),
+                "weights": Out(data.ArrayLayout(OPERAND, config.cols)),
+                "fault": Out(FAULT),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        m.submodules.rows = rows = self._rows
+        wiring.connect(m, wiring.flipped(self.tile), rows.plan)
+        row = rows.step.p
+
+        free = Signal(init=1)
+        m.d.comb += rows.step.ready.eq(free | ~row.first.row)
+        with m.If(fires(rows.step) & row.first.row):
+            m.d.sync += free.eq(0)
+        with m.If(fires(rows.step) & (row.left.row == 2)):
+            m.d.sync += self.loaded.eq(1)
+        with m.If(self.swap):
+            m.d.sync += [free.eq(1), self.loaded.eq(0)]
+
+        used = fires(rows.step) & (row.at.row < row.carry.depth)
+        m.d.comb += [
+            self.read.enable.eq(fires(rows.step)),
+            self.read.address.eq(row.at.weight),
+            self.shift.eq(delay(m, fires(rows.step), LATENCY, name="shift")),
+            self.weights.eq(_operands(m, self.read, row.carry.zero, used)),
+        ]
+        with m.If(
+            used & (row.at.weight > Scratchpad.WEIGHT.size(self._config) - self._config.cols)
+        ):
+            report(m, self.fault, Cause.OUTSIDE_SCRATCHPAD, row.carry.index, row.at.weight)
+        return m
+
+
+class ActivationFeeder(wiring.Component):
+    """Sends each pass through the array, a vector a cycle, once its weights are `loaded`.
+
+    A vector also waits while its accumulator row has an update under way. `destination` comes a
+    cycle after the vector is `sent`; `activations` and `swapping` come LATENCY after that.
+    """
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._points = LoopNest(
+            loops={"point": Loop(16), "line": Loop(16)},
+            addresses={"activation": LOCAL_BITS, "accumulator": ROW_BITS},
+            carry=data.StructLayout(
+                {"accumulate": 1, "zero": signed(8), "index": INDEX_BITS, "finish": FINISH}
+            ),
+        )
+        super().__init__(
+            {
+                "sweep": self._points.signature.members["plan"],
+                "read": Out(scratchpad.read_signature(config.rows)),
+                "loaded": In(1),
+                "swap": Out(1),
+                "swapping": Out(1),
+                "activations": Out(data.ArrayLayout(OPERAND, config.rows)),
+                "destination": Out(DESTINATION),
+                "sent": Out(1),
+                "held": Out(1),
+                "fault": Out(FAULT),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        m.submodules.points = points = self._points
+        wiring.connect(m, wiring.flipped(self.sweep), points.plan)
+        point, config, latest = points.step.p, self._config, self.destination
+
+        recent = [latest]
+        for age in range(1, UPDATE_LATENCY - 1):
+            recent.append(delay(m, recent[-1], 1, name=f"recent_{age}", reset=True))
+        bits = (config.accumulator_rows - 1).bit_length()
+        row = point.at.accumulator
+        unsettled = Cat(old.valid & (old.row[:bits] == row[:bits]) for old in recent).any()
+
+        first = point.first.as_value().all()
+        m.d.comb += [
+            points.step.ready.eq(~unsettled & (self.loaded | ~first)),
+            self.sent.eq(fires(points.step)),
+            self.held.eq(points.step.valid & ~points.step.ready),
+            self.swap.eq(self.sent & first),
+        ]
+        m.d.sync += [
+            latest.valid.eq(self.sent),
+            latest.accumulate.eq(point.carry.accumulate),
+            latest.row.eq(row),
+            latest.finish.valid.eq(self.sent & point.final & point.carry.finish.valid),
+            latest.finish.signal.eq(point.carry.finish.signal),
+        ]
+
+        address = delay(m, point.at.activation, 1, name="address")
+        zero = delay(m, point.carry.zero, 1, name="point_zero")
+        m.d.comb += [
+            self.read.enable.eq(latest.valid),
+            self.read.address.eq(address),
+            self.activations.eq(_operands(m, self.read, zero, latest.valid)),
+            self.swapping.eq(delay(m, self.swap, 1 + LATENCY, name="swap")),
+        ]
+
+        index = delay(m, point.carry.index, 1, name="index")
+        with m.If(latest.valid & (latest.row >= config.accumulator_rows)):
+            report(m, self.fault, Cause.OUTSIDE_ACCUMULATORS, index, latest.row)
+        with m.If(latest.valid & (address > Scratchpad.ACTIVATION.size(config) - config.rows)):
+            report(m, self.fault, Cause.OUTSIDE_SCRATCHPAD, index, address)
+        return m

@@ -1,0 +1,163 @@
+"""The load unit: from memory, or from a constant, to the scratchpads."""
+
+from typing import Any
+
+from amaranth import Cat, Const, Module, Mux, Signal
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from tilemac_spec.commands import INDEX_BITS, OPCODE_BITS, Fill, Load, Scratchpad
+from tilemac_spec.config import Config
+from tilemac_spec.faults import Cause
+from tilemac_spec.memory import ADDRESS_BITS, BURST_BEATS
+
+from ..pipeline import Queue, fires
+from .bursts import LENGTH_BITS, BurstSplitter
+from .interface import FAULT
+from .loops import Loop, LoopNest
+from .ports import OUTSTANDING
+from .records import (
+    FINISH,
+    LOCAL_BITS,
+    beat_bits,
+    block_bits,
+    burst_layout,
+    command_layout,
+    order_layout,
+    report,
+)
+from .scratchpad import write_layout
+
+#: What to do with a burst's bytes. `value` is a fill's byte, or what a load's are XORed with.
+_TREATMENT = {"target": 2, "fill": 1, "value": 8}
+
+
+class LoadUnit(wiring.Component):
+    """Walks a command's rows, asks for their bursts, and writes each beat as it comes back.
+
+    Bursts wait in a queue for their beats, so the unit runs ahead of the memory's latency, from one
+    command into the next. A fill goes through the same queue, without touching the bus.
+
+    Latency: 2 cycles from an order to a burst, and 1 from a beat to `write`. Throughput: a beat a
+    cycle, at any alignment.
+    """
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        super().__init__(
+            {
+                "order": In(stream.Signature(order_layout(Load))),
+                "burst": Out(stream.Signature(burst_layout(config))),
+                "beat": In(
+                    stream.Signature(data.StructLayout({"data": config.bus_bits, "error": 1}))
+                ),
+                "write": Out(write_layout(config.bus_bytes)),
+                "write_enables": Out(len(Scratchpad)),
+                "finish": Out(FINISH),
+                "fault": Out(FAULT),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        rows = self._walk_rows(m)
+        pieces = self._split(m, rows)
+
+        m.submodules.awaited = awaited = Queue(pieces.p.shape(), depth=OUTSTANDING)
+        local_only = pieces.p.carry.fill
+        m.d.comb += [
+            self.burst.payload.eq(pieces.p.burst),
+            self.burst.valid.eq(pieces.valid & awaited.i.ready & ~local_only),
+            pieces.ready.eq(awaited.i.ready & (self.burst.ready | local_only)),
+            awaited.i.payload.eq(pieces.payload),
+            awaited.i.valid.eq(fires(pieces)),
+        ]
+        self._place_beats(m, awaited.o)
+        return m
+
+    def _walk_rows(self, m: Module) -> Any:
+        carried = {"length": LENGTH_BITS, "index": INDEX_BITS, "signal": FINISH["signal"].shape}
+        m.submodules.rows = rows = LoopNest(
+            loops={"row": Loop(16), "plane": Loop(16)},
+            addresses={"memory": ADDRESS_BITS, "local": LOCAL_BITS},
+            carry=data.StructLayout(carried | _TREATMENT),
+        )
+        order, plan = self.order.p, rows.plan.p
+        load, bits = order.command, order.command.as_value()
+        # A fill's reserved bits are zero where a load has its memory strides.
+        fill = command_layout(Fill)(bits[: command_layout(Fill).size])
+        is_fill = bits[:OPCODE_BITS] == Fill.OPCODE
+        m.d.comb += [
+            rows.plan.valid.eq(self.order.valid),
+            self.order.ready.eq(rows.plan.ready),
+            plan.start.memory.eq(Mux(is_fill, 0, order.base + load.offset)),
+            plan.start.local.eq(load.local),
+            plan.row.count.eq(load.rows),
+            plan.row.stride.memory.eq(load.row_stride),
+            plan.row.stride.local.eq(load.local_row_stride),
+            plan.plane.count.eq(load.planes),
+            plan.plane.stride.memory.eq(load.plane_stride),
+            plan.plane.stride.local.eq(load.local_plane_stride),
+            plan.carry.length.eq(load.length),
+            plan.carry.index.eq(order.index),
+            plan.carry.signal.eq(load.signal),
+            plan.carry.target.eq(load.target),
+            plan.carry.fill.eq(is_fill),
+            plan.carry.value.eq(Mux(is_fill, fill.value, load.flip << 7)),
+        ]
+
+        row = rows.step.p
+        end = row.at.local + row.carry.length
+        for target in Scratchpad:
+            beyond = end > target.size(self._config)
+            with m.If(rows.step.valid & (row.carry.target == target) & beyond):
+                report(m, self.fault, Cause.OUTSIDE_SCRATCHPAD, row.carry.index, row.at.local)
+        return rows.step
+
+    def _split(self, m: Module, rows: Any) -> Any:
+        # `shift` takes any byte of the row from its memory address to its scratchpad address.
+        carry = data.StructLayout({"shift": LOCAL_BITS} | _TREATMENT)
+        m.submodules.splitter = splitter = BurstSplitter(self._config, carry=carry)
+        row = splitter.row.p
+        m.d.comb += [
+            splitter.row.valid.eq(rows.valid),
+            rows.ready.eq(splitter.row.ready),
+            row.address.eq(rows.p.at.memory),
+            row.length.eq(rows.p.carry.length),
+            row.index.eq(rows.p.carry.index),
+            row.finish.valid.eq(rows.p.final),
+            row.finish.signal.eq(rows.p.carry.signal),
+            row.carry.shift.eq(rows.p.at.local - rows.p.at.memory),
+            *(row.carry[name].eq(rows.p.carry[name]) for name in _TREATMENT),
+        ]
+        return splitter.piece
+
+    def _place_beats(self, m: Module, awaited: Any) -> None:
+        low, high = beat_bits(self._config), block_bits(self._config)
+        width = self._config.bus_bytes
+        burst, carry = awaited.p.burst, awaited.p.carry
+
+        first = Signal(init=1)
+        following = Signal(range(BURST_BEATS))
+        place = Mux(first, burst.address[low:high], following)
+        last = place == burst.last_byte[low:]
+        from_first = (2**width - 1) << Mux(first, burst.address[:low], 0)
+        after_last = (2**width - 2) << burst.last_byte[:low]
+
+        write = Signal.like(self.write, reset_less=True)
+        m.d.comb += [self.write.eq(write), self.beat.ready.eq(awaited.valid & ~carry.fill)]
+        m.d.sync += [self.write_enables.eq(0), self.finish.valid.eq(0)]
+        with m.If(awaited.valid & (carry.fill | self.beat.valid)):
+            m.d.comb += awaited.ready.eq(last)
+            m.d.sync += [
+                first.eq(last),
+                following.eq(place + 1),
+                self.write_enables.eq(1 << carry.target),
+                write.address.eq(Cat(Const(0, low), place, burst.address[high:]) + carry.shift),
+                write.data.eq(Mux(carry.fill, 0, self.beat.p.data) ^ carry.value.replicate(width)),
+                write.mask.eq(from_first & ~Mux(last, after_last, 0)),
+                self.finish.valid.eq(last & awaited.p.finish.valid),
+                self.finish.signal.eq(awaited.p.finish.signal),
+            ]
+            with m.If(~carry.fill & self.beat.p.error):
+                report(m, self.fault, Cause.READ_ERROR, burst.index, burst.address)

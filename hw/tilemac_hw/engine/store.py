@@ -1,0 +1,134 @@
+"""The store unit: from the accumulators to memory."""
+
+from typing import Any
+
+from amaranth import Module
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from tilemac_spec.commands import INDEX_BITS, Scratchpad, Store
+from tilemac_spec.config import Config
+from tilemac_spec.faults import Cause
+from tilemac_spec.memory import ADDRESS_BITS
+
+from ..pipeline import Queue, fork
+from . import accumulators, scratchpad
+from .bursts import BurstSplitter
+from .drain import AccumulatorReader, BiasAdder
+from .interface import FAULT
+from .loops import Loop, LoopNest
+from .packer import Packer
+from .ports import OUTSTANDING, write_beat_layout
+from .records import (
+    FINISH,
+    ROW_BITS,
+    burst_layout,
+    command_layout,
+    forward_faults,
+    order_layout,
+    report,
+)
+
+
+class StoreUnit(wiring.Component):
+    """Walks a command's rows. Each goes two ways: its address to bursts, and its values to beats.
+
+    A command finishes when its last burst is `answered`. Latency: 14 cycles from an order to its
+    first beat. Throughput: a beat a cycle, with no gap between rows or commands.
+    """
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        super().__init__(
+            {
+                "order": In(stream.Signature(order_layout(Store))),
+                "read": Out(accumulators.read_signature(config)),
+                "parameters": Out(scratchpad.read_signature(config.bus_bytes)),
+                "burst": Out(stream.Signature(burst_layout(config))),
+                "beat": Out(stream.Signature(write_beat_layout(config))),
+                "answered": In(1),
+                "error": In(1),
+                "finish": Out(FINISH),
+                "fault": Out(FAULT),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        config = self._config
+        m.submodules.splitter = splitter = BurstSplitter(config)
+        m.submodules.reader = reader = AccumulatorReader(config)
+        m.submodules.bias = bias = BiasAdder(config)
+        m.submodules.packer = packer = Packer(config)
+        wiring.connect(m, reader.read, wiring.flipped(self.read))
+        wiring.connect(m, reader.vector, bias.vector)
+        wiring.connect(m, bias.parameters, wiring.flipped(self.parameters))
+        wiring.connect(m, bias.piece, packer.piece)
+        wiring.connect(m, packer.beat, wiring.flipped(self.beat))
+        forward_faults(m, self.fault, reader.fault)
+
+        rows = self._walk_rows(m)
+        row, command, index = rows.p, rows.p.carry.command, rows.p.carry.index
+        fork(m, rows, splitter.row, reader.row)
+        addresses, values = splitter.row.p, reader.row.p
+        m.d.comb += [
+            addresses.address.eq(row.at.memory),
+            addresses.length.eq(4 * command.columns),
+            addresses.index.eq(index),
+            addresses.finish.valid.eq(row.final),
+            addresses.finish.signal.eq(command.signal),
+            values.start.accumulator.eq(row.at.accumulator),
+            values.start.bias.eq(command.bias),
+            values.tile.count.eq(command.columns),
+            values.tile.stride.accumulator.eq(command.accumulator_tile_stride),
+            values.tile.stride.bias.eq(4 * config.cols),
+            values.carry.offset.eq(row.at.memory),
+            values.carry.add_bias.eq(command.add_bias),
+            values.carry.index.eq(index),
+        ]
+        beyond = command.bias + 4 * command.columns > Scratchpad.PARAMETER.size(config)
+        with m.If(rows.valid & command.add_bias & beyond):
+            report(m, self.fault, Cause.OUTSIDE_SCRATCHPAD, index, command.bias)
+
+        self._await_answers(m, splitter.piece)
+        return m
+
+    def _walk_rows(self, m: Module) -> Any:
+        m.submodules.rows = rows = LoopNest(
+            loops={"row": Loop(16), "plane": Loop(16)},
+            addresses={"memory": ADDRESS_BITS, "accumulator": ROW_BITS},
+            carry=data.StructLayout({"command": command_layout(Store), "index": INDEX_BITS}),
+        )
+        order, plan = self.order.p, rows.plan.p
+        store = order.command
+        m.d.comb += [
+            rows.plan.valid.eq(self.order.valid),
+            self.order.ready.eq(rows.plan.ready),
+            plan.start.memory.eq(order.base + store.offset),
+            plan.start.accumulator.eq(store.accumulator),
+            plan.row.count.eq(store.rows),
+            plan.row.stride.memory.eq(store.row_stride),
+            plan.row.stride.accumulator.eq(1),
+            plan.plane.count.eq(store.planes),
+            plan.plane.stride.memory.eq(store.plane_stride),
+            plan.plane.stride.accumulator.eq(store.accumulator_plane_stride),
+            plan.carry.command.eq(store),
+            plan.carry.index.eq(order.index),
+        ]
+        return rows.step
+
+    def _await_answers(self, m: Module, pieces: Any) -> None:
+        m.submodules.unanswered = unanswered = Queue(pieces.p.shape(), depth=OUTSTANDING)
+        m.d.comb += [
+            self.burst.payload.eq(pieces.p.burst),
+            self.burst.valid.eq(pieces.valid & unanswered.i.ready),
+            pieces.ready.eq(self.burst.ready & unanswered.i.ready),
+            unanswered.i.payload.eq(pieces.payload),
+            unanswered.i.valid.eq(pieces.valid & self.burst.ready),
+            unanswered.o.ready.eq(self.answered),
+        ]
+        oldest = unanswered.o.p
+        m.d.sync += self.finish.valid.eq(self.answered & oldest.finish.valid)
+        m.d.sync += self.finish.signal.eq(oldest.finish.signal)
+        with m.If(self.answered & self.error):
+            report(m, self.fault, Cause.WRITE_ERROR, oldest.burst.index, oldest.burst.address)

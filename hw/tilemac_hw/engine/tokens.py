@@ -1,0 +1,100 @@
+"""Dependency tokens, and the queue in which a unit's commands wait for them."""
+
+from itertools import permutations
+from typing import Any
+
+from amaranth import Module, Signal
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from tilemac_spec.commands import INDEX_BITS
+
+from ..pipeline import Queue, fires
+from .records import UNITS
+
+#: For each unit, a set of units.
+PAIRS = data.ArrayLayout(UNITS, UNITS)
+QUEUE_DEPTH = 16
+
+
+class TokenCounter(wiring.Component):
+    """Tokens given and not yet taken. `available` follows a give or a take by one cycle."""
+
+    give: In(1)
+    take: In(1)
+    available: Out(1)
+
+    def __init__(self, *, bits: int = INDEX_BITS) -> None:
+        # A buffer has too few commands to overflow INDEX_BITS, so giving never has to wait.
+        self.count = Signal(bits)
+        super().__init__()
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        with m.If(self.give & ~self.take):
+            m.d.sync += [self.count.eq(self.count + 1), self.available.eq(1)]
+        with m.If(self.take & ~self.give):
+            m.d.sync += [self.count.eq(self.count - 1), self.available.eq(self.count != 1)]
+        return m
+
+
+class Tokens(wiring.Component):
+    """A counter for each ordered pair of units. Each port is indexed by the unit that uses it."""
+
+    give: In(PAIRS)
+    take: In(PAIRS)
+    available: Out(PAIRS)
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        for giver, taker in permutations(range(UNITS), 2):
+            m.submodules[f"from_{giver}_to_{taker}"] = counter = TokenCounter()
+            m.d.comb += [
+                counter.give.eq(self.give[giver][taker]),
+                counter.take.eq(self.take[taker][giver]),
+                self.available[taker][giver].eq(counter.available),
+            ]
+        return m
+
+
+class CommandQueue(wiring.Component):
+    """One unit's commands. The oldest leaves, taking its tokens, once all of them are there.
+
+    `lacks` is the units whose tokens it still waits for. `working` says that a command has left
+    and has not yet `finished`. Latency: 2 cycles.
+    """
+
+    def __init__(self, order: data.StructLayout) -> None:
+        self._order = order
+        channel = stream.Signature(order)
+        super().__init__(
+            {"i": In(channel), "o": Out(channel)}
+            | {"available": In(UNITS), "take": Out(UNITS), "lacks": Out(UNITS)}
+            | {"finished": In(1), "working": Out(1)}
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        m.submodules.queue = queue = Queue(self._order, depth=QUEUE_DEPTH)
+        wiring.connect(m, wiring.flipped(self.i), queue.i)
+
+        wanted = queue.o.p.command.wait
+        missing = wanted & ~self.available
+        m.d.comb += [
+            self.o.payload.eq(queue.o.payload),
+            self.o.valid.eq(queue.o.valid & (missing == 0)),
+            queue.o.ready.eq(self.o.ready & (missing == 0)),
+        ]
+        with m.If(queue.o.valid):
+            m.d.comb += self.lacks.eq(missing)
+        with m.If(fires(self.o)):
+            m.d.comb += self.take.eq(wanted)
+
+        # No unit's pipeline holds 255 commands, so the same counter serves.
+        m.submodules.started = started = TokenCounter(bits=8)
+        m.d.comb += [
+            started.give.eq(fires(self.o)),
+            started.take.eq(self.finished),
+            self.working.eq(started.available),
+        ]
+        return m

@@ -1,0 +1,167 @@
+"""Everything that one submission starts afresh: fetch, decode, the three units and their tokens."""
+
+from typing import Any
+
+from amaranth import Cat, Module, Mux, Signal
+from amaranth.lib import stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from tilemac_spec.commands import INDEX_BITS, Scratchpad, Unit
+from tilemac_spec.config import Config
+
+from ..pipeline import fires
+from .accumulators import Accumulators
+from .array import MacArray
+from .decode import Decoder
+from .fetch import Fetcher
+from .interface import EVENTS, FAULT, JOB
+from .load import LoadUnit
+from .matrix import ArrayKind, MatrixUnit
+from .ports import read_beat_layout, request_layout, write_beat_layout
+from .records import forward_faults
+from .scratchpad import ScratchpadRam
+from .store import StoreUnit
+from .tokens import CommandQueue, Tokens
+
+
+class Units(wiring.Component):
+    """Runs `job` from the moment it leaves reset. A reset leaves the memories' contents alone.
+
+    `retired` counts the commands that have finished.
+    """
+
+    def __init__(self, config: Config, *, array: ArrayKind = MacArray) -> None:
+        self._config = config
+        self._fetcher = Fetcher(config)
+        self._decoder = Decoder()
+        self._load = LoadUnit(config)
+        self._matrix = MatrixUnit(config, array=array)
+        self._store = StoreUnit(config)
+        request = stream.Signature(request_layout(config))
+        super().__init__(
+            {
+                "job": In(JOB),
+                "read_request": Out(request),
+                "read_beat": In(stream.Signature(read_beat_layout(config))),
+                "write_request": Out(request),
+                "write_beat": Out(stream.Signature(write_beat_layout(config))),
+                "answered": In(1),
+                "error": In(1),
+                "retired": Out(INDEX_BITS),
+                "events": Out(EVENTS),
+                "fault": Out(FAULT),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        m.submodules.fetcher = fetcher = self._fetcher
+        m.submodules.decoder = decoder = self._decoder
+        m.submodules.load = load = self._load
+        m.submodules.matrix = matrix = self._matrix
+        m.submodules.store = store = self._store
+        m.d.comb += [fetcher.job.eq(self.job), decoder.job.eq(self.job)]
+        wiring.connect(m, fetcher.record, decoder.record)
+        forward_faults(m, self.fault, store.fault, matrix.fault, load.fault, decoder.fault)
+
+        self._connect_memories(m)
+        self._connect_ports(m)
+        self._count_events(m, *self._connect_queues(m))
+        return m
+
+    def _connect_queues(self, m: Module) -> list[CommandQueue]:
+        m.submodules.tokens = tokens = Tokens()
+        units: dict[str, Any] = {"load": self._load, "matrix": self._matrix, "store": self._store}
+        queues = []
+        for place, (name, unit) in enumerate(units.items()):
+            m.submodules[f"{name}_queue"] = queue = CommandQueue(unit.order.p.shape())
+            wiring.connect(m, getattr(self._decoder, name), queue.i)
+            wiring.connect(m, queue.o, unit.order)
+            m.d.comb += [
+                queue.available.eq(tokens.available[place]),
+                queue.finished.eq(unit.finish.valid),
+                tokens.take[place].eq(queue.take),
+                tokens.give[place].eq(Mux(unit.finish.valid, unit.finish.signal, 0)),
+            ]
+            queues.append(queue)
+
+        # A cycle late, so that a command's fault always reaches the engine before its finish.
+        finished = Signal(range(len(units) + 1))
+        m.d.sync += finished.eq(sum(unit.finish.valid for unit in units.values()))
+        m.d.sync += self.retired.eq(self.retired + finished)
+        return queues
+
+    def _connect_memories(self, m: Module) -> None:
+        readers = {
+            Scratchpad.ACTIVATION: self._matrix.activations,
+            Scratchpad.WEIGHT: self._matrix.weights,
+            Scratchpad.PARAMETER: self._store.parameters,
+        }
+        for target, reader in readers.items():
+            m.submodules[f"{target.name.lower()}s"] = ram = ScratchpadRam(
+                size=target.size(self._config),
+                write_bytes=self._config.bus_bytes,
+                read_bytes=len(reader.data) // 8,
+            )
+            wiring.connect(m, reader, ram.read)
+            m.d.comb += ram.write.eq(self._load.write)
+            m.d.comb += ram.write_enable.eq(self._load.write_enables[target])
+
+        m.submodules.accumulators = accumulators = Accumulators(self._config)
+        wiring.connect(m, self._matrix.update, accumulators.update)
+        wiring.connect(m, self._store.read, accumulators.read)
+
+    def _connect_ports(self, m: Module) -> None:
+        fetcher, load, store = self._fetcher, self._load, self._store
+        request, beat = self.read_request, self.read_beat
+        fetching = fetcher.burst.valid
+        m.d.comb += [
+            request.valid.eq(fetching | load.burst.valid),
+            request.p.fetch.eq(fetching),
+            request.p.burst.eq(Mux(fetching, fetcher.burst.p, load.burst.p)),
+            fetcher.burst.ready.eq(request.ready),
+            load.burst.ready.eq(request.ready & ~fetching),
+            fetcher.beat.valid.eq(beat.valid & beat.p.fetch),
+            load.beat.valid.eq(beat.valid & ~beat.p.fetch),
+            beat.ready.eq(beat.p.fetch | load.beat.ready),
+        ]
+        for taker in (fetcher.beat, load.beat):
+            m.d.comb += [taker.p.data.eq(beat.p.data), taker.p.error.eq(beat.p.error)]
+
+        wiring.connect(m, store.beat, wiring.flipped(self.write_beat))
+        m.d.comb += [
+            self.write_request.valid.eq(store.burst.valid),
+            self.write_request.p.burst.eq(store.burst.p),
+            store.burst.ready.eq(self.write_request.ready),
+            store.answered.eq(self.answered),
+            store.error.eq(self.error),
+        ]
+
+    def _count_events(
+        self, m: Module, loads: CommandQueue, products: CommandQueue, stores: CommandQueue
+    ) -> None:
+        # For each unit, the first that applies.
+        states = {
+            "load": {
+                "busy": self._load.write_enables.any(),
+                "stall_memory": loads.working,
+                "stall_token": loads.lacks.any(),
+            },
+            "matrix": {
+                "busy": self._matrix.busy,
+                "stall_weights": self._matrix.held,
+                "stall_load": (products.lacks & Unit.LOAD.value).any(),
+                "stall_store": products.lacks.any(),
+                "stall_fetch": ~products.o.valid & ~self._decoder.finished,
+            },
+            "store": {
+                "busy": fires(self.write_beat),
+                "stall_memory": stores.working,
+                "stall_token": stores.lacks.any(),
+            },
+        }
+        for unit, conditions in states.items():
+            earlier: list[Any] = []
+            for state, applies in conditions.items():
+                m.d.sync += self.events[f"{unit}_{state}"].eq(applies & ~Cat(earlier).any())
+                earlier.append(applies)

@@ -1,0 +1,74 @@
+"""Registers between blocks: fixed delays, stream stages, forks and queues.
+
+Data registers have no reset. Only the flags that say whether they mean anything do.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from amaranth import Cat, Module, Signal, Value
+from amaranth.lib import fifo, stream, wiring
+from amaranth.lib.wiring import In, Out
+
+
+def delay(m: Module, value: Any, cycles: int, *, name: str, reset: bool = False) -> Any:
+    """`value` as it was `cycles` ago."""
+    for step in range(cycles):
+        later = Signal(value.shape(), name=f"{name}_{step + 1}", reset_less=not reset)
+        m.d.sync += later.eq(value)
+        value = later
+    return value
+
+
+def fires(channel: Any) -> Value:
+    """Whether a stream hands over its payload in this cycle."""
+    return channel.valid & channel.ready
+
+
+@contextmanager
+def stage(m: Module, source: Any, sink: Any, *, name: str) -> Iterator[Any]:
+    """One register from stream to stream, at full rate. The body sets it from the source."""
+    held = Signal(sink.payload.shape(), name=name, reset_less=True)
+    m.d.comb += [sink.payload.eq(held), source.ready.eq(~sink.valid | sink.ready)]
+    with m.If(source.ready):
+        m.d.sync += sink.valid.eq(source.valid)
+    with m.If(fires(source)):
+        yield held
+
+
+def fork(m: Module, source: Any, *sinks: Any) -> None:
+    """Hand each item to all the sinks at once. No sink's `ready` may depend on its `valid`."""
+    m.d.comb += source.ready.eq(Cat(sink.ready for sink in sinks).all())
+    m.d.comb += [sink.valid.eq(fires(source)) for sink in sinks]
+
+
+class Queue(wiring.Component):
+    """A first-in, first-out queue of `depth` items and an output register. Latency: 2 cycles.
+
+    `room` is for a pipeline that cannot stall: while it is set, such a pipeline may start an item
+    that arrives up to `slack` cycles later.
+    """
+
+    def __init__(self, shape: Any, *, depth: int, slack: int = 0) -> None:
+        self._fifo = fifo.SyncFIFOBuffered(width=len(Value.cast(Signal(shape))), depth=depth + 1)
+        # `room` is registered, so it lags the level by one item more.
+        self._high_water = depth - slack - 1
+        assert self._high_water > 0
+        channel = stream.Signature(shape)
+        super().__init__({"i": In(channel), "o": Out(channel), "room": Out(1), "empty": Out(1)})
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        m.submodules.fifo = items = self._fifo
+        m.d.comb += [
+            items.w_data.eq(self.i.payload),
+            items.w_en.eq(self.i.valid),
+            self.i.ready.eq(items.w_rdy),
+            self.o.payload.eq(items.r_data),
+            self.o.valid.eq(items.r_rdy),
+            items.r_en.eq(self.o.ready),
+            self.empty.eq(items.level == 0),
+        ]
+        m.d.sync += self.room.eq(items.level < self._high_water)
+        return m
