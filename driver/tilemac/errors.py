@@ -14,7 +14,15 @@ class FirmwareMismatch(TilemacError):
 
 
 class DeviceFault(TilemacError):
-    """The device stopped a submission."""
+    """The device stopped a submission.
+
+    `cause` is a `tilemac_spec.faults.Cause`, `command` is an index into the command buffer, and
+    the cause says what `address` is the address of.
+    """
+
+    def __init__(self, message: str, *, cause: int = 0, command: int = 0, address: int = 0) -> None:
+        super().__init__(message)
+        self.cause, self.command, self.address = cause, command, address
 
 
 class DeviceTimeout(TilemacError):

@@ -28,3 +28,5 @@ ENGINE_COUNTERS = {
 }
 
 COUNTERS = CONTROL_COUNTERS | ENGINE_COUNTERS
+#: Those whose values do not depend on timing, so that the model has them too.
+UNTIMED_COUNTERS = ("bytes_read", "bytes_written", "matrix_busy", "store_busy")

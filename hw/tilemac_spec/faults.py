@@ -20,6 +20,7 @@ class Cause(enum.IntEnum):
     WATCHDOG = 10
     BAD_SUBMISSION = 16
     FIRMWARE_TRAP = 17
+    RACE = 18
 
 
 class Meaning(NamedTuple):
@@ -53,6 +54,7 @@ MEANINGS = {
         "a submission with a bad count or alignment", "the command buffer's address"
     ),
     Cause.FIRMWARE_TRAP: Meaning("a trap in the firmware", "the instruction that trapped"),
+    Cause.RACE: Meaning("a race, which only the model can see", "the address raced for"),
 }
 
 

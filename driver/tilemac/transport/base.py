@@ -22,6 +22,8 @@ class Transport(abc.ABC):
     tick: str = "seconds"
     #: The path of an ELF file to load in place of the packaged firmware.
     firmware: str | None = None
+    #: Whether there is a control core to load firmware into. The model emulates the protocol.
+    has_core: bool = True
 
     @abc.abstractmethod
     def read(self, addresses: Sequence[int]) -> list[int]:
@@ -50,6 +52,10 @@ class Transport(abc.ABC):
     @abc.abstractmethod
     def now(self) -> float:
         """The device's time: cycles on a simulator, so that a busy host causes no timeout."""
+
+    def remark(self, entry: int) -> str:
+        """What the device can add to the fault in the ring entry at this address, in words."""
+        return ""
 
     @abc.abstractmethod
     def close(self) -> None:

@@ -1,0 +1,141 @@
+"""The control core as the host sees it: loading its firmware, and saying why it died."""
+
+from collections.abc import Callable, Sequence
+
+from tilemac.errors import DeviceFault, DeviceTimeout, FirmwareMismatch, ToolchainError
+from tilemac.transport.base import Transport
+from tilemac_spec.faults import Cause
+from tilemac_spec.mailbox import FIRMWARE_VERSION, LOG_RECORDS, LOG_TEXT, MAILBOX, Log, Record
+from tilemac_spec.registers import HOST, HOST_RAM_BASE, STOPPED, Status
+
+from .patience import Patience
+
+#: RISC-V's values of `mcause`.
+_TRAPS = {
+    0: "a jump to a misaligned address",
+    2: "an illegal instruction",
+    3: "a breakpoint",
+    4: "a misaligned load",
+    6: "a misaligned store",
+    11: "an environment call",
+}
+
+
+class Core:
+    """Starts and stops the core. `read` reads registers, and raises if the device has gone."""
+
+    def __init__(
+        self, transport: Transport, read: Callable[[Sequence[int]], list[int]], watchdog: int
+    ) -> None:
+        self._transport, self._read, self._watchdog = transport, read, watchdog
+        self.image = _load_image(transport.firmware) if transport.has_core else None
+
+    def hold(self) -> None:
+        """Put the core in reset, which also stops any job."""
+        self._transport.write(HOST["core_run"].address, [0])
+
+    def stop(self) -> None:
+        """Hold the core, and wait until a stopped job can write no more."""
+        self.hold()
+        if not self._await(Status.QUIET):
+            raise DeviceTimeout(
+                f"the memory of {self._transport.uri} has left a burst unanswered for "
+                f"{self._patience()}. Reset the device."
+            )
+
+    def start(self) -> None:
+        """Load the firmware into the held core, release it, and wait until it is ready."""
+        write = self._transport.write
+        if self.image:
+            write(HOST_RAM_BASE, self.image.words)
+            write(HOST["code_limit"].address, [self.image.code_limit])
+        write(MAILBOX["firmware_version"].host, [0])
+        write(MAILBOX["watchdog"].host, [self._watchdog])
+        write(HOST["core_run"].address, [1])
+        status = self._await(Status.READY | STOPPED)
+        if not status:
+            raise DeviceTimeout(
+                f"the firmware was not ready after {self._patience()}. "
+                f"It was last at {self.whereabouts()}."
+            )
+        if status & STOPPED:
+            raise self.failure()
+        [version] = self._read([MAILBOX["firmware_version"].host])
+        if version != FIRMWARE_VERSION:
+            raise FirmwareMismatch(
+                f"the firmware is of version {version}, and this driver needs {FIRMWARE_VERSION}. "
+                "Rebuild it against this version's header."
+            )
+
+    def whereabouts(self) -> str:
+        """The last instruction that the core fetched, with its line of C."""
+        return self._locate(*self._read([HOST["core_fetch"].address]))
+
+    def failure(self) -> DeviceFault:
+        """Why the core has stopped."""
+        registers = [HOST[name].address for name in ("status", "core_fetch", "core_bad_address")]
+        record = [MAILBOX["trap_cause"].host, MAILBOX["trap_address"].host]
+        status, at, target, trap, trap_at = self._read(registers + record)
+        if status & Status.TRAPPED:
+            what, at = f"trapped on {_TRAPS.get(trap, f'cause {trap:#x}')}", trap_at
+        elif status & Status.BAD_FETCH:
+            what = f"jumped to {target:#x}, outside its RAM,"
+        elif self.image and self.image.overflows_stack(at, target):
+            what = "overflowed its stack"
+        elif status & Status.BAD_WRITE:
+            what = f"wrote to {target:#x}, where it may not,"
+        else:
+            what = f"read from {target:#x}, where there is nothing,"
+        return DeviceFault(
+            f"the firmware {what} at {self._locate(at)} ({Cause.FIRMWARE_TRAP.name}).",
+            cause=Cause.FIRMWARE_TRAP,
+            address=at,
+        )
+
+    def clear_log(self) -> None:
+        """Forget the records of whoever had the device before."""
+        self.hold()
+        self._transport.write(MAILBOX["log_count"].host, [0])
+
+    def log(self) -> list[str]:
+        """The firmware's latest records as text, oldest first."""
+        [count] = self._read([MAILBOX["log_count"].host])
+        size, lines = len(Record._fields), []
+        starts = [n % LOG_RECORDS * size for n in range(max(0, count - LOG_RECORDS), count)]
+        words = self._read([MAILBOX["log"].host + 4 * (s + n) for s in starts for n in range(size)])
+        for start in range(0, len(words), size):
+            record = Record(*words[start : start + size])
+            when = f"cycle {record.clock}: " if self._transport.measures_cycles else ""
+            lines.append(when + _text(record))
+        return lines
+
+    def _await(self, wanted: Status) -> int:
+        """The status once it has any of these bits, or 0 if it never does."""
+        with Patience(self._transport, "Starting the firmware") as patience:
+            while True:
+                notices, status = self._read([HOST["notices"].address, HOST["status"].address])
+                self._transport.write(HOST["noticed"].address, [notices])
+                if status & wanted:
+                    return status
+                if patience.exhausted():
+                    return 0
+                self._transport.wait()
+
+    def _locate(self, address: int) -> str:
+        return self.image.locate(address) if self.image else f"{address:#x}"
+
+    def _patience(self) -> str:
+        return f"{self._transport.patience:,g} {self._transport.tick}"
+
+
+def _text(record: Record) -> str:
+    if record.kind not in LOG_TEXT:
+        return f"record {record.kind}: {record.first:#x}, {record.second:#x}"
+    text = LOG_TEXT[Log(record.kind)].format(record.first, record.second)
+    if record.kind == Log.FAULT and record.second in list(Cause):
+        text += f" ({Cause(record.second).name})"
+    return text
+
+
+def _load_image(path: str | None):  # type: ignore[no-untyped-def]
+    raise ToolchainError("the firmware is not built yet")

@@ -1,0 +1,136 @@
+"""One open device: its identity, its counters, and the sharing of its memory between contexts."""
+
+import dataclasses
+import operator
+from typing import Any, Self
+
+from tilemac.errors import OutOfDeviceMemory, TilemacError
+from tilemac.transport.base import Transport
+from tilemac_spec.counters import COUNTERS, UNTIMED_COUNTERS
+from tilemac_spec.mailbox import FIRMWARE_VERSION, WATCHDOG_CYCLES
+from tilemac_spec.memory import PAGE_BYTES
+from tilemac_spec.registers import HOST, INTERFACE_VERSION, WATCHDOG_BITS
+
+from .context import BINDINGS_BYTES, Context, window_over
+from .heap import round_up
+from .identity import identify
+from .link import Link
+from .ranges import RangeSet
+
+
+class Driver:
+    """Takes a device over: stops whatever it was doing, loads its firmware and opens a context.
+
+    The driver owns `transport` from here on, and closes it even if opening fails. A job that moves
+    no data for `watchdog` cycles is stopped. Any thread may call any method.
+    """
+
+    def __init__(self, transport: Transport, *, watchdog: int = WATCHDOG_CYCLES) -> None:
+        self.transport = transport
+        try:
+            if not 0 < watchdog < 1 << WATCHDOG_BITS:
+                raise ValueError(
+                    f"watchdog must be 1 to {(1 << WATCHDOG_BITS) - 1} cycles, not {watchdog}"
+                )
+            self.config, self._source_hash = identify(transport)
+            self._link = Link(transport, self.config.contexts, watchdog)
+            #: The first context. It has all the memory below that of the others.
+            self.context = Context(self._link, self._link.rings[0], transport.memory, self.close)
+        except BaseException:
+            transport.close()
+            raise
+        #: The memory of each other open context, by the index of its ring.
+        self._regions: dict[int, range] = {}
+        self._boundary = transport.memory.stop
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def info(self) -> dict[str, Any]:
+        """What the device is and how it is doing, as values that JSON can hold."""
+        self._link.check()
+        with self._link.lock:
+            image = self._link.core.image
+            return {
+                "uri": self.transport.uri,
+                "config": dataclasses.asdict(self.config),
+                "interface_version": INTERFACE_VERSION,
+                "source_hash": f"{self._source_hash:08x}" if image else None,
+                "firmware_version": FIRMWARE_VERSION,
+                "firmware": str(image.path) if image else "emulated",
+                "memory_bytes": len(self.transport.memory),
+                "free_bytes": self.context.heap.usage().free,
+                "open_contexts": 1 + len(self._regions),
+                "log": self._link.core.log(),
+            }
+
+    def counters(self) -> dict[str, int]:
+        """The counters, which wrap at COUNTER_BITS. The model has only those that need no clock."""
+        names = COUNTERS if self.transport.measures_cycles else UNTIMED_COUNTERS
+        halves = [f"{name}_{half}" for name in names for half in ("high", "low", "high")]
+        words = iter(self._link.read([HOST[half].address for half in halves]))
+        # If the high word changed between its two reads, the low word says which it goes with.
+        return {
+            name: (before if low >> 31 else after) << 32 | low
+            for name, before, low, after in zip(names, words, words, words, strict=False)
+        }
+
+    def open_context(self, nbytes: int) -> Context:
+        """Another context, with `nbytes` for its buffers and commands taken from the first's."""
+        if operator.index(nbytes) <= 0:
+            raise ValueError(f"a context needs some memory, not {nbytes} bytes")
+        self._link.check()
+        with self._link.lock:
+            self._link.check()
+            rings = [ring for ring in self._link.rings[1:] if ring.index not in self._regions]
+            if not rings:
+                raise TilemacError(
+                    f"all {self.config.contexts} contexts of {self.transport.uri} are open. "
+                    "Close one, or use a Config with more."
+                )
+            index = rings[0].index
+            self._regions[index] = self._carve(round_up(nbytes + BINDINGS_BYTES, PAGE_BYTES))
+            try:
+                self._move_boundary()
+                return Context(
+                    self._link, rings[0], self._regions[index], lambda: self._reunite(index)
+                )
+            except BaseException:
+                del self._regions[index]
+                raise
+
+    def close(self) -> None:
+        """Stop the device, without waiting for its work. Closing twice is harmless."""
+        self._link.close()
+
+    def _carve(self, size: int) -> range:
+        """Memory for a new context: a gap between the others, or else the top of the first's."""
+        gaps = RangeSet()
+        gaps.add(range(self._boundary, self.transport.memory.stop))
+        for region in self._regions.values():
+            gaps.remove(region)
+        if gap := gaps.first_fit(size):
+            return gap
+        region = range(self._boundary - size, self._boundary)
+        if not self.context.heap.shrink(region):
+            raise OutOfDeviceMemory(
+                f"no room for a context of {size:,} bytes at the top of the memory of "
+                f"{self.transport.uri}. Ask for less, or open contexts before allocating."
+            )
+        self._boundary = region.start
+        return region
+
+    def _reunite(self, index: int) -> None:
+        del self._regions[index]
+        self._move_boundary()
+
+    def _move_boundary(self) -> None:
+        """Give the first context the memory below all others, and no window on the rest."""
+        memory = self.transport.memory
+        old = self._boundary
+        self._boundary = min((r.start for r in self._regions.values()), default=memory.stop)
+        self.context.heap.grow(range(old, self._boundary))
+        self.context.set_window(0, window_over(range(memory.start, self._boundary))).wait()

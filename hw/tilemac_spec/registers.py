@@ -1,0 +1,217 @@
+"""The two register maps: the host's, behind AXI4-Lite, and the control core's own.
+
+The host's registers are idempotent. No read changes anything and a write made twice acts once, so
+a link that is unsure whether an access arrived can simply repeat it.
+"""
+
+import enum
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
+
+from .commands import INDEX_BITS
+from .config import Config
+from .counters import COUNTER_BITS, COUNTERS
+
+#: "TMAC", as it reads in a hex dump of the little-endian word.
+MAGIC_WORD = int.from_bytes(b"TMAC", "little")
+#: Rises with any change to the registers or the mailbox that an older driver would misread.
+INTERFACE_VERSION = 1
+
+HOST_ADDRESS_BITS = 16
+#: The core sees its RAM at address 0, and the host sees it here.
+HOST_RAM_BASE = 0x8000
+RAM_BYTES = 0x2000
+#: Where the core sees its own registers.
+CORE_BASE = 0x8000_0000
+
+MAX_CONTEXTS = 8
+#: Doorbells, heads and fences are positions: the bytes ever written to a ring, to this many bits.
+#: They wrap every 256 entries, so wrapping is routine and no long run is the first to meet it.
+POSITION_BITS = 12
+CONTEXT_STRIDE = 0x10
+WATCHDOG_BITS = 24
+
+
+class Access(enum.Flag):
+    """What a register does. The values of READ registers come from the logic around them."""
+
+    READ = enum.auto()
+    WRITE = enum.auto()
+    #: Reads back what was written, and 0 after reset.
+    STORED = enum.auto()
+
+
+@dataclass(frozen=True)
+class Register:
+    """One 32-bit word, of which the low `width` bits exist."""
+
+    name: str
+    address: int
+    access: Access
+    doc: str
+    width: int = 32
+    #: Whether each context has one, CONTEXT_STRIDE bytes after that of the context before.
+    per_context: bool = False
+
+    def of(self, context: int) -> int:
+        """The address of one context's copy."""
+        return self.address + context * CONTEXT_STRIDE
+
+
+class RegisterMap:
+    """Registers in the order of their addresses, which can be looked up by name."""
+
+    def __init__(self, *registers: Register) -> None:
+        self._by_name = {register.name: register for register in registers}
+
+    def __iter__(self) -> Iterator[Register]:
+        return iter(self._by_name.values())
+
+    def __getitem__(self, name: str) -> Register:
+        return self._by_name[name]
+
+
+class Status(enum.IntFlag):
+    """Bits of the host's `status`."""
+
+    READY = 1 << 0
+    TRAPPED = 1 << 1
+    BAD_READ = 1 << 2
+    BAD_WRITE = 1 << 3
+    BAD_FETCH = 1 << 4
+    QUIET = 1 << 5
+    STAGED = 1 << 6
+
+
+#: With any of these the firmware does nothing more, and no staged job starts.
+STOPPED = Status.TRAPPED | Status.BAD_READ | Status.BAD_WRITE | Status.BAD_FETCH
+
+
+class Event(enum.IntFlag):
+    """Bits of the core's `events`. Bit n below these is set while context n has an entry to take.
+
+    Those low bits read 0 while a job is staged, since there is nowhere to put another.
+    """
+
+    FINISHED = 1 << 8
+    FAULTED = 1 << 9
+    STALLED = 1 << 10
+    QUIET = 1 << 11
+
+
+class Action(enum.IntFlag):
+    """Bits of the core's `action`."""
+
+    ABORT = 1 << 0
+    CLEAR = 1 << 1
+    UNSTAGE = 1 << 2
+    FEED_WATCHDOG = 1 << 3
+
+
+class WindowRight(enum.IntFlag):
+    """The low bits of a window's first word. The rest of it is the first page's address."""
+
+    READ = 1 << 0
+    WRITE = 1 << 1
+
+
+BIT_MEANINGS: dict[type[enum.IntFlag], dict[str, str]] = {
+    Status: {
+        "READY": "The firmware has started and serves the rings.",
+        "TRAPPED": "The firmware trapped; the mailbox says where and why.",
+        "BAD_READ": "The core was stopped for reading an address at which there is nothing.",
+        "BAD_WRITE": "The core was stopped for writing to such an address, or to its own code.",
+        "BAD_FETCH": "The core was stopped for jumping out of its RAM.",
+        "QUIET": "No burst is outstanding on the memory port.",
+        "STAGED": "A job is staged and has not started.",
+    },
+    Event: {
+        "FINISHED": "A job has finished. Each write to a `fence` accounts for one.",
+        "FAULTED": "The engine holds a fault, and takes no job until CLEAR.",
+        "STALLED": "The engine has held a job or a fault for `watchdog` cycles without progress.",
+        "QUIET": "No burst is outstanding on the memory port.",
+    },
+    Action: {
+        "ABORT": "Stop the running job, if it is still STALLED.",
+        "CLEAR": "Forget the engine's fault.",
+        "UNSTAGE": "Drop the staged job.",
+        "FEED_WATCHDOG": "Start the watchdog's count again.",
+    },
+}
+
+_R, _W, _STORED = Access.READ, Access.WRITE, Access.STORED
+
+
+def _position(name: str, address: int, access: Access, doc: str) -> Register:
+    return Register(name, address, access, doc, POSITION_BITS, per_context=True)
+
+
+def _config_registers(base: int) -> Iterator[Register]:
+    for index, parameter in enumerate(fields(Config)):
+        yield Register(f"config_{parameter.name}", base + 4 * index, _R, parameter.metadata["doc"])
+
+
+def _counter_registers(base: int) -> Iterator[Register]:
+    for index, (name, doc) in enumerate(COUNTERS.items()):
+        yield Register(f"{name}_low", base + 8 * index, _R, doc)
+        yield Register(f"{name}_high", base + 8 * index + 4, _R, "Its top bits.", COUNTER_BITS - 32)
+
+
+# `magic` and `version` keep their addresses in every version of the interface.
+HOST = RegisterMap(
+    Register("magic", 0x00, _R, f"Always {MAGIC_WORD:#010x}."),
+    Register("version", 0x04, _R, "The version of this interface."),
+    Register("source_hash", 0x08, _R, "A hash of the sources that the gateware was built from."),
+    Register("session", 0x0C, _STORED, "The driver's own mark. A reset or a reflash zeroes it."),
+    Register("status", 0x10, _R, "The state of the firmware and the engine: see Status.", 7),
+    Register("notices", 0x14, _R, "Rises with each fence and each change of firmware state.", 8),
+    Register("noticed", 0x18, _STORED, "The interrupt is high while `notices` differs.", 8),
+    Register("progress", 0x1C, _R, "Cycles in which the engine moved some data."),
+    Register(
+        "core_run",
+        0x20,
+        _STORED,
+        "While 0 the core is in reset, jobs are stopped, and heads and fences follow doorbells.",
+        1,
+    ),
+    Register("code_limit", 0x24, _STORED, "The core may not write below this address.", 14),
+    Register("core_fetch", 0x28, _R, "The address of the last instruction fetched.", 13),
+    Register("core_bad_address", 0x2C, _R, "The address for which the core was stopped."),
+    Register("staged_context", 0x30, _R, "The context of the job staged last.", 3),
+    *_config_registers(0x100),
+    _position("doorbell", 0x200, _STORED, "The position after the last entry written."),
+    _position("head", 0x204, _R, "The position after the last entry that the firmware took."),
+    _position("fence", 0x208, _R, "The position after the last entry that is finished."),
+    *_counter_registers(0x400),
+)
+
+CORE = RegisterMap(
+    Register("events", 0x00, _R, "What needs the firmware's attention: see Event.", 12),
+    Register("any_event", 0x04, _R, "`events` less QUIET. A read waits until it is not 0.", 11),
+    Register("engine_event", 0x08, _R, "Likewise, but without the contexts' bits.", 11),
+    Register("action", 0x0C, _W, "Each bit set does something once: see Action.", 4),
+    Register("state", 0x10, _W, "Sets READY and TRAPPED in the host's `status`.", 2),
+    Register("job_commands", 0x14, _W, "The next job's command buffer."),
+    Register("job_bindings", 0x18, _W, "The next job's bindings."),
+    Register("watchdog", 0x1C, _W, "Cycles without progress that make STALLED.", WATCHDOG_BITS),
+    Register("fault_cause", 0x20, _R, "The cause of the engine's fault.", 4),
+    Register("fault_command", 0x24, _R, "The index of the command at fault.", INDEX_BITS),
+    Register("fault_address", 0x28, _R, "The fault's address."),
+    Register("window_index", 0x2C, _W, "The window to set, counted through all contexts.", 4),
+    Register("window_first", 0x30, _W, "Sets its first page's address, and its WindowRight."),
+    Register("window_last", 0x34, _W, "Sets its last page's address."),
+    Register("clock_low", 0x38, _R, "Cycles since reset."),
+    Register("clock_high", 0x3C, _R, "Its top bits.", COUNTER_BITS - 32),
+    Register(
+        "stage",
+        0x80,
+        _W,
+        "Stages a job of this many commands under this context's windows, and advances `head`.",
+        INDEX_BITS,
+        per_context=True,
+    ),
+    _position("head", 0x84, _R | _W, "The position of the next entry to take."),
+    _position("fence", 0x88, _R | _W, "The host's `fence`. A write raises the interrupt."),
+)
+#: The size of the core's register map.
+CORE_BYTES = 0x100

@@ -1,0 +1,97 @@
+"""The firmware's protocol, emulated over the model's engine. No firmware runs here."""
+
+from collections import Counter
+
+from tilemac_spec.config import Config
+from tilemac_spec.faults import Cause, Fault
+from tilemac_spec.mailbox import (
+    ENTRY_BYTES,
+    FIRMWARE_VERSION,
+    LOG_RECORDS,
+    MAILBOX,
+    RECORD_BYTES,
+    RING_BYTES,
+    Entry,
+    Log,
+    Record,
+    Request,
+    window_from_words,
+)
+from tilemac_spec.memory import WINDOWS
+from tilemac_spec.registers import HOST, POSITION_BITS, Status
+
+from .engine import Engine
+
+
+class EmulatedFirmware:
+    """Serves the rings that it finds in `words`: the host's registers and RAM, by address."""
+
+    def __init__(self, config: Config, engine: Engine, words: dict[int, int]) -> None:
+        self._engine, self._words = engine, words
+        self._contexts = range(config.contexts)
+        self._windows = [[window_from_words(0, 0)] * WINDOWS for _ in self._contexts]
+        self._turn = 0
+        self.counters: Counter[str] = Counter()
+        #: Why the job in the ring entry at each address raced.
+        self.remarks: dict[int, str] = {}
+
+    def start(self) -> None:
+        """Do what the firmware does before it is ready."""
+        self._words[MAILBOX["firmware_version"].host] = FIRMWARE_VERSION
+        self._log(Log.STARTED, FIRMWARE_VERSION, self._words[MAILBOX["watchdog"].host])
+        self._words[HOST["status"].address] |= Status.READY.value
+        self._notify()
+
+    def serve(self) -> None:
+        """Finish one entry of the next context that has any."""
+        words = self._words
+        for context in (*self._contexts[self._turn :], *self._contexts[: self._turn]):
+            head = words[HOST["head"].of(context)]
+            if head != words[HOST["doorbell"].of(context)]:
+                self._answer(
+                    context, MAILBOX["rings"].host + context * RING_BYTES + head % RING_BYTES
+                )
+                head = (head + ENTRY_BYTES) % (1 << POSITION_BITS)
+                words.update({HOST["head"].of(context): head, HOST["fence"].of(context): head})
+                self._turn = context + 1
+                self._notify()
+                return
+
+    def _answer(self, context: int, address: int) -> None:
+        entry = Entry(*(self._words[address + at] for at in range(0, ENTRY_BYTES, 4)))
+        self.remarks.pop(address, None)
+        fault = None
+        if entry.is_job():
+            fault = self._run(context, entry, address)
+        elif 0 <= (index := entry.request - Request.WINDOW) < WINDOWS:
+            self._windows[context][index] = window_from_words(entry.first, entry.second)
+            self._log(Log.WINDOW, context, index)
+        elif entry.request != Request.TIMESTAMP:
+            fault = Fault(Cause.BAD_SUBMISSION, 0, entry.first)
+        if fault:
+            self._put(address, Entry(entry.request, fault.command, fault.address, fault.cause))
+            self._log(Log.FAULT, context, fault.cause)
+
+    def _run(self, context: int, job: Entry, address: int) -> Fault | None:
+        outcome = self._engine.run(job.first, job.request, job.second, self._windows[context])
+        self.counters.update(outcome.counters)
+        if outcome.faults:
+            return outcome.faults[0]
+        if outcome.races:
+            race = outcome.races[0]
+            self.remarks[address] = str(race)
+            return Fault(Cause.RACE, race.later, race.address)
+        return None
+
+    def _log(self, kind: Log, first: int, second: int) -> None:
+        count = self._words[MAILBOX["log_count"].host]
+        address = MAILBOX["log"].host + count % LOG_RECORDS * RECORD_BYTES
+        self._put(address, Record(0, kind, first, second))
+        self._words[MAILBOX["log_count"].host] = count + 1
+
+    def _put(self, address: int, values: tuple[int, ...]) -> None:
+        self._words.update({address + 4 * n: int(value) for n, value in enumerate(values)})
+
+    def _notify(self) -> None:
+        notices = HOST["notices"]
+        self._words[notices.address] = (self._words[notices.address] + 1) % (1 << notices.width)
