@@ -125,7 +125,7 @@ class Core:
         return self.image.locate(address) if self.image else f"{address:#x}"
 
     def _patience(self) -> str:
-        return f"{self._transport.patience:,g} {self._transport.tick}"
+        return f"{self._transport.patience:,.10g} {self._transport.tick}"
 
 
 def _text(record: Record) -> str:

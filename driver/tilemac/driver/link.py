@@ -200,7 +200,7 @@ class Link:
 
     def _time_out(self, fence: Fence) -> NoReturn:
         error = DeviceTimeout(
-            f"{self.transport.uri} made no progress for {self.transport.patience:,g} "
+            f"{self.transport.uri} made no progress for {self.transport.patience:,.10g} "
             f"{self.transport.tick}: wanted fence {fence.number} of context {fence.ring.index}, "
             f"saw {fence.ring.reached}. The firmware was last at {self.core.whereabouts()}."
         )

@@ -4,9 +4,10 @@ import contextlib
 import time
 
 from tilemac.transport.base import Transport
+from tilemac_build import progress
 
-#: Waits shorter than this many seconds show nothing on a terminal.
-_QUIET_SECONDS = 1.0
+#: Most waits are over long before this, and should not pay for a display.
+_UNSHOWN_SECONDS = 0.3
 
 
 class Patience(contextlib.ExitStack):
@@ -16,7 +17,8 @@ class Patience(contextlib.ExitStack):
         super().__init__()
         self._transport, self._description = transport, description
         self._first = self._since = transport.now()
-        self._show_at = time.monotonic() + _QUIET_SECONDS
+        self._show_at = time.monotonic() + _UNSHOWN_SECONDS
+        self._task: progress.Task | None = None
         self._sign: object = None
 
     def exhausted(self, sign: object = None) -> bool:
@@ -24,4 +26,8 @@ class Patience(contextlib.ExitStack):
         now = self._transport.now()
         if sign != self._sign:
             self._sign, self._since = sign, now
+        if time.monotonic() > self._show_at:
+            text = f"{self._description}: {now - self._first:,.0f} {self._transport.tick}"
+            self._task = self._task or self.enter_context(progress.task(text))
+            self._task.describe(text)
         return now - self._since > self._transport.patience
