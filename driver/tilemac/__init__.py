@@ -1,0 +1,61 @@
+"""A matrix accelerator and its whole software stack, from NumPy to RTL."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from .errors import (
+    CompileError,
+    DeviceFault,
+    DeviceNotFound,
+    DeviceTimeout,
+    FirmwareMismatch,
+    OutOfDeviceMemory,
+    TilemacError,
+    ToolchainError,
+)
+
+if TYPE_CHECKING:
+    from tilemac_spec.config import Config
+
+    from .runtime.array import DeviceArray
+    from .runtime.device import Device
+    from .runtime.opening import matmul, open
+
+__all__ = [
+    "CompileError",
+    "Config",
+    "Device",
+    "DeviceArray",
+    "DeviceFault",
+    "DeviceNotFound",
+    "DeviceTimeout",
+    "FirmwareMismatch",
+    "OutOfDeviceMemory",
+    "TilemacError",
+    "ToolchainError",
+    "matmul",
+    "open",
+]
+
+# These load on first use. pytest imports this package for its plugin in every project that has
+# tilemac installed, and that should not cost an import of NumPy.
+_HOMES = {
+    "Config": "tilemac_spec.config",
+    "Device": "tilemac.runtime.device",
+    "DeviceArray": "tilemac.runtime.array",
+    "matmul": "tilemac.runtime.opening",
+    "open": "tilemac.runtime.opening",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version("tilemac")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'tilemac' has no attribute {name!r}")
+    globals()[name] = getattr(importlib.import_module(_HOMES[name]), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

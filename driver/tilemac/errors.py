@@ -39,3 +39,7 @@ class CompileError(TilemacError):
 
 class ToolchainError(TilemacError):
     """A tool is missing, or a build failed."""
+
+
+class OutOfHostMemory(TilemacError, MemoryError):
+    """A job does not fit the host's memory. It is a MemoryError, as in NumPy."""

@@ -1,0 +1,216 @@
+"""An open device."""
+
+import contextlib
+import operator
+import os
+import threading
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tilemac_spec.config import Config
+
+from ..driver import Context, Driver
+from ..errors import DeviceFault, DeviceTimeout, TilemacError
+from ..transport import uri
+from . import dtypes
+from .array import DeviceArray
+from .heap import Heap
+from .jobs import Launcher
+from .limits import check_fits_host
+from .operand import Operand
+from .product import Product
+from .profile import Profile, Tally
+from .streams import Stream
+
+
+class Device:
+    """A device, or one more context on it. `tilemac.open` makes one. Threads may share it."""
+
+    def __init__(self, driver: Driver, context: Context, parent: "Device | None" = None) -> None:
+        self._driver, self._context = driver, context
+        self._parent = parent
+        self._children: list[Device] = []
+        self._tally: Tally = parent._tally if parent else Tally()
+        self._heap = Heap(context, driver.config.bus_bytes)
+        self._launcher = Launcher(self._heap, driver.config, self._tally)
+        # Its holder gives up on a device that makes no progress, so it needs no timeout of its own.
+        self._lock = threading.RLock()
+        self._process = os.getpid()
+        self._closed = False
+
+    @property
+    def config(self) -> Config:
+        """The accelerator's size, as its registers give it."""
+        return self._driver.config
+
+    @property
+    def uri(self) -> str:
+        """The resolved URI, such as "sim:verilator"."""
+        return self._driver.transport.uri
+
+    def info(self) -> dict[str, Any]:
+        """What the device is and how it is doing, ready for JSON."""
+        with self._using():
+            return self._driver.info() | {"free_bytes": self._context.heap.usage().free}
+
+    def asarray(self, values: ArrayLike) -> DeviceArray:
+        """A copy of `values` that stays with the device, so that no product sends it again."""
+        self._check_usable()
+        if isinstance(values, DeviceArray) and values.device is self:
+            return values
+        source = Operand.of(values, "the array")
+        host = source.values()
+        if dtypes.is_native(host.dtype) and host.size and host.ndim:
+            with self._using() as heap:
+                return DeviceArray(self, Operand(host.shape, heap.pin(host)))
+        check_fits_host(host.nbytes, f"an array of shape {host.shape}")
+        return DeviceArray(self, Operand(host.shape, host.astype(source.dtype, order="C")))
+
+    def matmul(
+        self,
+        a: ArrayLike,
+        b: ArrayLike,
+        *,
+        out: np.ndarray | None = None,
+        bias: ArrayLike | None = None,
+        precision: str | None = None,
+    ) -> Any:
+        """a @ b (+ bias) on this device. See `tilemac.matmul`."""
+        result = self._multiply(a, b, bias, precision, out)
+        if out is None and (isinstance(a, DeviceArray) or isinstance(b, DeviceArray)):
+            return DeviceArray(self, result)
+        with self._using():
+            values = result.values()
+        if out is None:
+            return values if values.ndim else values[()]
+        np.copyto(out, values)
+        return out
+
+    @contextlib.contextmanager
+    def profile(self) -> Iterator[Profile]:
+        """Measure all that the device does during the block. Leaving it waits for the work."""
+        profile = Profile(self.config)
+        before = self._totals()
+        yield profile
+        profile._finish(before, self._totals())
+
+    def stream(self) -> Stream:
+        """A queue for products that are not waited for."""
+        self._check_usable()
+        return Stream(self)
+
+    def context(self, memory: int | str) -> "Device":
+        """Another Device on the same hardware, confined to `memory` of its own, such as "1MiB"."""
+        nbytes = _size(memory)
+        root = self._parent or self
+        self._check_usable()
+        with root._using() as heap:
+            context = heap.with_room(lambda: self._driver.open_context(nbytes), keep=())
+            child = Device(self._driver, context, root)
+            root._children.append(child)
+        return child
+
+    def synchronize(self) -> None:
+        """Wait for all the work submitted here, and raise its fault if it had one."""
+        with self._using():
+            self._context.synchronize()
+            self._launcher.raise_failure()
+
+    def close(self) -> None:
+        """Let go of the device, its contexts and its arrays. Closing twice is harmless."""
+        # A forked child must not stop a device that its parent is still using.
+        if self._process != os.getpid():
+            return
+        with self._lock:
+            if self._closed:
+                return
+            for device in (self, *self._children):
+                device._closed = True
+            try:
+                # Closing the first context would wait for its work. Closing the driver stops it.
+                (self._context if self._parent else self._driver).close()
+            finally:
+                if self._parent:
+                    self._parent._children.remove(self)
+
+    def __enter__(self) -> Self:
+        self._check_usable()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        state = ", closed" if self._closed else ""
+        return f"<Device {self.uri}, {self.config.rows}x{self.config.cols}{state}>"
+
+    def __reduce__(self) -> Any:
+        raise TypeError("a Device cannot be pickled or copied; open one in each process")
+
+    def _multiply(
+        self, a: Any, b: Any, bias: Any, precision: str | None, out: np.ndarray | None = None
+    ) -> Operand:
+        self._check_usable()
+        bias = None if bias is None else Operand.of(bias, "bias").values()
+        left, right = self._operand(a, "the left operand"), self._operand(b, "the right operand")
+        product = Product(left, right, bias, precision, out)
+        with self._using():
+            return product.run(self._launcher)
+
+    def _operand(self, value: object, role: str) -> Operand:
+        if not isinstance(value, DeviceArray):
+            return Operand.of(value, role)
+        if value.device is not self:
+            raise ValueError(
+                f"{role} belongs to another device or context, {value.device!r}, than {self!r}; "
+                "move it with device.asarray()"
+            )
+        return value._operand
+
+    def _read(self, operand: Operand) -> np.ndarray:
+        with self._using():
+            return operand.copy()
+
+    def _totals(self) -> dict[str, int]:
+        # The counters are the whole device's, so all its contexts must come to rest.
+        root = self._parent or self
+        for device in (root, *root._children):
+            if device is self or not device._closed:
+                device.synchronize()
+        return self._driver.counters() | self._tally.read()
+
+    @contextlib.contextmanager
+    def _using(self) -> Iterator[Heap]:
+        """Sole use of this context."""
+        # A fork may have copied the lock while it was held, so the check comes first too.
+        self._check_usable()
+        with self._lock:
+            self._check_usable()
+            try:
+                yield self._heap
+            except (DeviceFault, DeviceTimeout):
+                self._launcher.forget_failures()
+                raise
+
+    def _check_usable(self) -> None:
+        if self._process != os.getpid():
+            raise TilemacError(
+                f"{self.uri} was opened in process {self._process}, and cannot be used after a "
+                "fork; open a device in the child process"
+            )
+        if self._closed:
+            raise ValueError(f"the device {self.uri} is closed, and its arrays with it")
+
+
+def _size(memory: int | str) -> int:
+    if not isinstance(memory, str):
+        if isinstance(memory, bool) or not hasattr(memory, "__index__"):
+            raise TypeError(f"memory must be bytes or a size such as '1MiB', not {memory!r}")
+        memory = str(operator.index(memory))
+    try:
+        return uri.size(1, 1 << 62)(memory.strip())
+    except ValueError:
+        raise ValueError(f"memory must be a positive size, such as '1MiB', not {memory}") from None

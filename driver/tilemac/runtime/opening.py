@@ -1,0 +1,104 @@
+"""Opening devices, by hand or on demand."""
+
+import atexit
+import os
+import threading
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tilemac_spec.config import Config, resolve_config
+
+from ..driver import Driver
+from ..errors import DeviceTimeout
+from ..transport import connect
+from .array import DeviceArray
+from .device import Device
+
+#: Opening may include a first build of the simulator.
+_OPENING_SECONDS = 3600
+
+#: The devices that `matmul` has opened, by URI. They stay open until the process ends.
+_defaults: dict[str, Device] = {}
+_defaults_lock = threading.Lock()
+
+
+def open(uri: str | None = None, *, config: Config | str | None = None) -> Device:
+    """Open the device at `uri`: by default $TILEMAC_DEVICE, or else "sim".
+
+    `config` is a Config or a preset's name. A simulator or the model is built to it; hardware
+    must already match it.
+    """
+    wanted = None if config is None else resolve_config(config)
+    driver = Driver(connect(default_uri() if uri is None else uri, wanted))
+    if wanted is not None and driver.config != wanted:
+        driver.close()
+        raise ValueError(f"{driver.transport.uri} is a {driver.config}, not the {wanted} asked for")
+    return Device(driver, driver.context)
+
+
+def matmul(
+    a: ArrayLike,
+    b: ArrayLike,
+    *,
+    out: np.ndarray | None = None,
+    bias: ArrayLike | None = None,
+    precision: str | None = None,
+    device: Device | str | None = None,
+) -> Any:
+    """a @ b, with np.matmul's shapes, and every multiply-accumulate done on the device.
+
+    Integers give the exact product: int32 for 8-bit operands where that cannot wrap, else int64.
+    Floats give each element within 4 x eps x (|a| @ |b|) of the true product.
+
+    out: a NumPy array to write the result to.
+    bias: one value for each column of the result, added to every row.
+    precision: for floats, "int8" makes one quantised pass, and "float32" settles for its eps.
+    device: a Device or a URI. By default it is the operands' device, or else as for `open`.
+
+    The result is `out` if given, a DeviceArray if an operand is one, and otherwise a NumPy array.
+    """
+    if device is None:
+        owners = [operand.device for operand in (a, b) if isinstance(operand, DeviceArray)]
+        device = owners[0] if owners else default_uri()
+    if isinstance(device, str):
+        device = _default_device(device)
+    if not isinstance(device, Device):
+        raise TypeError(f"device must be a Device or a URI such as 'sim', not {device!r}")
+    return device.matmul(a, b, out=out, bias=bias, precision=precision)
+
+
+def default_uri() -> str:
+    """The URI that is used when none is given."""
+    return os.environ.get("TILEMAC_DEVICE", "").strip() or "sim"
+
+
+def _default_device(uri: str) -> Device:
+    if (device := _defaults.get(uri)) is not None:
+        return device
+    if not _defaults_lock.acquire(timeout=_OPENING_SECONDS):
+        raise DeviceTimeout(f"another thread has been opening a device for {_OPENING_SECONDS} s")
+    try:
+        if uri not in _defaults:
+            _defaults[uri] = open(uri)
+        return _defaults[uri]
+    finally:
+        _defaults_lock.release()
+
+
+@atexit.register
+def _close_defaults() -> None:
+    while _defaults:
+        _defaults.popitem()[1].close()
+
+
+def _forget_defaults() -> None:
+    """A forked child opens devices of its own."""
+    global _defaults_lock
+    _defaults.clear()
+    _defaults_lock = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_defaults)

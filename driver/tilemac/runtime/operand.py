@@ -1,0 +1,53 @@
+"""An operand or a result, wherever its values are."""
+
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .dtypes import check_dtype
+from .heap import Matrix
+
+T = TypeVar("T")
+
+
+class Operand:
+    """An array of any shape: a NumPy array, or a Matrix that holds its rows."""
+
+    def __init__(self, shape: tuple[int, ...], storage: np.ndarray | Matrix) -> None:
+        self.shape = shape
+        self.dtype = storage.dtype.newbyteorder("=")
+        self.storage = storage
+        self._derived: dict[Hashable, Any] = {}
+
+    @classmethod
+    def of(cls, value: object, role: str) -> "Operand":
+        """Whatever NumPy can make an array of. Nothing is copied."""
+        if isinstance(value, np.ma.MaskedArray):
+            raise TypeError(f"{role} is a masked array; say what the gaps hold with .filled()")
+        array = np.asarray(value)
+        check_dtype(array.dtype, role)
+        return cls(array.shape, array)
+
+    def values(self) -> np.ndarray:
+        """The values on the host. They may be the operand's own, so do not change them."""
+        if isinstance(self.storage, Matrix):
+            return self.storage.read().reshape(self.shape)
+        return self.storage
+
+    def copy(self) -> np.ndarray:
+        """The values, for the caller to keep."""
+        fresh = isinstance(self.storage, Matrix) and self.storage.host is None
+        return self.values() if fresh else self.values().copy()
+
+    def matrix(self, columns: int) -> Matrix:
+        """The operand as rows of this length, ready to be placed on the device."""
+        if isinstance(self.storage, Matrix):
+            return self.storage
+        return Matrix.of(self.storage.reshape(-1, columns))
+
+    def derive(self, key: Hashable, make: Callable[[], T]) -> T:
+        """`make()`, made once, so that a DeviceArray is sliced once however often it is used."""
+        if key not in self._derived:
+            self._derived[key] = make()
+        return self._derived[key]

@@ -1,0 +1,105 @@
+"""One matmul: check what was asked, then pick the method that its dtypes need."""
+
+import math
+
+import numpy as np
+
+from . import dtypes
+from .floats import FloatProduct
+from .heap import Matrix
+from .integers import multiply_integers
+from .jobs import INT32, Job, Launcher
+from .limits import check_fits_host
+from .operand import Operand
+from .pieces import results, stream
+from .shapes import Geometry
+
+
+class Product:
+    """A request that has passed every check that needs no device."""
+
+    def __init__(
+        self,
+        a: Operand,
+        b: Operand,
+        bias: np.ndarray | None,
+        precision: str | None,
+        out: np.ndarray | None,
+    ) -> None:
+        dtypes.check_precision(precision)
+        self.a, self.b, self.bias, self.precision = a, b, bias, precision
+        self.geometry = Geometry.of(a.shape, b.shape)
+        self._native = dtypes.is_native(a.dtype) and dtypes.is_native(b.dtype)
+        self._check_size()
+        if bias is not None:
+            self.bias = _per_column(bias, self.geometry.n)
+        self.dtype = dtypes.product_dtype(a.dtype, b.dtype, self.geometry.k, self.bias)
+        if out is not None:
+            self._check_out(out)
+
+    def run(self, launcher: Launcher) -> Operand:
+        """The result. If it is int32 and fits the device, it is left there and not waited for."""
+        geometry, a, b = self.geometry, self.a, self.b
+        if geometry.k == 0 or 0 in geometry.result:
+            total = np.zeros(geometry.c_stack, self.dtype)
+        elif dtypes.is_float(self.dtype):
+            floats = FloatProduct(launcher, geometry, a, b, self.dtype)
+            return self._result(floats.run(self.precision, self.bias))
+        elif not self._native:
+            total = multiply_integers(launcher, geometry, a, b)
+        elif self.dtype == np.int32:
+            job = self._job(launcher, self.bias)
+            return self._result(launcher.try_start([job]) or stream(launcher, job))
+        else:
+            [total] = results(launcher, [self._job(launcher, None)])
+            total = total.astype(np.int64, copy=False)
+        if self.bias is not None:
+            total += self.bias.astype(self.dtype)
+        return self._result(total)
+
+    def _job(self, launcher: Launcher, bias: np.ndarray | None) -> Job:
+        """The single pass that 8-bit operands need."""
+        launcher.tally.add(passes=1)
+        m, n, k = self.geometry.m, self.geometry.n, self.geometry.k
+        a_items, b_items = self.geometry.pairing()
+        row = None if bias is None else Matrix.of(bias.astype(INT32).reshape(1, n))
+        return Job(self.a.matrix(k), self.b.matrix(n), m, n, k, a_items * m, b_items * k, row)
+
+    def _result(self, total: np.ndarray | Matrix) -> Operand:
+        shape = self.geometry.result
+        return Operand(shape, total if isinstance(total, Matrix) else total.reshape(shape))
+
+    def _check_size(self) -> None:
+        a, b, result = self.a.shape, self.b.shape, self.geometry.result
+        if 0 in result:
+            return
+        # Bytes for each element of the operands and of the result, working copies included.
+        if self._native:
+            each_operand, each_result = 2, 8
+        elif dtypes.is_float(self.a.dtype) or dtypes.is_float(self.b.dtype):
+            each_operand, each_result = 64, 48
+        else:
+            each_operand, each_result = 16, 24
+        check_fits_host(
+            each_operand * (math.prod(a) + math.prod(b)) + each_result * math.prod(result),
+            f"the product of shapes {a} and {b}",
+        )
+
+    def _check_out(self, out: object) -> None:
+        if not isinstance(out, np.ndarray):
+            raise TypeError(f"out must be a NumPy array, not {type(out).__name__}")
+        if out.shape != self.geometry.result:
+            raise ValueError(f"out has shape {out.shape}, not the result's {self.geometry.result}")
+        if not np.can_cast(self.dtype, out.dtype, "same_kind"):
+            raise TypeError(f"out has dtype {out.dtype}, which cannot hold a {self.dtype} result")
+        if not out.flags.writeable:
+            raise ValueError("out is read-only")
+
+
+def _per_column(bias: np.ndarray, n: int) -> np.ndarray:
+    if bias.shape not in ((), (1,), (n,), (1, n)):
+        raise ValueError(
+            f"bias has shape {bias.shape}; it must hold one value for each of the result's "
+            f"columns, so its shape must be ({n},)"
+        )
+    return np.broadcast_to(bias.reshape(-1), (n,))

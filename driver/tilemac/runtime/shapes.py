@@ -1,0 +1,73 @@
+"""np.matmul's rules for shapes, reduced to two stacks of matrices."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+Shape = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """A stack of [m, k] matrices times a stack of [k, n] matrices."""
+
+    m: int
+    n: int
+    k: int
+    a_batch: Shape
+    b_batch: Shape
+    #: The shape that np.matmul gives.
+    result: Shape
+
+    @classmethod
+    def of(cls, a: Shape, b: Shape) -> "Geometry":
+        """The geometry of operands of these shapes, or a ValueError that says why there is none."""
+        if not a or not b:
+            raise ValueError(
+                f"matmul needs operands of one dimension or more, not shapes {a} and {b}; "
+                "multiply by a scalar with *"
+            )
+        m, k = a[-2:] if len(a) > 1 else (1, a[0])
+        b_rows, n = b[-2:] if len(b) > 1 else (b[0], 1)
+        if k != b_rows:
+            raise ValueError(
+                f"matmul cannot multiply shapes {a} and {b}: "
+                f"the inner dimensions, {k} and {b_rows}, do not match"
+            )
+        a_batch, b_batch = a[:-2], b[:-2]
+        try:
+            batch = np.broadcast_shapes(a_batch, b_batch) if b_batch else a_batch
+        except ValueError:
+            raise ValueError(
+                f"matmul cannot multiply shapes {a} and {b}: "
+                f"the batch dimensions, {a_batch} and {b_batch}, do not broadcast"
+            ) from None
+        result = batch + a[-2:-1] + (b[-1:] if len(b) > 1 else ())
+        if math.prod(b_batch) == 1:
+            # With one right matrix, the left ones form one tall matrix and share its weight loads.
+            return cls(math.prod(a_batch) * m, n, k, (), (), result)
+        return cls(m, n, k, a_batch, b_batch, result)
+
+    @property
+    def a_stack(self) -> Shape:
+        """The left operand's shape as one stack."""
+        return (math.prod(self.a_batch), self.m, self.k)
+
+    @property
+    def b_stack(self) -> Shape:
+        """The right operand's shape as one stack."""
+        return (math.prod(self.b_batch), self.k, self.n)
+
+    @property
+    def c_stack(self) -> Shape:
+        """The result's shape as one stack."""
+        return (math.prod(np.broadcast_shapes(self.a_batch, self.b_batch)), self.m, self.n)
+
+    def pairing(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each matrix of the result, the index of its left matrix and of its right one."""
+        a, b = np.broadcast_arrays(
+            np.arange(math.prod(self.a_batch)).reshape(self.a_batch),
+            np.arange(math.prod(self.b_batch)).reshape(self.b_batch),
+        )
+        return a.ravel(), b.ravel()

@@ -1,0 +1,76 @@
+"""Work that is not waited for, and marks in it."""
+
+from typing import TYPE_CHECKING, Self
+
+from numpy.typing import ArrayLike
+
+from ..driver import Fence
+from .array import DeviceArray
+
+if TYPE_CHECKING:
+    from .device import Device
+
+
+class Event:
+    """A point in a stream, which the device stamps with its clock as it passes."""
+
+    def __init__(self, device: "Device", fence: Fence) -> None:
+        self._device, self._fence = device, fence
+
+    def done(self) -> bool:
+        """Whether the work before this point has ended. It does not wait."""
+        with self._device._using():
+            return self._fence.done()
+
+    def wait(self) -> None:
+        """Wait for the work before this point, and raise its fault if it had one."""
+        with self._device._using():
+            self._fence.wait()
+            self._device._launcher.raise_failure()
+
+    @property
+    def timestamp(self) -> int | None:
+        """The device's clock at this point, in cycles. It waits. None on `model`."""
+        self.wait()
+        return self._fence.clock
+
+
+class Stream:
+    """Products that run in order while the host goes on. Leaving its `with` block waits for them.
+
+    A context has one ring, so its streams share one order; separate contexts take turns.
+    """
+
+    def __init__(self, device: "Device") -> None:
+        self._device = device
+
+    def matmul(
+        self,
+        a: ArrayLike,
+        b: ArrayLike,
+        *,
+        bias: ArrayLike | None = None,
+        precision: str | None = None,
+    ) -> DeviceArray:
+        """Start a @ b (+ bias). The operands are copied before this returns.
+
+        Only an int32 product that fits the device is left running. The host has a part in any
+        other, which is therefore finished on return.
+        """
+        return DeviceArray(self._device, self._device._multiply(a, b, bias, precision))
+
+    def record(self) -> Event:
+        """An event after all the work so far."""
+        with self._device._using() as heap:
+            return Event(self._device, heap.context.timestamp())
+
+    def synchronize(self) -> None:
+        """Wait for all the work so far, and raise its fault if it had one."""
+        self._device.synchronize()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error_type: type | None, *_: object) -> None:
+        if error_type is None:
+            self.synchronize()
