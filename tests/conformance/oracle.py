@@ -1,8 +1,9 @@
 """Exact arithmetic, to judge the device's results by."""
 
+from fractions import Fraction
+
 import ml_dtypes
 import numpy as np
-from fractions import Fraction
 
 #: Every finite float64 is a whole number of these.
 UNIT = 2**1074
