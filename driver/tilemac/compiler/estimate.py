@@ -1,14 +1,82 @@
-"""An estimate of a command buffer's cycles, from a timeline of whole commands."""
+"""An estimate of a command buffer's cycles, from a timeline of whole commands.
+
+It follows the commands through fetch, the queues and their tokens, and charges each unit for its
+beats or vectors. It knows the reference memory only, and assumes buffers aligned to bursts.
+"""
 
 import math
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from tilemac_spec.commands import Command, Load, Matmul, ScratchpadWrite, Store, Unit
 from tilemac_spec.config import Config
+from tilemac_spec.memory import BURST_BEATS
 
 from . import timing
 from .layout import ceil_div
+
+# Iterating over a flag is slow, and there are only eight sets of units.
+_MEMBERS = [tuple(Unit(bits)) for bits in range(1 << len(Unit))]
+
+
+@dataclass(slots=True)
+class _Run:
+    """A stretch of loads with no gap, and how long their bursts in flight hold up a fetch."""
+
+    start: float
+    end: float
+    backlog: float
+
+
+class _Timeline:
+    """When each unit is next free, after the commands added so far."""
+
+    def __init__(self, config: Config) -> None:
+        self.end = 0.0
+        self._config = config
+        self._fetch_beats = timing.fetch_beats(config)
+        self._decoded = deque([0.0] * timing.FETCH_AHEAD, timing.FETCH_AHEAD)
+        self._started = {u: deque([0.0] * timing.QUEUE_DEPTH, timing.QUEUE_DEPTH) for u in Unit}
+        self._tokens: dict[tuple[Unit, Unit], deque[float]] = defaultdict(deque)
+        self._free = dict.fromkeys(Unit, 0.0)
+        self._runs: deque[_Run] = deque()
+
+    def add(self, command: Command) -> None:
+        unit = command.UNIT
+        decoded = max(self._fetch(), self._decoded[-1] + self._fetch_beats, self._started[unit][0])
+        self._decoded.append(decoded)
+        start = max(decoded, self._free[unit])
+        for sender in _MEMBERS[command.wait]:
+            start = max(start, self._tokens[sender, unit].popleft())
+        self._started[unit].append(start)
+        cycles, latency = _work(command, self._config)
+        if isinstance(command, Load):
+            self._occupy_reads(command, start, start + cycles)
+        self._free[unit] = start + cycles
+        self.end = max(self.end, start + cycles + latency)
+        for receiver in _MEMBERS[command.signal]:
+            self._tokens[unit, receiver].append(start + cycles + latency)
+
+    def _fetch(self) -> float:
+        """When the next command arrives. It shares the read channel, in order, with the loads."""
+        asked = self._decoded[0]
+        while self._runs and self._runs[0].end <= asked:
+            self._runs.popleft()
+        if self._runs and (run := self._runs[0]).start <= asked:
+            asked = min(run.end, asked + run.backlog)
+            run.end += self._fetch_beats
+            self._free[Unit.LOAD] += self._fetch_beats
+        return asked + timing.FETCH_LATENCY
+
+    def _occupy_reads(self, load: Load, start: float, end: float) -> None:
+        burst = min(BURST_BEATS, ceil_div(load.length, self._config.bus_bytes))
+        backlog = max(0, timing.BURSTS_IN_FLIGHT * burst - timing.MEMORY_LATENCY)
+        if self._runs and self._runs[-1].end >= start:
+            run = self._runs[-1]
+            run.end, run.backlog = end, (run.backlog + backlog) / 2
+        else:
+            self._runs.append(_Run(start, end, backlog))
 
 
 def _work(command: Command, config: Config) -> tuple[float, int]:
@@ -18,34 +86,24 @@ def _work(command: Command, config: Config) -> tuple[float, int]:
         passes *= ceil_div(command.depth, config.rows)
         vectors = max(command.points * command.lines, config.rows)
         return passes * vectors, timing.array_latency(config)
-    if isinstance(command, Load | Store):
-        length = command.length if isinstance(command, Load) else 4 * command.columns
-        rows = command.rows * command.planes
-        alignment = math.gcd(command.offset, command.row_stride if rows > 1 else 0)
-        return timing.transfer_cycles(rows, length, alignment, config), timing.TRANSFER_LATENCY
+    if isinstance(command, Load):
+        return _transfer(command, command.length, config), timing.LOAD_LATENCY
+    if isinstance(command, Store):
+        return _transfer(command, 4 * command.columns, config), timing.STORE_LATENCY
     assert isinstance(command, ScratchpadWrite)
     return command.planes * command.rows * ceil_div(command.length, config.bus_bytes), 0
 
 
+def _transfer(command: Load | Store, length: int, config: Config) -> float:
+    rows = command.rows * command.planes
+    stride = command.row_stride if rows > 1 else 0
+    alignment = math.gcd(command.offset, stride)
+    return timing.transfer_cycles(rows, length, alignment, config)
+
+
 def estimate_cycles(commands: Sequence[Command], config: Config) -> int:
-    """Cycles from doorbell to fence on the reference memory, with buffers aligned to bursts."""
-    fetch = timing.fetch_beats(config)
-    queued = deque([0.0] * timing.FETCH_AHEAD, timing.FETCH_AHEAD)
-    started = {unit: deque([0.0] * timing.QUEUE_DEPTH, timing.QUEUE_DEPTH) for unit in Unit}
-    tokens: dict[tuple[Unit, Unit], deque[float]] = {(a, b): deque() for a in Unit for b in Unit}
-    free = dict.fromkeys(Unit, 0.0)
-    end = 0.0
+    """Cycles from doorbell to fence."""
+    timeline = _Timeline(config)
     for command in commands:
-        unit = command.UNIT
-        arrival = max(queued[0] + timing.TRANSFER_LATENCY, queued[-1] + fetch, started[unit][0])
-        if free[Unit.LOAD] > queued[0]:
-            free[Unit.LOAD] += fetch
-        queued.append(arrival)
-        start = max(arrival, free[unit], *(tokens[u, unit].popleft() for u in command.wait))
-        started[unit].append(start)
-        cycles, latency = _work(command, config)
-        free[unit] = start + cycles
-        end = max(end, start + cycles + latency)
-        for other in command.signal:
-            tokens[unit, other].append(start + cycles + latency)
-    return round(end) + timing.SUBMISSION_CYCLES
+        timeline.add(command)
+    return round(timeline.end) + timing.SUBMISSION_CYCLES

@@ -63,15 +63,19 @@ class Tiling(NamedTuple):
     k: Cut
     rows_outermost: bool
 
-    @property
-    def most_commands(self) -> int:
-        """The commands of one product if no tile is reused and each block has a bias."""
-        return self.m.count * self.n.count * (3 * self.k.count + 2)
-
 
 def choose_tiling(problem: MatmulProblem, config: Config) -> Tiling:
     """The candidate with the lowest price."""
-    return min(_candidates(problem, config), key=lambda tiling: _price(tiling, problem, config))
+    best: tuple[float, Tiling] | None = None
+    for floor, tiling in sorted(
+        (_floor(t, problem, config), t) for t in _candidates(problem, config)
+    ):
+        if best and floor >= best[0]:
+            break
+        priced = _price(tiling, problem, config), tiling
+        best = min(best or priced, priced)
+    assert best
+    return best[1]
 
 
 def _limits(low: int, high: int) -> Iterator[int]:
@@ -122,6 +126,25 @@ def _sweep_cycles(rows: int, columns: Cut, itemsize: int, pitch: int, config: Co
     )
 
 
+def _array_cycles(m: Cut, problem: MatmulProblem, config: Config) -> int:
+    """Each weight tile meets each piece of the rows, and takes a cycle a row to load."""
+    vectors = max(m.length, m.count * config.rows)
+    return vectors * ceil_div(problem.n, config.cols) * ceil_div(problem.k, config.rows)
+
+
+def _with_commands(cycles: float, commands: int) -> float:
+    return cycles * (1 + _HALVING_PRICE * math.log2(commands))
+
+
+def _floor(tiling: Tiling, problem: MatmulProblem, config: Config) -> float:
+    """A price that is quick to work out and never above `_price`."""
+    m, n, k, _ = tiling
+    traffic = max(problem.k * (problem.m + problem.n), 4 * problem.m * problem.n)
+    cycles = max(_array_cycles(m, problem, config), traffic / config.bus_bytes)
+    commands = m.count * n.count * (k.count + 1) + k.count * (m.count + n.count)
+    return _with_commands(cycles * len(problem.batch), commands)
+
+
 def _price(tiling: Tiling, problem: MatmulProblem, config: Config) -> float:
     """About the cycles that the engine takes, plus the price of the commands."""
     m, n, k, rows_outermost = tiling
@@ -139,13 +162,12 @@ def _price(tiling: Tiling, problem: MatmulProblem, config: Config) -> float:
     b_once = _read_cycles(problem.k, n, problem.b_pitch, config)
     commands = dots + blocks + k.count * (a_passes * m.count + b_passes * n.count)
 
-    vectors = sum(max(size, config.rows) * count for size, count in m.sizes())
-    array = vectors * ceil_div(problem.n, config.cols) * ceil_div(problem.k, config.rows)
+    array = _array_cycles(m, problem, config)
     load = a_passes * a_once + b_passes * b_once + commands * timing.fetch_beats(config)
     store = _sweep_cycles(problem.m, n, 4, problem.c_pitch, config)
 
     # A ring's slot is free again only once it has been filled, used and signalled both ways.
-    signals = timing.TRANSFER_LATENCY + timing.array_latency(config)
+    signals = timing.STORE_LATENCY + timing.array_latency(config)
     sums_ring = config.accumulator_rows // (m.longest * ceil_div(n.longest, config.cols))
     steady = max(
         load,
@@ -153,7 +175,7 @@ def _price(tiling: Tiling, problem: MatmulProblem, config: Config) -> float:
         store,
         (array + store + blocks * signals) / sums_ring,
         (array + load + dots * signals) / min(a_ring, b_ring),
-        commands * timing.TRANSFER_LATENCY / timing.FETCH_AHEAD,
+        commands * timing.FETCH_LATENCY / timing.FETCH_AHEAD,
     )
 
     # The first sweep of the inner loop finds nothing on the chip, so its loads may set its pace.
@@ -175,4 +197,4 @@ def _price(tiling: Tiling, problem: MatmulProblem, config: Config) -> float:
         max(first_block + array / dots, first_dot + array / blocks) + items * store,
         first_dot + items * steady - steady / blocks + last_block,
     )
-    return total * (1 + _HALVING_PRICE * math.log2(commands))
+    return _with_commands(total, commands)

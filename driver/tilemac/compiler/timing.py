@@ -10,8 +10,11 @@ from tilemac_spec.memory import BURST_BEATS
 MEMORY_LATENCY = 40
 #: Bursts in flight in each direction.
 BURSTS_IN_FLIGHT = 32
-#: Cycles from a load's or store's start to its signal, besides its beats.
-TRANSFER_LATENCY = MEMORY_LATENCY + 10
+#: Cycles from asking for a command to having it in its queue.
+FETCH_LATENCY = MEMORY_LATENCY + 12
+#: Cycles from a load's or a store's start to its signal, besides its beats.
+LOAD_LATENCY = MEMORY_LATENCY + 10
+STORE_LATENCY = MEMORY_LATENCY + 18
 #: Cycles of a submission before its first command is asked for and after its last has finished.
 SUBMISSION_CYCLES = 250
 #: Commands that the engine asks for before it has room for them, and that a unit's queue holds.

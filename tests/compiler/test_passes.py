@@ -1,0 +1,132 @@
+"""The tile IR and its passes, on kernels that `compile_matmul` would not write."""
+
+import numpy as np
+import pytest
+
+from tilemac.compiler.allocate import allocate
+from tilemac.compiler.ir import Dot, Kernel, Load, Store, Type, View, listing
+from tilemac.compiler.lower import lower
+from tilemac.compiler.ramp import ramp
+from tilemac.errors import CompileError
+from tilemac_spec.config import PRESETS
+
+from .on_model import run
+
+TINY, DEFAULT = PRESETS["tiny"], PRESETS["default"]
+
+
+def int8(slot, rows, columns, offset=0):
+    return View(slot, offset, rows, columns, columns, Type.INT8)
+
+
+def int32(slot, rows, columns, offset=0):
+    return View(slot, offset, rows, columns, 4 * columns, Type.INT32)
+
+
+def one_product(m, n, k):
+    kernel = Kernel()
+    sums = kernel.dot(kernel.load(int8(0, m, k)), kernel.load(int8(1, k, n)))
+    kernel.store(int32(2, m, n), sums, bias=kernel.load(int32(3, 1, n)))
+    return kernel
+
+
+def execute(kernel, config, *arrays):
+    buffers = [array.reshape(-1).view(np.uint8) for array in arrays]
+    outcome = run(lower(kernel, config).commands, config, buffers)
+    assert (outcome.faults, outcome.races) == ([], [])
+
+
+def noise(*shape):
+    return np.random.default_rng(shape).integers(-128, 128, shape, np.int8)
+
+
+def test_a_kernel_prints_before_and_after_allocation():
+    kernel = one_product(2, 3, 5)
+    assert str(kernel).splitlines() == [
+        "%0 = load slot0[0, 2x5xi8, pitch 5]",
+        "%1 = load slot1[0, 5x3xi8, pitch 3]",
+        "%2 = dot %0, %1",
+        "%3 = load slot3[0, 1x3xi32, pitch 12]",
+        "store slot2[0, 2x3xi32, pitch 12], %2 + %3",
+    ]
+    assert listing(allocate(kernel.ops, TINY)).splitlines()[2] == (
+        "accumulators[0, 2x3xi32, pitch 2] = "
+        "dot activations[0, 2x5xi8, pitch 5], weights[0, 5x3xi8, pitch 3]"
+    )
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_one_kernel_runs_on_every_preset(preset):
+    a, b, bias = noise(37, 50), noise(50, 11), noise(11).astype("<i4")
+    c = np.zeros((37, 11), "<i4")
+    execute(one_product(37, 11, 50), PRESETS[preset], a, b, c, bias)
+    np.testing.assert_array_equal(c, a.astype(int) @ b + bias)
+
+
+def test_a_ring_steps_over_a_tile_that_is_still_needed():
+    a, b, c = noise(9, 30, 32), noise(32, 4), np.zeros((30, 4), "<i4")
+    kernel = Kernel()
+    kept, weights = kernel.load(int8(0, 30, 32)), kernel.load(int8(1, 32, 4))
+    sums = None
+    for index in range(1, 9):
+        sums = kernel.dot(kernel.load(int8(0, 30, 32, offset=960 * index)), weights, into=sums)
+    kernel.store(int32(2, 30, 4), kernel.dot(kept, weights, into=sums))
+    execute(kernel, TINY, a, b, c)
+    np.testing.assert_array_equal(c, a.sum(axis=0) @ b)
+
+
+def test_one_tile_can_be_both_operands():
+    a, c = noise(6, 6), np.zeros((6, 6), "<i4")
+    kernel = Kernel()
+    tile = kernel.load(int8(0, 6, 6))
+    kernel.store(int32(1, 6, 6), kernel.dot(tile, tile))
+    execute(kernel, TINY, a, c)
+    np.testing.assert_array_equal(c, a.astype(int) @ a)
+
+
+def test_a_load_sees_what_the_kernel_stored():
+    a, b, total = noise(1, 8), noise(8, 4), np.zeros((1, 4), "<i4")
+    kernel = Kernel()
+    for _ in range(3):
+        sums = kernel.dot(kernel.load(int8(0, 1, 8)), kernel.load(int8(1, 8, 4)))
+        kernel.store(int32(2, 1, 4), sums, bias=kernel.load(int32(2, 1, 4)))
+    execute(kernel, TINY, a, b, total)
+    np.testing.assert_array_equal(total, 3 * a.astype(int) @ b)
+
+
+def test_the_ramp_starts_and_ends_small_and_moves_no_more_bytes():
+    ops = ramp(allocate(one_product(128, 64, 256).ops, DEFAULT), DEFAULT)
+    dots, stores = ([op for op in ops if isinstance(op, kind)] for kind in (Dot, Store))
+    assert dots[0].a.columns == DEFAULT.rows
+    assert [store.tile.rows for store in stores] == [64, 32, 16, 16]
+    sources = [op.source for op in ops if isinstance(op, Load)]
+    assert sum(view.rows * view.columns for view in sources) == (128 + 64) * 256 + 64
+
+
+@pytest.mark.parametrize(
+    ("shape", "message"),
+    [
+        ((8, 4, 600), "4800 bytes does not fit the activations, which have 4096"),
+        ((1, 64, 100), "6400 bytes does not fit the weights"),
+        ((65, 8, 4), "130 rows does not fit the accumulators, which have 128"),
+    ],
+)
+def test_a_tile_that_is_too_large_says_what_would_fit(shape, message):
+    with pytest.raises(CompileError, match=message):
+        lower(one_product(*shape), TINY)
+
+
+def test_ill_typed_operations_are_refused():
+    kernel = Kernel()
+    a, wide = kernel.load(int8(0, 2, 2)), kernel.load(int32(1, 2, 2))
+    sums = kernel.dot(a, a)
+    for build, message in [
+        (lambda: kernel.dot(a, wide), "8-bit tiles, not i8 and i32"),
+        (lambda: kernel.dot(a, kernel.load(int8(0, 3, 2))), "2x2xi8 tile by a 3x2xi8"),
+        (lambda: kernel.dot(a, a, into=wide), "result of a dot, not of a load"),
+        (lambda: kernel.store(int32(2, 2, 3), sums), "2x2xi32 where 2x3xi32 is needed"),
+        (lambda: kernel.store(int8(2, 2, 2), sums), "writes i32, not i8"),
+        (lambda: kernel.store(int32(2, 2, 2), sums, bias=wide), "must be 1x2xi32"),
+    ]:
+        with pytest.raises(CompileError, match=message):
+            build()
