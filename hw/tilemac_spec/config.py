@@ -73,6 +73,17 @@ PRESETS = {
         parameter_kib=32,
         accumulator_rows=2048,
     ),
+    "ulx3s-85f": Config(activation_kib=32, weight_kib=32, parameter_kib=1, contexts=2),
+    "tang-primer-20k": Config(
+        rows=8,
+        cols=8,
+        bus_bits=32,
+        activation_kib=4,
+        weight_kib=4,
+        parameter_kib=1,
+        accumulator_rows=128,
+        contexts=1,
+    ),
 }
 
 

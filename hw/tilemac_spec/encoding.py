@@ -1,7 +1,6 @@
 """Commands to bytes and back, by the layouts that `commands` declares."""
 
 import dataclasses
-import functools
 import struct
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -30,9 +29,12 @@ class IllegalCommand(ValueError):
         self.cause = cause
 
 
-@functools.cache
 def layout(kind: type[Command]) -> tuple[Field, ...]:
     """The fields of a kind of command, lowest bits first."""
+    return _LAYOUTS[kind]
+
+
+def _place_fields(kind: type[Command]) -> tuple[Field, ...]:
     placed, offset = [], OPCODE_BITS
     for declared in dataclasses.fields(kind):
         width = declared.metadata["width"]
@@ -45,6 +47,9 @@ def layout(kind: type[Command]) -> tuple[Field, ...]:
         placed.append(Field(declared.name, declared.type, offset, width, low, high, doc))
         offset += width
     return tuple(placed)
+
+
+_LAYOUTS = {kind: _place_fields(kind) for kind in COMMANDS.values()}
 
 
 def used_bits(kind: type[Command]) -> int:
@@ -87,7 +92,7 @@ def decode(record: bytes) -> Command:
     bits = int.from_bytes(record, "little")
     if bits >> used_bits(kind):
         raise IllegalCommand(Cause.BAD_FIELD, f"{kind.__name__} has reserved bits set")
-    values = {}
+    values: dict[str, Any] = {}
     for name, field_type, offset, width, low, high, _ in layout(kind):
         value = (bits >> offset) & ((1 << width) - 1)
         if low < 0 and value > high:

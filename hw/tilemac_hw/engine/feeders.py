@@ -86,7 +86,7 @@ class WeightFeeder(wiring.Component):
         m.d.comb += [
             self.read.enable.eq(fires(rows.step)),
             self.read.address.eq(row.at.weight),
-            self.shift.eq(delay(m, fires(rows.step), LATENCY, name="shift")),
+            self.shift.eq(delay(m, fires(rows.step), LATENCY, name="shift", reset=True)),
             self.weights.eq(_operands(m, self.read, row.carry.zero, used)),
         ]
         with m.If(
@@ -161,7 +161,7 @@ class ActivationFeeder(wiring.Component):
             self.read.enable.eq(latest.valid),
             self.read.address.eq(address),
             self.activations.eq(_operands(m, self.read, zero, latest.valid)),
-            self.swapping.eq(delay(m, self.swap, 1 + LATENCY, name="swap")),
+            self.swapping.eq(delay(m, self.swap, 1 + LATENCY, name="swap", reset=True)),
         ]
 
         index = delay(m, point.carry.index, 1, name="index")

@@ -1,0 +1,5 @@
+"""The accelerator on FPGA boards. A board of your own is a file that sets `BOARD = Board(...)`."""
+
+from .board import Board
+
+__all__ = ["Board"]

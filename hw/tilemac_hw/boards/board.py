@@ -1,0 +1,113 @@
+"""What tilemac needs to know about a board, and where boards are found."""
+
+import dataclasses
+import importlib
+import math
+import runpy
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from tilemac_spec.config import Config
+
+BOARDS = ("ulx3s-85f", "tang-primer-20k")
+#: A receiver samples the middle of each bit, which leaves about 2% of error for each end.
+WORST_BAUD_ERROR = 0.02
+_FEWEST_CLOCKS_A_BIT = 4
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Board:
+    """An Amaranth platform, and the accelerator to put on it.
+
+    The platform needs a default clock and a `uart` resource. Its first three LEDs, if it has them,
+    show heartbeat, busy and fault.
+    """
+
+    name: str
+    #: The platform's class, or anything else that makes one when called.
+    platform: Callable[[], Any]
+    config: Config
+    #: Device memory, made of block RAM.
+    memory_bytes: int
+    clock_mhz: float
+    baud: int = 3_000_000
+    #: The board's name in `openFPGALoader --list-boards`.
+    programmer: str = ""
+    #: For place and route.
+    seed: int = 1
+    #: Whether each multiplier does the work of two MACs. That needs an even number of rows.
+    share_multipliers: bool = True
+    #: Pins to drive high, each as "resource" or "resource.subsignal".
+    hold_high: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.config, Config):
+            raise TypeError(f"Board.config must be a Config, not {self.config!r}")
+        if self.memory_bytes < 8192 or self.memory_bytes % 4096:
+            raise ValueError(
+                f"Board.memory_bytes must be a multiple of 4096 from 8192, not {self.memory_bytes}"
+            )
+        for name, value in [("the clock", self.clock_mhz), ("the baud rate", self.baud)]:
+            if not (math.isfinite(value) and value > 0):
+                raise ValueError(f"{name} must be a positive number, not {value}")
+        if self.share_multipliers and self.config.rows % 2:
+            raise ValueError(
+                f"{self.name} shares each multiplier between two rows, so the Config's rows must "
+                f"be even, not {self.config.rows}"
+            )
+        if self.divisor < _FEWEST_CLOCKS_A_BIT or abs(self.baud_error) >= WORST_BAUD_ERROR:
+            nearest = max(self.divisor, _FEWEST_CLOCKS_A_BIT) * self.baud / 1e6
+            raise ValueError(
+                f"a clock of {self.clock_mhz:g} MHz cannot make {self.baud} baud to within "
+                f"{WORST_BAUD_ERROR:.0%}; {nearest:g} MHz can"
+            )
+
+    @property
+    def divisor(self) -> int:
+        """Clock cycles in one bit on the UART."""
+        return max(1, round(self.clock_mhz * 1e6 / self.baud))
+
+    @property
+    def baud_error(self) -> float:
+        """How far the UART's true rate is above `baud`, as a fraction."""
+        return self.clock_mhz * 1e6 / self.divisor / self.baud - 1
+
+    def system(self, *, divisor: int | None = None) -> Any:
+        """The gateware from the UART's pins inward. Its domain "core" runs at half the clock."""
+        from ..engine.array import MacArray
+        from ..export import source_hash
+        from .system import System
+        from .winograd import WinogradArray
+
+        return System(
+            self.config,
+            memory_bytes=self.memory_bytes,
+            divisor=divisor or self.divisor,
+            source_hash=source_hash(),
+            array=WinogradArray if self.share_multipliers else MacArray,
+            core_domain="core",
+        )
+
+
+def find_board(name: str) -> Board:
+    """A built-in board by its name, or the `BOARD` of a Python file, which is run to get it."""
+    if name.lower() in BOARDS:
+        return importlib.import_module(f".{name.lower().replace('-', '_')}", __package__).BOARD
+    path = Path(name)
+    if path.suffix != ".py":
+        raise ValueError(
+            f"unknown board {name!r}; give one of {', '.join(BOARDS)}, or a Python file of your own"
+        )
+    if not path.is_file():
+        raise ValueError(f"the board file {name} does not exist")
+    try:
+        board = runpy.run_path(str(path)).get("BOARD")
+    except Exception as error:
+        lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == name]
+        where = f"{name}, line {lines[-1]}" if lines else name
+        raise ValueError(f"{where}: {type(error).__name__}: {error}") from error
+    if not isinstance(board, Board):
+        raise ValueError(f"{name} must set BOARD to a tilemac_hw.boards.Board, not {board!r}")
+    return board

@@ -1,0 +1,16 @@
+"""The Tang Primer 20K on its dock, with a Gowin GW2A-18."""
+
+from amaranth_boards.tang_primer_20k import TangPrimer20kDockPlatform
+
+from tilemac_spec.config import PRESETS
+
+from . import Board
+
+BOARD = Board(
+    name="tang-primer-20k",
+    platform=TangPrimer20kDockPlatform,
+    config=PRESETS["tang-primer-20k"],
+    memory_bytes=32 * 1024,
+    clock_mhz=54,
+    programmer="tangprimer20k",
+)

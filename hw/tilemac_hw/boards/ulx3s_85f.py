@@ -1,0 +1,18 @@
+"""The ULX3S with the largest ECP5, in its slowest speed grade."""
+
+from amaranth_boards.ulx3s import ULX3S_85F_Platform
+
+from tilemac_spec.config import PRESETS
+
+from . import Board
+
+BOARD = Board(
+    name="ulx3s-85f",
+    platform=ULX3S_85F_Platform,
+    config=PRESETS["ulx3s-85f"],
+    memory_bytes=192 * 1024,
+    clock_mhz=75,
+    programmer="ulx3s",
+    # The ESP32 beside the FPGA reads this pin as a boot strap, and an unused pin is pulled low.
+    hold_high=("esp32.gpio0",),
+)
