@@ -1,0 +1,39 @@
+"""The back ends that the conformance suite runs on. A new one is one more line in BACKENDS."""
+
+import contextlib
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import pytest
+
+import tilemac as tm
+
+
+@dataclass(frozen=True)
+class Backend:
+    #: The URI, unless `serve` makes one.
+    name: str
+    #: The presets that it can be opened with. Hardware has its own Config, and so has none.
+    presets: tuple[str, ...] = ()
+    #: Cases whose operands and result pass this many bytes are left out.
+    max_bytes: int | None = None
+    #: Starts whatever must be running, such as a virtual board, and yields its URI. It is called
+    #: for each opening, and two openings may overlap.
+    serve: Callable[[], contextlib.AbstractContextManager[str]] | None = None
+
+    @contextlib.contextmanager
+    def open(self, config=None, options=""):
+        with self.serve() if self.serve else contextlib.nullcontext(self.name) as uri:
+            with tm.open(uri + options, config=config) as device:
+                yield device
+
+    def require(self, nbytes):
+        if self.max_bytes is not None and nbytes > self.max_bytes:
+            pytest.skip(f"{self.name} leaves out cases of over {self.max_bytes} bytes")
+
+
+BACKENDS = [
+    Backend("model", presets=("tiny", "default", "large")),
+    Backend("sim:verilator", presets=("tiny", "default", "large")),
+    Backend("sim:cxxrtl", presets=("tiny", "default")),
+]

@@ -1,0 +1,30 @@
+import pytest
+
+from .backends import BACKENDS
+from .guards import guard_results
+
+
+@pytest.fixture(scope="package", params=BACKENDS, ids=lambda backend: backend.name)
+def backend(request):
+    return request.param
+
+
+@pytest.fixture(scope="package")
+def shared_device(backend):
+    """One device for all of a back end's tests, so that each also runs on what the last left."""
+    with backend.open() as device:
+        yield device
+
+
+@pytest.fixture
+def device(shared_device):
+    """The device, with a check on the bytes round every result."""
+    with guard_results(shared_device):
+        yield shared_device
+
+
+@pytest.fixture
+def cramped(shared_device):
+    """A context with so little memory that modest products must be streamed."""
+    with shared_device.context(memory="7KiB") as context, guard_results(context):
+        yield context

@@ -1,0 +1,9 @@
+import pytest
+
+import tilemac as tm
+
+
+@pytest.fixture
+def device():
+    with tm.open("model") as device:
+        yield device
