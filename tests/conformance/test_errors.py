@@ -8,7 +8,7 @@ import tilemac as tm
 from .oracle import assert_exact
 
 A, B = np.arange(6, dtype=np.int8).reshape(2, 3), np.arange(12, dtype=np.int8).reshape(3, 4)
-WIDE = np.logspace(-150, 150, 64)
+WIDE = 10 ** np.random.default_rng(0).uniform(-150, 150, (16, 16))
 
 MISUSE = {
     "inner": ((A, A), {}, ValueError, r"\(2, 3\) and \(2, 3\).* 3 and 2"),
@@ -28,7 +28,7 @@ MISUSE = {
     "out dtype": ((A / 2, B), {"out": np.empty((2, 4), int)}, TypeError, "int64.*float64"),
     "out list": ((A, B), {"out": []}, TypeError, "NumPy array, not list"),
     "out frozen": ((A, B), {"out": np.broadcast_to(0, (2, 4))}, ValueError, "read-only"),
-    "passes": ((WIDE, WIDE[::-1]), {}, ValueError, "limit is 1,024.*'float32'.*'int8'"),
+    "passes": ((WIDE, WIDE), {}, ValueError, "limit is 1,024.*'float32'.*'int8'"),
 }
 
 
@@ -40,10 +40,10 @@ def test_misuse(device, operands, options, error, message):
 
 
 def test_a_failed_product_leaves_out_as_it_was(device):
-    out = np.array(7.0)
+    out = np.full((16, 16), 7.0)
     with pytest.raises(ValueError, match="passes"):
-        device.matmul(WIDE, WIDE[::-1], out=out)
-    assert out == 7
+        device.matmul(WIDE, WIDE, out=out)
+    assert (out == 7).all()
 
 
 def test_a_closed_device_and_its_arrays(backend):
