@@ -39,6 +39,8 @@ class Access(enum.Flag):
     WRITE = enum.auto()
     #: Reads back what was written, and 0 after reset.
     STORED = enum.auto()
+    #: A read is not answered until the value is not 0.
+    WAITS = enum.auto()
 
 
 @dataclass(frozen=True)
@@ -104,8 +106,6 @@ class Action(enum.IntFlag):
 
     ABORT = 1 << 0
     CLEAR = 1 << 1
-    UNSTAGE = 1 << 2
-    FEED_WATCHDOG = 1 << 3
 
 
 class WindowRight(enum.IntFlag):
@@ -132,14 +132,13 @@ BIT_MEANINGS: dict[type[enum.IntFlag], dict[str, str]] = {
         "QUIET": "No burst is outstanding on the memory port.",
     },
     Action: {
-        "ABORT": "Stop the running job, if it is still STALLED.",
+        "ABORT": "Stop the running job, if it is still STALLED, and start the count again.",
         "CLEAR": "Forget the engine's fault.",
-        "UNSTAGE": "Drop the staged job.",
-        "FEED_WATCHDOG": "Start the watchdog's count again.",
     },
 }
 
 _R, _W, _STORED = Access.READ, Access.WRITE, Access.STORED
+_WAITS = Access.READ | Access.WAITS
 
 
 def _position(name: str, address: int, access: Access, doc: str) -> Register:
@@ -187,9 +186,9 @@ HOST = RegisterMap(
 
 CORE = RegisterMap(
     Register("events", 0x00, _R, "What needs the firmware's attention: see Event.", 12),
-    Register("any_event", 0x04, _R, "`events` less QUIET. A read waits until it is not 0.", 11),
-    Register("engine_event", 0x08, _R, "Likewise, but without the contexts' bits.", 11),
-    Register("action", 0x0C, _W, "Each bit set does something once: see Action.", 4),
+    Register("any_event", 0x04, _WAITS, "`events` without QUIET.", 11),
+    Register("engine_event", 0x08, _WAITS, "`events` without QUIET or the contexts' bits.", 11),
+    Register("action", 0x0C, _W, "Each bit set does something once: see Action.", 2),
     Register("state", 0x10, _W, "Sets READY and TRAPPED in the host's `status`.", 2),
     Register("job_commands", 0x14, _W, "The next job's command buffer."),
     Register("job_bindings", 0x18, _W, "The next job's bindings."),

@@ -1,14 +1,20 @@
 """The control core as the host sees it: loading its firmware, and saying why it died."""
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tilemac.errors import DeviceFault, DeviceTimeout, FirmwareMismatch, ToolchainError
 from tilemac.transport.base import Transport
+from tilemac_build import BuildError
 from tilemac_spec.faults import Cause
 from tilemac_spec.mailbox import FIRMWARE_VERSION, LOG_RECORDS, LOG_TEXT, MAILBOX, Log, Record
 from tilemac_spec.registers import HOST, HOST_RAM_BASE, STOPPED, Status
 
 from .patience import Patience
+
+if TYPE_CHECKING:
+    from tilemac_fw.image import Image
 
 #: RISC-V's values of `mcause`.
 _TRAPS = {
@@ -137,5 +143,12 @@ def _text(record: Record) -> str:
     return text
 
 
-def _load_image(path: str | None):  # type: ignore[no-untyped-def]
-    raise ToolchainError("the firmware is not built yet")
+def _load_image(path: str | None) -> "Image":
+    # Imported here, so that the model needs neither a compiler nor a reader of ELF files.
+    from tilemac_fw import build
+    from tilemac_fw.image import Image
+
+    try:
+        return Image(Path(path).expanduser() if path else build.firmware())
+    except BuildError as error:
+        raise ToolchainError(str(error)) from None
