@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Module
+from amaranth import Module, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
@@ -26,6 +26,8 @@ class Accelerator(wiring.Component):
     ) -> None:
         self._control = ControlBlock(config, source_hash=source_hash, core_domain=core_domain)
         self._engine = Engine(config, **options)
+        #: For a board's LEDs. They are no part of the signature, so an export has no such ports.
+        self.running, self.faulted = Signal(), Signal()
         super().__init__(
             {
                 "s_axi": In(axi.lite_signature(HOST_ADDRESS_BITS)),
@@ -42,4 +44,6 @@ class Accelerator(wiring.Component):
         wiring.connect(m, control.engine, engine.control)
         wiring.connect(m, engine.bus, wiring.flipped(self.m_axi))
         m.d.comb += self.irq.eq(control.irq)
+        m.d.comb += self.running.eq(engine.control.running)
+        m.d.comb += self.faulted.eq(engine.control.fault.cause.any())
         return m
