@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import pytest
 
-import tilemac as tm
+from tilemac.tools.recording import Recorder
 
 
 @dataclass(frozen=True)
@@ -22,10 +22,16 @@ class Backend:
     serve: Callable[[], contextlib.AbstractContextManager[str]] | None = None
 
     @contextlib.contextmanager
-    def open(self, config=None, options=""):
+    def record(self, config=None, options=""):
         with self.serve() if self.serve else contextlib.nullcontext(self.name) as uri:
-            with tm.open(uri + options, config=config) as device:
-                yield device
+            recorder = Recorder(uri + options, config)
+            with recorder.device:
+                yield recorder
+
+    @contextlib.contextmanager
+    def open(self, config=None, options=""):
+        with self.record(config, options) as recorder:
+            yield recorder.device
 
     def require(self, nbytes):
         if self.max_bytes is not None and nbytes > self.max_bytes:

@@ -1,5 +1,7 @@
 import pytest
 
+from tilemac.tools.pytest_plugin import RECORDER
+
 from .backends import BACKENDS
 from .guards import guard_results
 
@@ -10,10 +12,18 @@ def backend(request):
 
 
 @pytest.fixture(scope="package")
-def shared_device(backend):
+def recorder(backend):
     """One device for all of a back end's tests, so that each also runs on what the last left."""
-    with backend.open() as device:
-        yield device
+    with backend.record() as recorder:
+        yield recorder
+
+
+@pytest.fixture
+def shared_device(request, recorder):
+    """The device. If the test fails, the plugin keeps what it ran."""
+    recorder.restart()
+    request.node.stash[RECORDER] = recorder
+    return recorder.device
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 import atexit
 import os
 import threading
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from tilemac_spec.config import Config, resolve_config
 
 from ..driver import Driver
 from ..errors import DeviceTimeout
-from ..transport import connect
+from ..transport import Transport, connect
 from .array import DeviceArray
 from .device import Device
 
@@ -30,8 +31,15 @@ def open(uri: str | None = None, *, config: Config | str | None = None) -> Devic
     `config` is a Config or a preset's name. A simulator or the model is built to it; hardware
     must already match it.
     """
+    return open_through(lambda transport: transport, uri, config)
+
+
+def open_through(
+    wrap: Callable[[Transport], Transport], uri: str | None, config: Config | str | None
+) -> Device:
+    """As `open`, with a chance to come between the driver and the transport."""
     wanted = None if config is None else resolve_config(config)
-    driver = Driver(connect(default_uri() if uri is None else uri, wanted))
+    driver = Driver(wrap(connect(default_uri() if uri is None else uri, wanted)))
     if wanted is not None and driver.config != wanted:
         driver.close()
         raise ValueError(f"{driver.transport.uri} is a {driver.config}, not the {wanted} asked for")

@@ -1,0 +1,106 @@
+"""Running a recording again: at the same addresses, one submission at a time."""
+
+import dataclasses
+import zlib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from tilemac_build import progress
+from tilemac_spec.mailbox import Entry
+from tilemac_spec.memory import Window
+
+from ..driver import Driver
+from ..errors import DeviceFault, DeviceTimeout
+from ..runtime.opening import open as open_device
+from ..transport import Uri
+from .recording import STEPS, Recording
+
+
+@dataclass
+class Outcome:
+    """What a replay saw."""
+
+    uri: str
+    #: False if the recording stops short of the original run.
+    complete: bool
+    #: For each submission: its context, its commands, its cycles (None on `model`), its fault.
+    submissions: list[dict[str, Any]] = field(default_factory=list)
+    reads: int = 0
+    #: The reads that gave other bytes than in the original run.
+    differences: list[dict[str, int]] = field(default_factory=list)
+
+
+def replay(recording: Recording, uri: str | None = None, vcd: Path | None = None) -> Outcome:
+    """Run the steps on the recorded device, or on the one at `uri`."""
+    with open_device(_target(recording, uri, vcd), config=recording.config) as device:
+        memory, needed = device._driver.transport.memory, recording.memory
+        if needed.start < memory.start or needed.stop > memory.stop:
+            raise ValueError(
+                f"the recording used addresses {needed.start:#x} to {needed.stop:#x}, but "
+                f"{device.uri} has {memory.start:#x} to {memory.stop:#x}"
+            )
+        player = _Player(device._driver, recording)
+        with progress.task("Replaying", total=len(recording.steps)) as task:
+            for step in recording.steps:
+                getattr(player, step["kind"])(*(step[name] for name in STEPS[step["kind"]]))
+                task.advance()
+        return player.outcome
+
+
+def _target(recording: Recording, uri: str | None, vcd: Path | None) -> str:
+    target = Uri.parse(uri or recording.uri)
+    options = dict(target.options)
+    if uri is None:
+        # A file must not choose what is written to: neither a waveform's path nor a port.
+        options.pop("vcd", None)
+        if target.scheme not in ("sim", "model"):
+            raise ValueError(
+                f"the recording was made on {recording.uri}; name a device to replay it on"
+            )
+    if vcd is not None:
+        if target.scheme != "sim":
+            raise ValueError(f"{target} has no signals to trace; replay on 'sim' for a waveform")
+        options["vcd"] = str(vcd)
+    return str(dataclasses.replace(target, options=options))
+
+
+class _Player:
+    """A method for each kind of step. The first context stands in for all, with their windows."""
+
+    def __init__(self, driver: Driver, recording: Recording) -> None:
+        self._driver = driver
+        self._data = memoryview(recording.data)
+        self._first_windows = driver.context.windows.copy()
+        self._windows: dict[tuple[int, int], Window] = {}
+        self.outcome = Outcome(driver.transport.uri, recording.complete)
+
+    def write(self, address: int, length: int) -> None:
+        self._driver.transport.write_memory(address, self._data[:length])
+        self._data = self._data[length:]
+
+    def read(self, address: int, length: int, crc32: int) -> None:
+        found = bytearray(length)
+        self._driver.transport.read_memory(address, memoryview(found))
+        self.outcome.reads += 1
+        if zlib.crc32(found) != crc32:
+            after = len(self.outcome.submissions)
+            self.outcome.differences.append({"after": after, "address": address, "length": length})
+
+    def window(self, context: int, index: int, *window: Any) -> None:
+        self._windows[context, index] = Window(*window)
+
+    def submit(self, context: int, count: int, commands: int, bindings: int) -> None:
+        first = self._driver.context
+        for index, default in enumerate(self._first_windows):
+            if (window := self._windows.get((context, index), default)) != first.windows[index]:
+                first.set_window(index, window).wait()
+        before, fault = self._driver.counters().get("cycles"), None
+        try:
+            first.request(Entry(count, commands, bindings)).wait()
+        except (DeviceFault, DeviceTimeout) as error:
+            fault = str(error)
+        cycles = None if before is None else self._driver.counters()["cycles"] - before
+        self.outcome.submissions.append(
+            {"context": context, "commands": count, "cycles": cycles, "fault": fault}
+        )
