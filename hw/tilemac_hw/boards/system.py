@@ -1,0 +1,70 @@
+"""Everything on a board between its pins: the serial link, the accelerator and its memory."""
+
+from typing import Any
+
+from amaranth import Module, Signal
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from tilemac_spec.config import Config
+
+from ..accelerator import Accelerator
+from .block_ram import BlockRam
+from .serial_port import SerialPort
+
+#: The heartbeat's period is 2 to this many cycles: about a second at 67 MHz.
+_HEARTBEAT_BITS = 26
+
+
+class System(wiring.Component):
+    """An accelerator with `memory_bytes` of block RAM, behind a UART of `divisor` clocks a bit.
+
+    `heartbeat` blinks while the clock runs. A job or a fault can be over in microseconds, so `busy`
+    and `fault` stay lit for long enough to see: about 20 ms, and about a second.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        *,
+        memory_bytes: int,
+        divisor: int,
+        source_hash: int,
+        **accelerator_options: Any,
+    ) -> None:
+        self._memory = BlockRam(size=memory_bytes, bus_bits=config.bus_bits)
+        self._port = SerialPort(memory_bytes=memory_bytes, divisor=divisor)
+        self._accelerator = Accelerator(config, source_hash=source_hash, **accelerator_options)
+        lights = {"heartbeat": Out(1), "busy": Out(1), "fault": Out(1)}
+        super().__init__({"rx": In(1, init=1), "tx": Out(1, init=1)} | lights)
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        m.submodules.port = port = self._port
+        m.submodules.accelerator = accelerator = self._accelerator
+        m.submodules.memory = memory = self._memory
+        m.d.comb += [port.rx.eq(self.rx), self.tx.eq(port.tx), port.irq.eq(accelerator.irq)]
+        wiring.connect(m, port.registers, accelerator.s_axi)
+        wiring.connect(m, port.memory, memory.host)
+        wiring.connect(m, accelerator.m_axi, memory.bus)
+
+        clock = Signal(_HEARTBEAT_BITS)
+        m.d.sync += clock.eq(clock + 1)
+        m.d.comb += [
+            self.heartbeat.eq(clock[-1]),
+            self.busy.eq(_stretched(m, accelerator.running, clock[-7], "busy")),
+            self.fault.eq(_stretched(m, accelerator.faulted, clock[-1], "fault")),
+        ]
+        return m
+
+
+def _stretched(m: Module, event: Any, wave: Any, name: str) -> Any:
+    """High from `event` until the square `wave` has changed three times without one."""
+    lit = Signal(3, name=f"{name}_lit")
+    before = Signal(name=f"{name}_wave")
+    m.d.sync += before.eq(wave)
+    with m.If(event):
+        m.d.sync += lit.eq(0b111)
+    with m.Elif(wave != before):
+        m.d.sync += lit.eq(lit[1:])
+    return lit[0]
