@@ -1,8 +1,5 @@
 """Profiles and timestamps."""
 
-import numpy as np
-import pytest
-
 import tilemac as tm
 
 from .oracle import assert_exact, random_integers
