@@ -1,0 +1,51 @@
+"""The `sim` devices: the real gateware in Verilator or in CXXRTL, inside one C++ harness."""
+
+import dataclasses
+from pathlib import Path
+
+from tilemac.errors import ToolchainError
+from tilemac.transport import uri as uris
+from tilemac_build import BuildError
+from tilemac_hw.export import Top
+from tilemac_spec.config import PRESETS, Config
+
+from . import build
+from .transport import Options, RtlTransport
+
+
+def connect(uri: uris.Uri, config: Config | None) -> RtlTransport:
+    """Build the simulator unless it is cached, and start one."""
+    if uri.target and uri.target not in build.SIMULATORS:
+        choices = " and ".join(f"sim:{name}" for name in build.SIMULATORS)
+        raise ValueError(f"unknown simulator {uri.target!r} in {str(uri)!r}; there are {choices}")
+    options = Options(
+        **uri.read_options(
+            latency=uris.integer(1, 1_000_000),
+            stall=uris.fraction,
+            seed=uris.integer(0, 2**64 - 1),
+            memory=uris.size(1 << 12, 1 << 32, multiple=1 << 12),
+            vcd=_file_to_write,
+            firmware=_file_to_read,
+        )
+    )
+    simulator = uri.target or build.preferred_simulator()
+    top = Top(config or PRESETS["default"])
+    try:
+        library = build.library(simulator, top, trace=options.vcd is not None)
+    except BuildError as error:
+        raise ToolchainError(str(error)) from None
+    return RtlTransport(library, str(dataclasses.replace(uri, target=simulator)), options)
+
+
+def _file_to_write(text: str) -> str:
+    path = Path(text).expanduser()
+    if path.is_dir() or not path.parent.is_dir():
+        raise ValueError("a file in a folder that exists")
+    return str(path)
+
+
+def _file_to_read(text: str) -> str:
+    path = Path(text).expanduser()
+    if not path.is_file():
+        raise ValueError("a file that exists")
+    return str(path)

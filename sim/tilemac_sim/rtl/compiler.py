@@ -1,0 +1,66 @@
+"""Compiling a simulator's C++ with zig, which needs neither make nor a system compiler."""
+
+import dataclasses
+import platform
+import re
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from tilemac_build import tools
+
+#: The C++ that puts each simulator behind `class Design`.
+DESIGN = Path(__file__).parent / "design"
+LIBRARY = {"win32": "simulator.dll", "darwin": "simulator.dylib"}.get(sys.platform, "simulator.so")
+#: The clock in a waveform runs at 100 MHz.
+HALF_PERIOD_NS = 5
+
+_PORT = re.compile(r"^  wire (?:width (\d+) )?(input|output) \d+ +(?:signed )?\\(\S+)$", re.M)
+
+
+def target() -> list[str]:
+    """Any processor of this kind, since a CI's cache travels between machines."""
+    if sys.platform == "linux" and platform.libc_ver()[0] == "glibc":
+        # Named in full, the target uses zig's own C headers and not the system's.
+        return ["-target", f"{platform.machine()}-linux-gnu.2.28"]
+    return ["-mcpu=baseline"]
+
+
+def compile_objects(folder: Path, sources: Mapping[Path, Sequence[str | Path]]) -> list[Path]:
+    """Compile each source, with its own flags, into `folder`."""
+    common = ["-std=c++20", "-fPIC", "-fvisibility=hidden", "-g0", "-DNDEBUG", "-w"]
+    common += ["-fno-sanitize=all", "-fno-stack-protector", "-fomit-frame-pointer"]
+    common += [f"-DHALF_PERIOD_NS={HALF_PERIOD_NS}", f"-I{DESIGN}", "-I."]
+    objects = [folder / f"{index}-{source.stem}.o" for index, source in enumerate(sources)]
+    jobs: list[list[str | Path]] = [
+        ["c++", *target(), *common, *flags, "-c", source, "-o", output.name]
+        for (source, flags), output in zip(sources.items(), objects, strict=True)
+    ]
+    _zig(folder).run_all(jobs, what="compiling the simulator", cwd=folder)
+    return objects
+
+
+def link(folder: Path, objects: Sequence[Path], output: Path, *, libcxx: bool) -> None:
+    """Link a shared library. The first to use the C++ library waits for zig to build that."""
+    complete = ["-Wl,-z,defs"] if sys.platform == "linux" else []
+    arguments = ["c++" if libcxx else "cc", *target(), "-shared", "-O2", "-s", "-w", *complete]
+    _zig(folder).run([*arguments, *objects, "-o", output], what="linking the simulator", cwd=folder)
+
+
+def write_pins(folder: Path, netlist: Path, member: Callable[[str], str]) -> None:
+    """Write pins.h for the netlist's top module. `member` gives a port's name in the model."""
+    top = netlist.read_text(encoding="utf-8").partition("\nend\n")[0]
+    fields, lists = "", {"input": "", "output": ""}
+    for width, direction, name in _PORT.findall(top):
+        if name != "clk":
+            words = -(-int(width or 1) // 32)
+            fields += f"    uint32_t {name}{f'[{words}]' if words > 1 else ''};\n"
+            lists[direction] += f" DO({name}, {member(name)})"
+    macros = "".join(f"#define EACH_{kind.upper()}(DO){ports}\n" for kind, ports in lists.items())
+    (folder / "pins.h").write_text(f"#pragma once\nstruct Pins {{\n{fields}}};\n{macros}")
+
+
+def _zig(folder: Path) -> tools.Tool:
+    # zig keeps a copy of all that it compiles. Ours is already cached, so let its copy go.
+    zig = tools.zig()
+    return dataclasses.replace(zig, env=zig.env | {"ZIG_LOCAL_CACHE_DIR": str(folder / "zig")})

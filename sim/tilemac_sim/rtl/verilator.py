@@ -1,0 +1,70 @@
+"""Verilator: it writes the exported Verilog as C++, and zig compiles that."""
+
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from tilemac_build import cache, tools
+from tilemac_hw import export
+
+from . import compiler
+
+#: What Verilator's lint says of Verilog that Yosys wrote, none of it a fault.
+WAIVED = ("WIDTH", "CASEINCOMPLETE", "CASEOVERLAP", "UNOPTFLAT", "UNSIGNED", "CMPCONST")
+
+_DEFINES = ["-DVL_USER_FATAL", "-DVL_USER_STOP", "-DVL_USER_FINISH", "-DVL_TIME_CONTEXT"]
+
+
+def version() -> str:
+    """The version of the tool that writes the model."""
+    return tools.verilator().version
+
+
+def build(top: export.Top, harness: Sequence[Path], work: Path, output: Path, trace: bool) -> None:
+    """Link the design and the harness's sources into `output`, with `work` to write in."""
+    verilator = tools.verilator()
+    shutil.copyfile(export.verilog(top), work / "top.v")
+    arguments = ["--cc", "top.v", "--top-module", top.name, "--prefix", "Vtop", "--Mdir", "."]
+    arguments += ["-O3", "--x-assign", "0", "--x-initial", "0", "--no-assert", "--no-timing"]
+    arguments += ["--timescale", "1ns/1ns", "-Wno-fatal", *(f"-Wno-{name}" for name in WAIVED)]
+    verilator.run(arguments + ["--trace"] * trace, what="running Verilator", cwd=work)
+    compiler.write_pins(work, export.netlist(top), lambda name: name.replace("__", "___05F"))
+
+    # Each file compiled spends seconds on headers, so there are two: what runs in every cycle,
+    # and what runs once.
+    parts = sorted(work.glob("Vtop*.cpp"))
+    once = [part for part in parts if part.stem.endswith("__Slow")]
+    always = [part for part in parts if part not in once]
+    shutil.copyfile(compiler.DESIGN / "verilator.cc", work / "verilator.cc")
+    _join(work / "always.cc", [*always, work / "verilator.cc"])
+    _join(work / "once.cc", once)
+
+    root = verilator.run(["--getenv", "VERILATOR_ROOT"], what="locating Verilator's headers")
+    include = Path(root.splitlines()[-1], "include")
+    flags = [*_DEFINES, f"-I{include}", f"-I{include / 'vltstd'}"]
+    sources = {
+        work / "always.cc": ["-O2", *flags, f"-DTRACE={trace:d}"],
+        work / "once.cc": ["-O0", *flags],
+    } | {source: ["-O2"] for source in harness}
+    objects = [*compiler.compile_objects(work, sources), *_runtime(include, flags, trace)]
+    compiler.link(work, objects, output, libcxx=True)
+
+
+def _runtime(include: Path, flags: list[str], trace: bool) -> list[Path]:
+    """Verilator's support library, which every design shares."""
+    names = ["verilated.cpp", "verilated_threads.cpp"] + ["verilated_vcd_c.cpp"] * trace
+
+    def build_runtime(folder: Path) -> None:
+        source = folder / "runtime.cc"
+        source.write_text("".join(f"#include <{name}>\n" for name in names))
+        compiler.compile_objects(folder, {source: ["-O1", *flags]})
+        shutil.rmtree(folder / "zig", ignore_errors=True)
+
+    versions = [version(), tools.zig().version, *compiler.target()]
+    key = cache.digest(*versions, *names, *_DEFINES, Path(compiler.__file__))
+    folder = cache.entry("runtime", key, build_runtime, label="Verilator's support library")
+    return sorted(folder.glob("*.o"))
+
+
+def _join(output: Path, parts: Sequence[Path]) -> None:
+    output.write_text("".join(f'#include "{part.name}"\n' for part in parts))
