@@ -9,63 +9,88 @@
 #include "firmware.h"
 
 #define ENGINE_EVENTS (TM_EVENT_FINISHED | TM_EVENT_FAULTED | TM_EVENT_STALLED)
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
 
-static inline bool is_job(uint32_t count, uint32_t commands, uint32_t bindings)
+/* The context whose turn it is: its registers, its ring's address and its bit in the events. */
+struct turn {
+    context *owner;
+    uintptr_t ring;
+    uint32_t bit;
+};
+
+#define FIRST_TURN ((struct turn){CONTEXTS, TM_MAILBOX_RINGS, 1})
+
+/* The owners of the jobs in flight, and which events matter with that many. A read of either
+ * event register waits until there is something to do. */
+struct flight {
+    context *running, *staged;
+    volatile uint32_t *events;
+};
+
+/* Passes the turn on, round the contexts, to the next of those that are `waiting`. */
+ALWAYS_INLINE void pass_turn(struct turn *turn, uint32_t waiting)
+{
+    do {
+        turn->owner++;
+        turn->ring += TM_RING_BYTES;
+        turn->bit += turn->bit;
+        if (turn->bit > waiting)
+            *turn = FIRST_TURN;
+    } while (!(turn->bit & waiting));
+}
+
+ALWAYS_INLINE bool is_job(uint32_t count, uint32_t commands, uint32_t bindings)
 {
     return count - 1 < TM_MAX_COMMANDS && (commands | bindings) % TM_COMMAND_BYTES == 0;
 }
 
+ALWAYS_INLINE void stage(struct flight *flight, context *owner, uint32_t count, uint32_t commands,
+                         uint32_t bindings)
+{
+    CORE(JOB_COMMANDS) = commands;
+    CORE(JOB_BINDINGS) = bindings;
+    owner->stage = count;
+    if (flight->running) {
+        flight->staged = owner;
+        flight->events = &CORE(ENGINE_EVENT);
+    } else {
+        flight->running = owner;
+    }
+}
+
+/* Signals the fence of the running job, if these events end it. */
+ALWAYS_INLINE void retire(struct flight *flight, uint32_t events)
+{
+    if (events & TM_EVENT_FINISHED || recover(flight->running)) {
+        flight->running->fence += TM_ENTRY_BYTES;
+        *flight = (struct flight){flight->staged, NULL, &CORE(ANY_EVENT)};
+    }
+}
+
 static _Noreturn void schedule(void)
 {
-    /* The owners of the jobs in flight. */
-    context *running = NULL, *staged = NULL;
-    /* A bit for each context whose turn is still to come in this round. */
-    uint32_t round = 0;
-    /* A read of either event register waits until there is something to do. */
-    volatile uint32_t *awaited = &CORE(ANY_EVENT);
+    struct flight flight = {NULL, NULL, &CORE(ANY_EVENT)};
+    struct turn turn = FIRST_TURN;
 
     for (;;) {
-        uint32_t events = *awaited;
-
-        if (events & ENGINE_EVENTS) {
-            if (events & TM_EVENT_FINISHED || recover(running)) {
-                running->fence += TM_ENTRY_BYTES;
-                running = staged;
-                staged = NULL;
-                awaited = &CORE(ANY_EVENT);
+        uint32_t events = *flight.events;
+        /* Most often the only news is another entry from the same context. */
+        if (events != turn.bit) {
+            if (events & ENGINE_EVENTS) {
+                retire(&flight, events);
+                continue;
             }
-            continue;
+            pass_turn(&turn, events);
         }
 
-        if (!round)
-            round = events;
-        context *owner = CONTEXTS;
-        uintptr_t ring = TM_MAILBOX_RINGS;
-        uint32_t turn = 1;
-        for (; !(round & turn); turn += turn) {
-            owner++;
-            ring += TM_RING_BYTES;
-        }
-
-        entry *next = entry_at(ring, owner->head);
+        entry *next = entry_at(turn.ring, turn.owner->head);
         uint32_t count = next->request, commands = next->first, bindings = next->second;
         if (is_job(count, commands, bindings)) {
-            CORE(JOB_COMMANDS) = commands;
-            CORE(JOB_BINDINGS) = bindings;
-            owner->stage = count;
-            round -= turn;
-            if (running) {
-                staged = owner;
-                awaited = &CORE(ENGINE_EVENT);
-            } else {
-                running = owner;
-            }
-        } else if (running) {
-            /* The request keeps its turn while the engine drains. */
-            awaited = &CORE(ENGINE_EVENT);
+            stage(&flight, turn.owner, count, commands, bindings);
         } else {
-            serve_request(owner);
-            round -= turn;
+            while (flight.running)
+                retire(&flight, CORE(ENGINE_EVENT));
+            serve_request(turn.owner);
         }
     }
 }
