@@ -121,7 +121,7 @@ MAILBOX = dict(
         ("watchdog", 4, "Cycles without progress that stop a job. Written by the driver."),
         ("trap_cause", 4, "The core's `mcause`, once TRAPPED."),
         ("trap_address", 4, "The core's `mepc`, once TRAPPED."),
-        ("log_count", 4, "Records ever written to the log. The driver zeroes it at open."),
+        ("log_count", 4, "Records ever written to the log, under this driver or an earlier one."),
         ("log", LOG_RECORDS * RECORD_BYTES, f"The last {LOG_RECORDS} records, as a ring."),
         ("rings", MAX_CONTEXTS * RING_BYTES, f"A ring of {RING_ENTRIES} entries for each context."),
     )

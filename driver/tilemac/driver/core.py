@@ -98,13 +98,8 @@ class Core:
             address=at,
         )
 
-    def clear_log(self) -> None:
-        """Forget the records of whoever had the device before."""
-        self.hold()
-        self._transport.write(MAILBOX["log_count"].host, [0])
-
     def log(self) -> list[str]:
-        """The firmware's latest records as text, oldest first."""
+        """The firmware's latest records as text, oldest first. They outlast a driver."""
         [count] = self._read([MAILBOX["log_count"].host])
         size, lines = len(Record._fields), []
         starts = [n % LOG_RECORDS * size for n in range(max(0, count - LOG_RECORDS), count)]

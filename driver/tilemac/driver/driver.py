@@ -1,5 +1,6 @@
 """One open device: its identity, its counters, and the sharing of its memory between contexts."""
 
+import contextlib
 import dataclasses
 import operator
 from typing import Any, Self
@@ -34,7 +35,7 @@ class Driver:
                 )
             self.config, self._source_hash = identify(transport)
             self._link = Link(transport, self.config.contexts, watchdog)
-            #: The first context. It has all the memory below that of the others.
+            #: The first context. It has all the memory below the others'; closing it closes all.
             self.context = Context(self._link, self._link.rings[0], transport.memory, self.close)
         except BaseException:
             transport.close()
@@ -99,7 +100,8 @@ class Driver:
                     self._link, rings[0], self._regions[index], lambda: self._reunite(index)
                 )
             except BaseException:
-                del self._regions[index]
+                with contextlib.suppress(TilemacError):
+                    self._reunite(index)
                 raise
 
     def close(self) -> None:
@@ -130,7 +132,7 @@ class Driver:
     def _move_boundary(self) -> None:
         """Give the first context the memory below all others, and no window on the rest."""
         memory = self.transport.memory
-        old = self._boundary
-        self._boundary = min((r.start for r in self._regions.values()), default=memory.stop)
-        self.context.heap.grow(range(old, self._boundary))
-        self.context.set_window(0, window_over(range(memory.start, self._boundary))).wait()
+        boundary = min((region.start for region in self._regions.values()), default=memory.stop)
+        self.context.set_window(0, window_over(range(memory.start, boundary))).wait()
+        regained, self._boundary = range(self._boundary, boundary), boundary
+        self.context.heap.grow(regained)

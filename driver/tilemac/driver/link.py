@@ -51,7 +51,6 @@ class Link:
         #: Faulted submissions whose last writes may still be on their way to memory.
         self._unsettled: list[Fence] = []
         transport.write(_SESSION, [self._session])
-        self.core.clear_log()
         self._restart()
 
     @property
