@@ -45,7 +45,7 @@ class Context:
         self._link, self._ring, self._on_close = link, ring, on_close
         self._bindings = region.start
         #: The allocator, of all the region but the bindings.
-        self.heap = Heap(link, region[BINDINGS_BYTES:])
+        self.heap = Heap(link, ring, region[BINDINGS_BYTES:])
         #: The windows that will hold for the next submission.
         self.windows = [window_over(region)] + [NO_WINDOW] * (WINDOWS - 1)
         # A command that uses an unbound slot should fault, so those point far from any memory.

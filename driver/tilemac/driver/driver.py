@@ -110,8 +110,7 @@ class Driver:
 
     def _carve(self, size: int) -> range:
         """Memory for a new context: a gap between the others, or else the top of the first's."""
-        gaps = RangeSet()
-        gaps.add(range(self._boundary, self.transport.memory.stop))
+        gaps = RangeSet([range(self._boundary, self.transport.memory.stop)])
         for region in self._regions.values():
             gaps.remove(region)
         if gap := gaps.first_fit(size):

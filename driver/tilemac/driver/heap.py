@@ -13,7 +13,7 @@ from .ranges import RangeSet
 
 if TYPE_CHECKING:
     from .link import Link
-    from .ring import Fence
+    from .ring import Fence, Ring
 
 #: What commands need, and no less than the widest bus.
 ALIGNMENT = COMMAND_BYTES
@@ -123,11 +123,11 @@ class Heap:
     """A first-fit allocator. Its methods need the link's lock, except `check` and `release`.
 
     Each step takes memory out of one place before putting it in the next. So Ctrl-C between the
-    two can lose a block, but can never hand one out twice.
+    two can mislay a block until the next `_reclaim`, but can never hand one out twice.
     """
 
-    def __init__(self, link: Link, region: range) -> None:
-        self.link = link
+    def __init__(self, link: Link, ring: Ring, region: range) -> None:
+        self.link, self._ring = link, ring
         self.closed = False
         #: Memory that can be handed out now.
         self._free = RangeSet()
@@ -170,11 +170,7 @@ class Heap:
         ):
             self._evict()
         block = Block(self._take(len(commands), "a command buffer"))
-        try:
-            self.link.transport.write_memory(block.span.start, commands)
-        except BaseException:
-            self._draining.add(block)
-            raise
+        self.link.transport.write_memory(block.span.start, commands)
         self._cache[commands] = block
         return block
 
@@ -220,17 +216,24 @@ class Heap:
 
     def _collect(self) -> None:
         while self._released:
-            block = self._released.popleft()
-            self._draining.add(block)
-            self._unclaimed.add(block.span)
+            self._draining.add(self._released[0])
+            self._unclaimed.add(self._released[0].span)
+            self._released.popleft()
         for block in [b for b in self._draining if not b.last_use or b.last_use.settled]:
             self._draining.remove(block)
             self._free.add(block.span)
 
     def _reclaim(self) -> None:
+        """Free all that no buffer holds, by waiting for the context's work."""
         self.forget_commands()
-        for block in list(self._draining):
-            if block.last_use:
-                self.link.wait(block.last_use)
-        self.link.poll()
+        if self._ring.pending:
+            self.link.wait(self._ring.pending[-1])
         self._collect()
+        if self._draining:
+            # Only a fault's late writes can hold these, and they may have landed by now.
+            self.link.poll()
+            self._collect()
+        free = RangeSet(self._unclaimed)
+        for block in self._draining:
+            free.remove(block.span)
+        self._free = free

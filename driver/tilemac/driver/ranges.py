@@ -1,15 +1,17 @@
 """A set of addresses, kept as sorted ranges that neither touch nor overlap."""
 
 import bisect
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 
 class RangeSet:
     """Each change is one assignment to one list, so Ctrl-C cannot leave it half made."""
 
-    def __init__(self) -> None:
+    def __init__(self, spans: Iterable[range] = ()) -> None:
         # Starts and stops alternate, so an address is inside when its place in the list is odd.
         self._edges: list[int] = []
+        for span in spans:
+            self.add(span)
 
     def __iter__(self) -> Iterator[range]:
         return map(range, self._edges[::2], self._edges[1::2])
