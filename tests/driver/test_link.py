@@ -124,6 +124,7 @@ def test_ctrl_c_while_the_firmware_is_started_again(rng):
     with open_driver("sim:verilator", latency=1) as driver:
         context, transport = driver.context, driver.transport
         for step in itertools.count(0, 3):
+            driver.counters()  # By the end of this, the firmware is asleep.
             [asleep] = transport.read([HOST["core_fetch"].address])
             transport.write(HOST_RAM_BASE + asleep + 4, [0])
             victim, survivor = Product(context, rng), Product(context, rng)
@@ -133,7 +134,6 @@ def test_ctrl_c_while_the_firmware_is_started_again(rng):
             later.check()
             with pytest.raises(TilemacError, match="illegal instruction"):
                 victim.fence.wait()
-            driver.counters()  # By the end of this, the firmware is asleep again.
             if not interrupted:
                 break
         assert step > 200

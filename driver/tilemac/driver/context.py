@@ -10,7 +10,8 @@ from tilemac_spec.commands import COMMAND_BYTES, SLOTS
 from tilemac_spec.mailbox import MAX_COMMANDS, RING_ENTRIES, Entry, Request, window_words
 from tilemac_spec.memory import ADDRESS_BITS, PAGE_BITS, PAGE_BYTES, WINDOWS, Window
 
-from .heap import Block, Buffer, Heap
+from .buffer import Block, Buffer
+from .heap import Heap
 from .link import Link
 from .ring import Fence, Ring
 

@@ -42,7 +42,6 @@ class Driver:
             raise
         #: The memory of each other open context, by the index of its ring.
         self._regions: dict[int, range] = {}
-        self._boundary = transport.memory.stop
 
     def __enter__(self) -> Self:
         return self
@@ -92,46 +91,46 @@ class Driver:
                     f"all {self.config.contexts} contexts of {self.transport.uri} are open. "
                     "Close one, or use a Config with more."
                 )
-            index = rings[0].index
-            self._regions[index] = self._carve(round_up(nbytes + BINDINGS_BYTES, PAGE_BYTES))
+            ring = rings[0]
+            region = self._find_room(round_up(nbytes + BINDINGS_BYTES, PAGE_BYTES))
             try:
-                self._move_boundary()
-                return Context(
-                    self._link, rings[0], self._regions[index], lambda: self._reunite(index)
-                )
+                self._regions[ring.index] = region
+                self._confine_first_context()
+                return Context(self._link, ring, region, lambda: self._reunite(ring.index))
             except BaseException:
                 with contextlib.suppress(TilemacError):
-                    self._reunite(index)
+                    self._reunite(ring.index)
                 raise
 
     def close(self) -> None:
         """Stop the device, without waiting for its work. Closing twice is harmless."""
         self._link.close()
 
-    def _carve(self, size: int) -> range:
+    def _find_room(self, size: int) -> range:
         """Memory for a new context: a gap between the others, or else the top of the first's."""
-        gaps = RangeSet([range(self._boundary, self.transport.memory.stop)])
+        boundary = self._boundary()
+        gaps = RangeSet([range(boundary, self.transport.memory.stop)])
         for region in self._regions.values():
             gaps.remove(region)
         if gap := gaps.first_fit(size):
             return gap
-        region = range(self._boundary - size, self._boundary)
-        if not self.context.heap.shrink(region):
+        if not self.context.heap.resize(boundary - size):
             raise OutOfDeviceMemory(
                 f"no room for a context of {size:,} bytes at the top of the memory of "
                 f"{self.transport.uri}. Ask for less, or open contexts before allocating."
             )
-        self._boundary = region.start
-        return region
+        return range(boundary - size, boundary)
 
     def _reunite(self, index: int) -> None:
-        del self._regions[index]
-        self._move_boundary()
+        self._regions.pop(index, None)
+        self._confine_first_context()
 
-    def _move_boundary(self) -> None:
+    def _confine_first_context(self) -> None:
         """Give the first context the memory below all others, and no window on the rest."""
-        memory = self.transport.memory
-        boundary = min((region.start for region in self._regions.values()), default=memory.stop)
-        self.context.set_window(0, window_over(range(memory.start, boundary))).wait()
-        regained, self._boundary = range(self._boundary, boundary), boundary
-        self.context.heap.grow(regained)
+        own = range(self.transport.memory.start, self._boundary())
+        self.context.set_window(0, window_over(own)).wait()
+        self.context.heap.resize(own.stop)
+
+    def _boundary(self) -> int:
+        starts = (region.start for region in self._regions.values())
+        return min(starts, default=self.transport.memory.stop)

@@ -28,7 +28,7 @@ bool recover(context *owner)
     uint32_t events = CORE(EVENTS);
     /* A stalled job can come back to life and finish, and then any fault is the next job's. */
     if (events & TM_EVENT_FINISHED)
-        return true;
+        return false;
     if (!(events & TM_EVENT_FAULTED)) {
         /* The engine answers this with a fault, whose cause is WATCHDOG. */
         CORE(ACTION) = TM_ACTION_ABORT;
@@ -36,6 +36,8 @@ bool recover(context *owner)
     }
     reply_fault(owner, CORE(FAULT_CAUSE), CORE(FAULT_COMMAND), CORE(FAULT_ADDRESS));
     await_quiet_memory();
+    /* In the other order the next job could finish first, and this fence would be taken for its. */
+    signal_fence(owner);
     CORE(ACTION) = TM_ACTION_CLEAR;
     return true;
 }

@@ -8,7 +8,7 @@
 /* requests.c: serves the entry at a context's head, which is not a job. The engine must be idle. */
 void serve_request(context *owner);
 
-/* faults.c: deals with a stall or a fault. True if that ended the oldest job, which is `owner`'s. */
+/* faults.c: deals with a stall or a fault. True if that ended `owner`'s running job. */
 bool recover(context *owner);
 void reply_fault(context *owner, uint32_t cause, uint32_t command, uint32_t address);
 _Noreturn void trap(uint32_t cause, uint32_t address);

@@ -31,3 +31,9 @@ static inline entry *entry_of(context *owner, uint32_t position)
 {
     return entry_at(TM_MAILBOX_RINGS + (uint32_t)(owner - CONTEXTS) * TM_RING_BYTES, position);
 }
+
+/* Tells the host that a context's oldest unfinished entry is finished. */
+static inline void signal_fence(context *owner)
+{
+    owner->fence += TM_ENTRY_BYTES;
+}

@@ -61,10 +61,11 @@ ALWAYS_INLINE void stage(struct flight *flight, context *owner, uint32_t count, 
 /* Signals the fence of the running job, if these events end it. */
 ALWAYS_INLINE void retire(struct flight *flight, uint32_t events)
 {
-    if (events & TM_EVENT_FINISHED || recover(flight->running)) {
-        flight->running->fence += TM_ENTRY_BYTES;
-        *flight = (struct flight){flight->staged, NULL, &CORE(ANY_EVENT)};
-    }
+    if (events & TM_EVENT_FINISHED)
+        signal_fence(flight->running);
+    else if (!recover(flight->running))
+        return;
+    *flight = (struct flight){flight->staged, NULL, &CORE(ANY_EVENT)};
 }
 
 static _Noreturn void schedule(void)

@@ -33,5 +33,5 @@ void serve_request(context *owner)
         set_window(owner - CONTEXTS, kind - TM_REQUEST_WINDOW, request);
     else
         reply_fault(owner, TM_CAUSE_BAD_SUBMISSION, 0, request->first);
-    owner->fence = position + TM_ENTRY_BYTES;
+    signal_fence(owner);
 }
