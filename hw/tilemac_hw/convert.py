@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from amaranth.back import rtlil
-from amaranth.hdl import Fragment, MemoryInstance, Value
+from amaranth.hdl import Fragment, MemoryInstance, Signal, Value
 from amaranth.hdl._ir import PortDirection
 from amaranth.lib import wiring
 
@@ -54,7 +54,8 @@ def flat_ports(component: wiring.Component) -> Iterator[tuple[str, wiring.Flow, 
     for path, member, value in members:
         if len(path) > 2 and path[:-1] in halves and path[-2] in ("read", "write"):
             path = (*path[:-2], path[-1])
-        if len(signal := Value.cast(value)):
+        # The `ready` of a stream that is always ready is a constant, and needs no port.
+        if isinstance(signal := Value.cast(value), Signal) and len(signal):
             yield "_".join(map(str, path)), member.flow, signal
 
 

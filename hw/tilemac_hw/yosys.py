@@ -10,6 +10,7 @@ from tilemac_build import process, tools
 _MODULE = re.compile(r"^module .*?^endmodule$", re.MULTILINE | re.DOTALL)
 _BLANK_MEMORY = re.compile(r"^  reg (?:\[\d+:0\] )?(\S+ ?) \[(\d+):0\];\n(?!  initial)", re.M)
 _UNNAMED_REGISTER = re.compile(r"^  reg (?:\[\d+:0\] )?(_\d+_);$", re.M)
+_PARTIAL_COPY = re.compile(r"^  always @\*\n(.*;\n)", re.M)
 _WAKE_UP = re.compile(r"\\\$auto\$verilog_backend\S+ ")
 
 
@@ -40,9 +41,13 @@ def verilog(netlist: Path) -> str:
     text = run(netlist, script, writer="write_verilog", what="writing Verilog")
     # Every case statement follows a default assignment, and enumerations only label waveforms.
     text = re.sub(r"^ *\(\* (?:full_case|enum_)\w* = .*\*\)\n", "", text, flags=re.MULTILINE)
+    # A field of no bits is declared, with a range that is really two bits, and never used.
+    text = re.sub(r"^  wire \[-1:0\] .*;\n", "", text, flags=re.MULTILINE)
     # Yosys runs each `always @*` once at time zero by making it depend on a variable that is set
     # then. In SystemVerilog, which cocotb selects, only an `initial` statement counts as a change.
     text = _WAKE_UP.sub("_wake_up", text)
+    # It forgets the blocks that only copy part of a variable, which would then stay X.
+    text = _PARTIAL_COPY.sub(r"  always @* begin\n    if (_wake_up) begin end\n\1  end\n", text)
     text = text.replace("reg _wake_up = 0;", "reg _wake_up;\n  initial _wake_up = 0;")
     return _MODULE.sub(lambda module: _start_at_zero(module[0]), text)
 
