@@ -1,0 +1,45 @@
+"""A short run of the fuzzer, and checks that it can reach each ending and can fail."""
+
+import collections
+
+import pytest
+
+from tests.fuzz import campaign, rounds
+from tilemac_sim.model.datapath import Datapath
+from tilemac_sim.model.engine import Submission
+from tilemac_spec.faults import Cause
+
+ROUNDS = {"tiny": 12, "odd": 12, "default": 4}
+TINY = campaign.CONFIGS["tiny"]
+
+
+@pytest.mark.parametrize("name", ROUNDS)
+def test_the_rtl_agrees_with_the_model(name):
+    endings = collections.Counter()
+    for seed in range(ROUNDS[name]):
+        try:
+            endings += campaign.play(seed, campaign.CONFIGS[name])
+        except rounds.Disagreement as error:
+            error.add_note(campaign.replay_command(seed, name))
+            raise
+    assert endings["exact"] > endings.total() / 2
+    if name != "default":
+        reachable = {cause.name for cause in Cause if Cause.NONE < cause < Cause.WATCHDOG}
+        assert set(endings) == reachable | {"exact", "race"}
+
+
+def test_a_wrong_byte_is_a_disagreement(monkeypatch):
+    monkeypatch.setattr(Datapath, "fill", lambda *arguments: None)
+    with pytest.raises(rounds.Disagreement, match=r"round 0: \d+ bytes differ"):
+        campaign.play(0, TINY)
+
+
+def test_a_fault_that_the_model_does_not_list_is_a_disagreement(monkeypatch):
+    def one_row_further(submission, rows):
+        if miss := rows.first_beyond(TINY.accumulator_rows):
+            submission._report([(Cause.OUTSIDE_ACCUMULATORS, miss[1] + 1)])
+
+    monkeypatch.setattr(Submission, "_check_accumulators", one_row_further)
+    with pytest.raises(rounds.Disagreement, match=r"the device reported .*OUTSIDE_ACCUMULATORS"):
+        for seed in range(ROUNDS["tiny"]):
+            campaign.play(seed, TINY)
