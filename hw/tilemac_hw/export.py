@@ -9,14 +9,12 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
-import tilemac_spec
 from tilemac_build import BuildError, cache, process, tools
+from tilemac_build.sources import source_digest, source_hash
 from tilemac_spec.config import PRESETS, Config
 
 from . import yosys
 
-#: Layers round the accelerator. An edit to them does not change what the driver talks to.
-_OUTER_LAYERS = ("boards", "hls")
 _ELABORATION_SECONDS = 900
 
 
@@ -52,20 +50,6 @@ class Top:
         arguments = {"source_hash": source_hash(), **self.arguments}
         request = {"name": self.name, "factory": self.factory, "arguments": arguments}
         return json.dumps(request | {"config": dataclasses.asdict(self.config)}, sort_keys=True)
-
-
-def source_digest() -> str:
-    """A digest of the spec's and the accelerator's sources as they are on the disk now."""
-    gateware = Path(__file__).parent
-    names = sorted(path.relative_to(gateware).as_posix() for path in cache.source_files(gateware))
-    names = [name for name in names if name.partition("/")[0] not in _OUTER_LAYERS]
-    spec = Path(tilemac_spec.__file__).parent
-    return cache.digest(spec, *names, *(gateware / name for name in names))
-
-
-def source_hash() -> int:
-    """The 32 bits of `source_digest` that the gateware carries in a register."""
-    return int(source_digest()[:8], 16)
 
 
 def netlist(top: Top) -> Path:
