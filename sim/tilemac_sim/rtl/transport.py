@@ -1,7 +1,5 @@
 """The transport to a simulator loaded into this process. ctypes releases the GIL in each call."""
 
-import ctypes
-import functools
 import os
 import weakref
 from collections.abc import Sequence
@@ -11,14 +9,16 @@ from pathlib import Path
 
 import numpy as np
 
-from tilemac.errors import DeviceFault, DeviceNotFound, DeviceTimeout, ToolchainError
+from tilemac.errors import DeviceFault, DeviceNotFound, DeviceTimeout
 from tilemac.transport.base import Transport
+from tilemac.transport.bounds import check_registers, memory_bytes
+
+from .library import load
 
 #: One `wait` at most. It counts cycles and not seconds, so that every run is the same.
 MOMENT_CYCLES = 1 << 15
 #: Python can take a Ctrl-C only between two calls.
 _CALL_CYCLES = 1 << 11
-_REGISTER_BYTES = 1 << 16
 
 _FUNCTIONS = {
     "sim_open": (c_void_p, [c_uint64, c_uint64, c_double, c_uint64, c_char_p]),
@@ -58,7 +58,7 @@ class RtlTransport(Transport):
         self.memory = range(options.memory)
         self.firmware = options.firmware
         self.patience = 1_000_000 + 100 * options.latency
-        self._library = _load(library)
+        self._library = load(library, _FUNCTIONS)
         vcd = os.fsencode(options.vcd) if options.vcd else None
         self._handle = self._library.sim_open(
             options.memory, options.latency, options.stall, options.seed, vcd
@@ -71,27 +71,25 @@ class RtlTransport(Transport):
 
     def read(self, addresses: Sequence[int]) -> list[int]:
         for address in addresses:
-            _check_registers(address, 1)
+            check_registers(address, 1)
         words = c_uint32 * len(addresses)
         values = words()
         self._check(self._library.sim_read(self._system, words(*addresses), values, len(values)))
         return list(values)
 
     def write(self, address: int, values: Sequence[int]) -> None:
-        _check_registers(address, len(values))
+        check_registers(address, len(values))
         words = (c_uint32 * len(values))(*values)
         self._check(self._library.sim_write(self._system, address, words, len(words)))
 
     def read_memory(self, address: int, into: memoryview) -> None:
-        if into.readonly:
-            raise TypeError("cannot read device memory into a read-only buffer")
-        view = self._span(address, into)
+        view = np.frombuffer(memory_bytes(self.memory, address, into, writable=True), np.uint8)
         self._check(
             self._library.sim_read_memory(self._system, address, view.ctypes.data, view.size)
         )
 
     def write_memory(self, address: int, data: bytes | memoryview) -> None:
-        view = self._span(address, data)
+        view = np.frombuffer(memory_bytes(self.memory, address, data), np.uint8)
         self._check(
             self._library.sim_write_memory(self._system, address, view.ctypes.data, view.size)
         )
@@ -114,36 +112,7 @@ class RtlTransport(Transport):
             raise DeviceNotFound(f"{self.uri} is closed")
         return self._handle
 
-    def _span(self, address: int, data: bytes | memoryview) -> np.ndarray:
-        view = np.frombuffer(data, np.uint8)
-        if not 0 <= address <= len(self.memory) - view.size:
-            raise ValueError(
-                f"{view.size} bytes at {address:#x} lie outside the device's memory "
-                f"of {len(self.memory)} bytes"
-            )
-        return view
-
     def _check(self, status: int) -> None:
         if status:
             reason = self._library.sim_failure(self._system).decode(errors="replace")
             raise _ERRORS[status](f"{self.uri} stopped at cycle {self.now()}: {reason}")
-
-
-@functools.cache
-def _load(path: Path) -> ctypes.CDLL:
-    try:
-        library = ctypes.CDLL(str(path))
-    except OSError as error:
-        raise ToolchainError(
-            f"cannot load the simulator: {error}; if its disk does not allow programs to run, "
-            "set TILEMAC_CACHE to a folder on another"
-        ) from None
-    for name, (result, arguments) in _FUNCTIONS.items():
-        function = getattr(library, name)
-        function.restype, function.argtypes = result, arguments
-    return library
-
-
-def _check_registers(address: int, count: int) -> None:
-    if address % 4 or not 0 <= address <= _REGISTER_BYTES - 4 * count:
-        raise ValueError(f"there are no {count} registers from address {address:#x}")

@@ -1,0 +1,23 @@
+"""Loading a built simulator into this process."""
+
+import ctypes
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from tilemac.errors import ToolchainError
+
+
+def load(path: Path, functions: Mapping[str, tuple[Any, Any]]) -> ctypes.CDLL:
+    """The library, with each of its functions given a type of result and types of arguments."""
+    try:
+        library = ctypes.CDLL(str(path))
+    except OSError as error:
+        raise ToolchainError(
+            f"cannot load the simulator: {error}; if its disk does not allow programs to run, "
+            "set TILEMAC_CACHE to a folder on another"
+        ) from None
+    for name, (result, arguments) in functions.items():
+        function = getattr(library, name)
+        function.restype, function.argtypes = result, arguments
+    return library
