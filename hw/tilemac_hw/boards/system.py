@@ -35,6 +35,8 @@ class System(wiring.Component):
         self._memory = BlockRam(size=memory_bytes, bus_bits=config.bus_bits)
         self._port = SerialPort(memory_bytes=memory_bytes, divisor=divisor)
         self._accelerator = Accelerator(config, source_hash=source_hash, **accelerator_options)
+        #: Whether a job runs in this very cycle. It is no port.
+        self.running = self._accelerator.running
         lights = {"heartbeat": Out(1), "busy": Out(1), "fault": Out(1)}
         super().__init__({"rx": In(1, init=1), "tx": Out(1, init=1)} | lights)
 

@@ -1,0 +1,81 @@
+// The far end of a board's serial line: a UART with a clock of its own, so that its rate can be off.
+#include "design.h"
+
+namespace {
+
+constexpr unsigned reset_cycles = 8;
+constexpr unsigned stop_bit = 9;
+constexpr unsigned idle_frame = 0x3ff;
+
+struct Board {
+    Design *design;
+    double bit_cycles;
+    Pins pins{};
+    uint64_t now = 0;
+    const char *failure = nullptr;
+
+    // When the bit being sent ends.
+    double bit_end = 0;
+    // When to sample the next bit of the byte being received, if `bits_sampled` is not negative.
+    double sample_at = 0;
+    int bits_sampled = -1;
+    unsigned frame = 0;
+
+    ~Board() { delete design; }
+
+    // Runs one cycle. Returns whether it completed a byte, which is then `frame >> 1`.
+    bool cycle() {
+        if (const char *reason = design->cycle(pins))
+            failure = reason;
+        now++;
+        if (bits_sampled < 0 && !pins.tx)
+            bits_sampled = 0, frame = 0, sample_at = now + bit_cycles / 2 - 1;
+        if (bits_sampled < 0 || now < sample_at)
+            return false;
+        frame |= pins.tx << bits_sampled;
+        sample_at += bit_cycles;
+        bits_sampled = bits_sampled == stop_bit ? -1 : bits_sampled + 1;
+        return bits_sampled < 0;
+    }
+};
+
+} // namespace
+
+EXPORT void board_reset(Board *board) {
+    board->pins.rx = board->pins.rst = 1;
+    for (unsigned count = 0; count < reset_cycles; count++)
+        board->design->cycle(board->pins);
+    board->pins.rst = 0;
+}
+
+EXPORT Board *board_open(double bit_cycles) {
+    auto *board = new Board{Design::create(nullptr), bit_cycles};
+    board_reset(board);
+    return board;
+}
+
+EXPORT void board_close(Board *board) { delete board; }
+
+EXPORT const char *board_failure(Board *board) { return board->failure; }
+
+EXPORT unsigned board_state(Board *board) {
+    return board->pins.running | board->pins.busy << 1 | board->pins.fault << 2;
+}
+
+// Runs for as long as `slots` bytes take. The first `count` slots carry `sent`, and the rest are
+// idle. Returns the number of bytes put in `received`, which needs room for 2 * `slots`.
+EXPORT unsigned board_run(Board *board, unsigned slots, const uint8_t *sent, unsigned count,
+                          uint8_t *received) {
+    unsigned total = 0;
+    for (unsigned slot = 0; slot < slots && !board->failure; slot++) {
+        unsigned frame = slot < count ? 1 << stop_bit | sent[slot] << 1 : idle_frame;
+        for (unsigned bit = 0; bit <= stop_bit; bit++) {
+            board->pins.rx = frame >> bit & 1;
+            for (board->bit_end += board->bit_cycles; board->now < board->bit_end;) {
+                if (board->cycle())
+                    received[total++] = board->frame >> 1;
+            }
+        }
+    }
+    return total;
+}
