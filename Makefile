@@ -1,0 +1,48 @@
+# Needs Python 3.11 or later and make. Everything else goes into .venv and tilemac's cache.
+# Paths here are relative, so the checkout may lie under any name.
+
+PYTHON ?= python3
+VENV ?= .venv
+RUN = $(VENV)/bin/python -m
+PYTEST = $(RUN) pytest -n auto --dist loadfile
+
+QUICK = tests/spec tests/driver tests/compiler
+
+.PHONY: help demo setup test quick lint test-install
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' Makefile
+
+demo: $(VENV)/.base ## Run a matmul on the RTL and check it against NumPy
+	$(RUN) tilemac demo
+
+setup: $(VENV)/.dev ## Install everything and run nothing
+	$(RUN) tilemac tools install
+
+test: setup ## Run the test suite
+	$(PYTEST) --junitxml=build/junit.xml
+
+quick: setup ## Check the tiny preset, lowest layer first
+	$(RUN) pytest -x -m "not slow" $(QUICK)
+
+lint: $(VENV)/.dev ## Check style, types and the direction of imports
+	$(RUN) ruff check
+	$(RUN) ruff format --check
+	$(RUN) mypy
+	$(VENV)/bin/lint-imports
+
+test-install: setup ## Install from a wheel and from git into clean environments, and run there
+	$(RUN) pytest tests/clean_install.py
+
+$(VENV)/bin/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "tilemac needs Python 3.11 or later: try make PYTHON=python3.11"; exit 1; }
+	$(PYTHON) -m venv $(VENV) || { rm -f $@; exit 1; }
+
+$(VENV)/.base: pyproject.toml | $(VENV)/bin/python
+	$(RUN) pip install --quiet --no-compile --editable .
+	@touch $@
+
+$(VENV)/.dev: pyproject.toml | $(VENV)/bin/python
+	$(RUN) pip install --quiet --no-compile --editable '.[dev,examples,fpga]'
+	@touch $@ $(VENV)/.base

@@ -1,0 +1,5 @@
+"""`python -m tilemac` is the `tilemac` command."""
+
+from .cli import main
+
+main()

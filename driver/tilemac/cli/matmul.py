@@ -1,0 +1,43 @@
+"""`tilemac matmul`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import tilemac
+
+from . import files, report
+from .options import ConfigOption, DeviceOption, JsonOption, parse_config
+
+
+def matmul(
+    a: Annotated[Path, typer.Argument(metavar="A.npy", help="The left operand.")],
+    b: Annotated[Path, typer.Argument(metavar="B.npy", help="The right operand.")],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="C.npy", help="The product.")],
+    bias: Annotated[
+        Path | None, typer.Option(metavar="BIAS.npy", help="One value to add to each column.")
+    ] = None,
+    precision: Annotated[
+        str | None, typer.Option(metavar="NAME", help="For floats: int8 or float32.")
+    ] = None,
+    device: DeviceOption = None,
+    config: ConfigOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Multiply two .npy files on the device."""
+    import numpy as np
+
+    left, right = files.load_array(a), files.load_array(b)
+    added = None if bias is None else files.load_array(bias)
+    with files.replacing(output) as file:
+        with tilemac.open(device, config=parse_config(config)) as opened:
+            with opened.profile() as profile:
+                product = np.asarray(opened.matmul(left, right, bias=added, precision=precision))
+            uri = opened.uri
+        np.save(file, product, allow_pickle=False)
+
+    rows = [("device", uri), ("wrote", f"{output}: {product.dtype}, shape {product.shape}")]
+    result = {"uri": uri, "output": output, "shape": product.shape, "dtype": product.dtype}
+    text = report.table([*rows, *report.cost_rows(profile)])
+    report.show(result | report.cost(profile), text, as_json)

@@ -1,0 +1,42 @@
+"""Printing a command's result, for people or as JSON. Text is never read as markup."""
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tilemac.runtime.profile import Profile
+
+
+def show(result: object, text: str, as_json: bool) -> None:
+    """Print `result` as JSON, or else `text`."""
+    print(json.dumps(result, indent=2, default=str) if as_json else text)
+
+
+def table(rows: Iterable[Sequence[object]]) -> str:
+    """The rows, with their columns lined up."""
+    cells = [[str(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def binary_size(nbytes: float) -> str:
+    """A size such as "1.5 MiB"."""
+    for unit in ("bytes", "KiB", "MiB"):
+        if nbytes < 1000:
+            return f"{nbytes:.3g} {unit}"
+        nbytes /= 1024
+    return f"{nbytes:.3g} GiB"
+
+
+def cost(profile: "Profile") -> dict[str, Any]:
+    """A profile's figures, for JSON."""
+    names = ("cycles", "macs", "utilization", "passes", "bytes_read", "bytes_written")
+    return {name: getattr(profile, name) for name in names}
+
+
+def cost_rows(profile: "Profile") -> list[tuple[str, str]]:
+    """A profile's figures, for `table`."""
+    if profile.cycles is None:
+        return [("cycles", f"not measured here; an estimated {profile.estimated_cycles:,}")]
+    return [("cycles", f"{profile.cycles:,}"), ("utilization", f"{profile.utilization:.1%}")]
