@@ -76,7 +76,7 @@ PRESETS = {
     "ulx3s-85f": Config(activation_kib=32, weight_kib=32, parameter_kib=1, contexts=2),
     "tang-primer-20k": Config(
         rows=8,
-        cols=8,
+        cols=4,
         bus_bits=32,
         activation_kib=4,
         weight_kib=4,

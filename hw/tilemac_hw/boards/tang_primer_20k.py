@@ -13,4 +13,6 @@ BOARD = Board(
     memory_bytes=32 * 1024,
     clock_mhz=54,
     programmer="tangprimer20k",
+    # The part has 96 multipliers of 9 x 9 bits. Flip-flops run out long before they do.
+    share_multipliers=False,
 )

@@ -1,0 +1,50 @@
+"""What nextpnr found: resources, the speed of each clock, and the slowest path."""
+
+from typing import Any, NamedTuple
+
+from .families import Family
+
+
+class ClockResult(NamedTuple):
+    """A clock's wanted and highest frequencies, and the path that sets the highest."""
+
+    clock_mhz: float
+    fmax_mhz: float
+    critical_path: dict[str, Any]
+
+
+def resources(nextpnr: dict[str, Any], family: Family) -> dict[str, dict[str, int]]:
+    """The used and available counts of each kind of resource."""
+    counted = nextpnr["utilization"]
+    return {
+        kind: {side: sum(counted[cell][side] for cell in cells) for side in ("used", "available")}
+        for kind, cells in family.cells.items()
+    }
+
+
+def clocks(nextpnr: dict[str, Any], main_mhz: float) -> dict[str, ClockResult]:
+    """The results for the "main" clock and for the "core" clock, which is half of it."""
+    results = {}
+    for net, timing in nextpnr["fmax"].items():
+        name = "core" if "core" in net or "half" in net else "main"
+        path = next(p for p in nextpnr["critical_paths"] if p["from"] == p["to"] and net in p["to"])
+        wanted = main_mhz / 2 if name == "core" else main_mhz
+        results[name] = ClockResult(wanted, round(timing["achieved"], 2), _summary(path["path"]))
+    return results
+
+
+def _summary(steps: list[dict[str, Any]]) -> dict[str, Any]:
+    routing = sum(step["delay"] for step in steps if step["type"] == "routing")
+    return {
+        "from": _register_name(steps[0]["to"]["cell"]),
+        "to": _register_name(steps[-1]["to"]["cell"]),
+        "logic_ns": round(sum(step["delay"] for step in steps) - routing, 2),
+        "routing_ns": round(routing, 2),
+    }
+
+
+def _register_name(cell: str) -> str:
+    # Yosys names a cell after a signal near it, then adds a suffix for each cell between them.
+    for suffix in ("_TRELLIS", "_LUT", "_CCU2", "_PFUMX", "_DFF", "_ALU", "_MULT"):
+        cell = cell.partition(suffix)[0]
+    return cell

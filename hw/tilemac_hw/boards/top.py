@@ -1,0 +1,95 @@
+"""The top of an FPGA: pins, clocks and resets round the system, or round a bring-up design."""
+
+from typing import Any
+
+from amaranth import ClockDomain, Elaboratable, Module, Signal
+from amaranth.lib import cdc, io, wiring
+from amaranth.lib.wiring import In, Out
+
+from ..pipeline import Queue
+from . import uart
+from .board import Board
+from .clocks import Clocks
+
+
+class BringUp(wiring.Component):
+    """The least that shows a board's clocks, LEDs and UART at work: blinks, and echoes each byte.
+
+    The heartbeat is counted on the core's clock, and the echo runs on the main one. Each byte
+    toggles `busy`.
+    """
+
+    rx: In(1, init=1)
+    tx: Out(1, init=1)
+    heartbeat: Out(1)
+    busy: Out(1)
+    fault: Out(1)
+
+    def __init__(self, board: Board) -> None:
+        self._board = board
+        super().__init__()
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        m.submodules.receiver = receiver = uart.Receiver(self._board.divisor)
+        m.submodules.transmitter = transmitter = uart.Transmitter(self._board.divisor)
+        m.submodules.queue = queue = Queue(8, depth=16)
+        wiring.connect(m, queue.o, transmitter.i)
+
+        # The top bit turns over about twice a second.
+        beats = Signal(int(self._board.clock_mhz * 1e6 / 2).bit_length())
+        m.d.core += beats.eq(beats + 1)
+        with m.If(receiver.o.valid):
+            m.d.sync += self.busy.eq(~self.busy)
+        m.d.comb += [
+            receiver.rx.eq(self.rx),
+            queue.i.valid.eq(receiver.o.valid),
+            queue.i.payload.eq(receiver.o.payload),
+            self.tx.eq(transmitter.tx),
+            self.heartbeat.eq(beats[-1]),
+        ]
+        return m
+
+
+class BoardTop(Elaboratable):
+    """Joins `design`, which has the ports of `BringUp`, to a platform's pins.
+
+    Each domain stays in reset until the PLL has locked.
+    """
+
+    def __init__(self, board: Board, design: Any, clocks: Clocks) -> None:
+        self._board, self._design, self._clocks = board, design, clocks
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        m.submodules.design = design = self._design
+        m.submodules.clocks = clocks = self._clocks
+
+        def pin(name: str, direction: str, port: Any) -> Any:
+            m.submodules[f"{name}_pin"] = buffer = io.Buffer(direction, port)
+            return buffer
+
+        oscillator = platform.request(platform.default_clk, dir="-")
+        m.d.comb += clocks.oscillator.eq(pin("oscillator", "i", oscillator).i)
+        for name, clock in [("sync", clocks.main), ("core", clocks.half)]:
+            m.domains += (domain := ClockDomain(name))
+            m.d.comb += domain.clk.eq(clock)
+            m.submodules[f"{name}_reset"] = cdc.ResetSynchronizer(~clocks.locked, domain=name)
+
+        serial = platform.request("uart", 0, dir="-")
+        m.d.comb += design.rx.eq(pin("rx", "i", serial.rx).i)
+        m.d.comb += pin("tx", "o", serial.tx).o.eq(design.tx)
+
+        for number, name in enumerate(["heartbeat", "busy", "fault"]):
+            if ("led", number) in platform.resources:
+                led = platform.request("led", number, dir="-")
+                m.d.comb += pin(name, "o", led).o.eq(getattr(design, name))
+
+        requested: dict[str, Any] = {}
+        for held in self._board.hold_high:
+            resource, _, subsignal = held.partition(".")
+            if resource not in requested:
+                requested[resource] = platform.request(resource, 0, dir="-")
+            port = getattr(requested[resource], subsignal) if subsignal else requested[resource]
+            m.d.comb += pin(held.replace(".", "_"), "o", port).o.eq(-1)
+        return m
