@@ -35,7 +35,7 @@ def library(simulator: str, top: export.Top, harness: Path = HARNESS, trace: boo
         export.require_unchanged(top, design)
         shutil.rmtree(work)
 
-    recipe = [Path(str(module.__file__)) for module in (backend, compiler)]
+    recipe = [*sorted(Path(__file__).parent.glob(f"{simulator}*.py")), Path(compiler.__file__)]
     versions = [backend.version(), tools.zig().version, sys.platform, *compiler.target()]
     key = cache.digest(design, harness, compiler.DESIGN, *recipe, *versions, str(trace))
     label = f"the {simulator} simulator ({top.label}{', with waveforms' * trace})"
