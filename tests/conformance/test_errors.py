@@ -68,6 +68,6 @@ def test_an_unknown_option(backend):
 
 
 def test_an_array_too_large_for_the_device(cramped):
-    with pytest.raises(tm.OutOfDeviceMemory, match="no room.* 7,168 are free"):
+    with pytest.raises(tm.OutOfDeviceMemory, match=r"no room.* 7,168 are free"):
         cramped.asarray(np.zeros((128, 128), np.int8))
     assert_exact(A @ cramped.asarray(B), A, B)

@@ -93,7 +93,8 @@ class Launcher:
         launches: list[Launch] = []
         first_row = 0
         for job in jobs:
-            buffers = [job.a.buffer, job.b.buffer, result.buffer, job.bias and job.bias.buffer]
+            bias = job.bias.buffer if job.bias else None
+            buffers = [job.a.buffer, job.b.buffer, result.buffer, bias]
             launches += [(problem, buffers) for problem in _problems(job, result.pitch, first_row)]
             first_row += job.result_rows
         result.fences = self.launch(launches, keep=matrices)

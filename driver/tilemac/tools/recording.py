@@ -102,6 +102,8 @@ class Recording:
 class Recorder:
     """Opens a device with itself between the driver and the transport, and takes notes."""
 
+    recording: Recording
+
     def __init__(self, uri: str | None, config: Config | str | None) -> None:
         self.device: Device = open_through(self._wrap, uri, config)
         self.recording.config = self.device.config
