@@ -50,6 +50,8 @@ def memory(device):
     """Free bytes on the device, and the blocks that Python has allocated."""
     free = device.info()["free_bytes"]
     gc.collect()
+    # The interpreter remembers a few thousand attribute names, and slowly collects them.
+    getattr(sys, "_clear_internal_caches", sys._clear_type_cache)()
     return free, sys.getallocatedblocks()
 
 

@@ -73,7 +73,7 @@ def test_failures_on_the_rtl_keep_a_seed_a_recording_and_a_waveform(project):
 
 
 def test_under_xdist_on_the_model(project):
-    options = ["--tilemac-device=model", "--tilemac-config=tiny", "--tilemac-artifacts=kept here"]
+    options = ["--tilemac-device=model", "--tilemac-config=rows=4", "--tilemac-artifacts=kept here"]
     outcomes, printed = run(project, *options, "-n2")
     assert outcomes == {
         "test_passes": "passed",

@@ -29,7 +29,9 @@ def saved(tmp_path, rng):
 @pytest.mark.parametrize("uri", [None, "sim"])
 def test_a_replay_reads_what_the_first_run_read(saved, uri):
     outcome = replay(Recording.load(saved), uri)
-    assert [(s["context"], s["fault"]) for s in outcome.submissions] == [(c, None) for c in (0, 1, 0)]
+    assert [(s["context"], s["fault"]) for s in outcome.submissions] == [
+        (c, None) for c in (0, 1, 0)
+    ]
     assert all((s["cycles"] is None) == (uri is None) for s in outcome.submissions)
     assert (outcome.reads, outcome.differences, outcome.complete) == (3, [], True)
 

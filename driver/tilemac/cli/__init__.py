@@ -10,7 +10,7 @@ import typer
 import tilemac
 from tilemac_build import BuildError
 
-from . import cache, demo, doctor, info, matmul, tools, verilog
+from . import cache, demo, doctor, info, matmul, replay, tools, verilog
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -23,6 +23,7 @@ app.command()(demo.demo)
 app.command()(matmul.matmul)
 app.command()(info.info)
 app.command()(verilog.verilog)
+app.command()(replay.replay)
 app.command()(doctor.doctor)
 app.add_typer(cache.app, name="cache")
 app.add_typer(tools.app, name="tools")

@@ -77,7 +77,9 @@ class Heap:
         self._placed: weakref.WeakKeyDictionary[Matrix, None] = weakref.WeakKeyDictionary()
 
     def pitch(self, row_bytes: int) -> int:
-        """Rows start on a beat, so that none costs a beat more than it must."""
+        """Long rows start on a beat, and short ones share a beat without straddling two."""
+        if row_bytes < self._bus_bytes:
+            return 1 << (row_bytes - 1).bit_length()
         return -(-row_bytes // self._bus_bytes) * self._bus_bytes
 
     def place(self, matrices: Collection[Matrix]) -> list[Matrix]:

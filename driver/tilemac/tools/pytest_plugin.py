@@ -25,7 +25,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     """The command-line options."""
     add = parser.getgroup("tilemac").addoption
     add("--tilemac-device", metavar="URI", help="The device. Default: $TILEMAC_DEVICE, or sim.")
-    add("--tilemac-config", metavar="PRESET", help="The device's Config, by its preset's name.")
+    add("--tilemac-config", metavar="NAME", help="A preset, with any changes: tiny,rows=8,cols=8.")
     add("--tilemac-seed", metavar="N", type=seed, help="Default: made from each test's name.")
     add(
         "--tilemac-artifacts",
@@ -58,13 +58,14 @@ def tilemac_device(request: pytest.FixtureRequest, tilemac_seed: int) -> Iterato
     from ..errors import TilemacError
     from ..runtime.opening import default_uri
     from ..transport import Uri
+    from .config_text import parse_config
     from .recording import Recorder
 
     try:
         uri = Uri.parse(request.config.getoption("tilemac_device") or default_uri())
         if uri.scheme == "sim" and "stall" in uri.options:
             uri = Uri(uri.scheme, uri.target, {"seed": str(tilemac_seed), **uri.options})
-        recorder = Recorder(str(uri), request.config.getoption("tilemac_config"))
+        recorder = Recorder(str(uri), parse_config(request.config.getoption("tilemac_config")))
     except (ValueError, TilemacError) as error:
         raise pytest.fail.Exception(f"tilemac_device: {error}", pytrace=False) from None
     request.node.stash[RECORDER] = recorder

@@ -1,0 +1,24 @@
+"""A Config as it is typed in an option: a preset, with any changes, as in `tiny,rows=8`."""
+
+import dataclasses
+
+from tilemac_spec.config import Config, resolve_config
+
+
+def parse_config(text: str | None) -> Config | None:
+    """The Config that a `--config` value stands for."""
+    if text is None:
+        return None
+    parts = [part.strip() for part in text.split(",")]
+    base = resolve_config("default" if "=" in parts[0] else parts.pop(0))
+    known = [field.name for field in dataclasses.fields(Config)]
+    changes = {}
+    for part in filter(None, parts):
+        name, _, value = (word.strip() for word in part.partition("="))
+        if name not in known:
+            raise ValueError(f"--config has no parameter {name!r}; it has {', '.join(known)}")
+        try:
+            changes[name] = int(value)
+        except ValueError:
+            raise ValueError(f"--config needs a whole number for {name}, not {value!r}") from None
+    return dataclasses.replace(base, **changes)
