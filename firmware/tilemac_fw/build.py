@@ -14,7 +14,7 @@ _FLAGS = (
     *("-target", "riscv32-freestanding-none"),
     # The default CPU has multiplication and compressed instructions, and this core has neither.
     "-mcpu=generic_rv32+zicsr",
-    *("-std=c11", "-Os", "-Wall", "-Wextra", "-fno-sanitize=all"),
+    *("-std=c11", "-O2", "-Wall", "-Wextra", "-fno-sanitize=all"),
     # The line table is how the driver names the C line at which a firmware died.
     *("-g", "-gdwarf-4", "-fdebug-compilation-dir=."),
     *("-T", "link.ld", "-o", ELF),
