@@ -14,7 +14,9 @@ _FLAGS = (
     *("-target", "riscv32-freestanding-none"),
     # The default CPU has multiplication and compressed instructions, and this core has neither.
     "-mcpu=generic_rv32+zicsr",
-    *("-std=c11", "-O2", "-Wall", "-Wextra", "-fno-sanitize=all"),
+    *("-std=c11", "-O2", "-Wall", "-Wextra", "-fno-sanitize=all", "-fomit-frame-pointer"),
+    # A function that the linker dropped would keep its lines, at address 0 among the start-up's.
+    "-Wl,--no-gc-sections",
     # The line table is how the driver names the C line at which a firmware died.
     *("-g", "-gdwarf-4", "-fdebug-compilation-dir=."),
     *("-T", "link.ld", "-o", ELF),

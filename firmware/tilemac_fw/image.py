@@ -65,14 +65,14 @@ class Image:
         except (OSError, IndexError):
             return f"{address:#x}, {place}"
 
-    def overflows_stack(self, instruction: int, target: int) -> bool:
-        """Whether that instruction reached below the stack, to `target`, by the stack pointer."""
-        if instruction // 4 >= len(self.words):
-            return False
-        base_register = self.words[instruction // 4] >> 15 & 0x1F
-        # A large enough frame steps over all the code, to an address that is negative.
-        below_stack = target < self.code_limit or target >= 0xFFFF_0000
-        return below_stack and base_register == _STACK_POINTER
+    def is_below_stack(self, address: int) -> bool:
+        """Whether a stack that grew too far could be here: in the code, or even below 0."""
+        return address < self.code_limit or address >= 0xFFFF_0000
+
+    def uses_stack_pointer(self, address: int) -> bool:
+        """Whether the load or store at this address takes its own address from `sp`."""
+        index = address // 4
+        return index < len(self.words) and self.words[index] >> 15 & 0x1F == _STACK_POINTER
 
     @functools.cached_property
     def lines(self) -> list[Line]:

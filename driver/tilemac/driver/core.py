@@ -86,8 +86,10 @@ class Core:
             what, at = f"trapped on {_TRAPS.get(trap, f'cause {trap:#x}')}", trap_at
         elif status & Status.BAD_FETCH:
             what = f"jumped to {target:#x}, outside its RAM,"
-        elif self.image and self.image.overflows_stack(at, target):
+        elif self.image and self.image.is_below_stack(target):
             what = "overflowed its stack"
+            if not self.image.uses_stack_pointer(at):
+                what += f", or followed a wild pointer, to {target:#x}"
         elif status & Status.BAD_WRITE:
             what = f"wrote to {target:#x}, where it may not,"
         else:
