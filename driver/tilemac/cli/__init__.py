@@ -10,7 +10,7 @@ import typer
 import tilemac
 from tilemac_build import BuildError
 
-from . import cache, demo, doctor, info, matmul, replay, tools, verilog
+from . import boards, cache, demo, doctor, flash, info, matmul, replay, serve, tools, verilog
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -23,6 +23,9 @@ app.command()(demo.demo)
 app.command()(matmul.matmul)
 app.command()(info.info)
 app.command()(verilog.verilog)
+app.command()(boards.boards)
+app.command()(flash.flash)
+app.command()(serve.serve)
 app.command()(replay.replay)
 app.command()(doctor.doctor)
 app.add_typer(cache.app, name="cache")

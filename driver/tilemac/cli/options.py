@@ -23,3 +23,19 @@ ConfigOption = Annotated[
     ),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")]
+
+BoardOption = Annotated[
+    str,
+    typer.Option(
+        "--board", metavar="NAME", help="A name from `tilemac boards`, or a board file of your own."
+    ),
+]
+BringUpOption = Annotated[
+    bool, typer.Option("--bring-up", help="Only a blinking LED and a UART echo, for a new board.")
+]
+ClockOption = Annotated[
+    float | None, typer.Option("--clock", metavar="MHZ", help="The clock, if not the board's own.")
+]
+SeedOption = Annotated[
+    int | None, typer.Option("--seed", help="The seed of place and route, if not the board's own.")
+]

@@ -1,0 +1,75 @@
+"""`tilemac flash`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from . import report
+from .options import (
+    BoardOption,
+    BringUpOption,
+    ClockOption,
+    ConfigOption,
+    JsonOption,
+    SeedOption,
+    parse_config,
+)
+
+
+def flash(
+    board: BoardOption,
+    bitstream: Annotated[
+        Path | None, typer.Argument(help="A bitstream to load. By default one is built.")
+    ] = None,
+    port: Annotated[
+        str | None,
+        typer.Option("--port", metavar="PORT", help="The board's serial port, if there is doubt."),
+    ] = None,
+    persistent: Annotated[
+        bool,
+        typer.Option(
+            "--persistent", help="Write the board's flash, so that it survives power-off."
+        ),
+    ] = False,
+    bring_up: BringUpOption = False,
+    config: ConfigOption = None,
+    clock: ClockOption = None,
+    seed: SeedOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Load a board with openFPGALoader, then test it through its serial port."""
+    from ..tools import flash as steps
+    from ..tools import fpga
+
+    chosen = fpga.load_board(board, config=parse_config(config), clock=clock, seed=seed)
+    # A build takes minutes, so a missing programmer is reported before it.
+    steps.find_programmer(chosen)
+    if bitstream is None:
+        file = fpga.build_bitstream(chosen, bring_up=bring_up).bitstream
+        if file is None:
+            raise ValueError(
+                f"{chosen.name} needs its vendor's tools. Run `tilemac build`, then the script "
+                "that it writes, and give the bitstream to this command."
+            )
+    else:
+        if (config, clock, seed) != (None, None, None):
+            raise ValueError(
+                "--config, --clock and --seed change a build, but a bitstream is given"
+            )
+        file = bitstream.expanduser()
+        if not file.is_file() or not file.stat().st_size:
+            raise ValueError(f"the bitstream {file} is missing or empty")
+
+    steps.program(chosen, file, persistent=persistent)
+    port = steps.await_port(chosen, port and port.strip().removeprefix("serial:"))
+    uri = steps.device_uri(chosen, port)
+    target = "flash" if persistent else "SRAM"
+    lines = [f"Loaded {file} into the {target} of {chosen.name}."]
+    if bring_up:
+        lines.append(steps.echo_test(port, chosen.baud))
+    else:
+        lines.append(steps.self_test(uri, None if bitstream else chosen.config))
+        lines.append(f"Use it with TILEMAC_DEVICE={uri}")
+    result = {"board": chosen.name, "bitstream": file, "persistent": persistent, "port": port}
+    report.show(result | {"uri": None if bring_up else uri}, "\n".join(lines), as_json)
