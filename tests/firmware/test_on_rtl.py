@@ -78,8 +78,9 @@ def test_a_file_that_is_not_firmware(sources):
         ("__builtin_trap();", DeviceFault, r"an illegal instruction .*requests\.c:.*builtin_trap"),
         ("WORD_AT(4) = 0;", DeviceFault, r"wild pointer, to 0x4 .*requests\.c:"),
         ("for (;;) {}", DeviceTimeout, r"wanted fence 4 of context 0, saw 3.*requests\.c:.*\(;;\)"),
+        ("for (;;) CONTEXTS->fence = 48;", DeviceTimeout, "wanted fence 4 of context 0, saw 3"),
     ],
-    ids=["trap", "wild", "spin"],
+    ids=["trap", "wild", "spin", "chatter"],
 )
 def test_firmware_that_breaks_later_fails_one_submission(edited, rng, statement, error, message):
     with Driver(connect(edited("requests.c", TIMESTAMP, f"{TIMESTAMP}\n{statement}"))) as driver:

@@ -95,7 +95,7 @@ class Link:
         """Write a fence's entry and ring the doorbell. The caller has the lock, and made room."""
         if self._restarting:
             self._restart()
-        self.transport.write(fence.ring.address(fence), fence.entry)
+        self.transport.write(fence.address, fence.entry)
         fence.ring.pending.append(fence)
         self._ring_doorbell(fence.ring)
 
@@ -111,13 +111,14 @@ class Link:
             while not fence.reached:
                 with self.lock:
                     self.check()
-                    noticed = self._noticed
+                    before = self._fences_reached()
                     if not fence.reached:
                         self.transport.wait()
                         self.poll()
-                    if not fence.reached and patience.exhausted((self._noticed, self._progress)):
+                    after = self._fences_reached()
+                    if not fence.reached and patience.exhausted((after, self._progress)):
                         self._time_out(fence)
-                if noticed == self._noticed and threading.active_count() > 1:
+                if after == before and not fence.reached and threading.active_count() > 1:
                     # Python's locks are not fair: without a pause, no other thread would get in.
                     time.sleep(0.001)
 
@@ -147,6 +148,9 @@ class Link:
                 self.transport.close()
                 self._closed = True
 
+    def _fences_reached(self) -> int:
+        return sum(ring.reached for ring in self.rings)
+
     def _collect(self) -> int:
         busy = [(ring, list(ring.pending)) for ring in self.rings if ring.pending]
         # The order matters. A fence after `notices` was read leaves the interrupt high, a reply is
@@ -154,7 +158,7 @@ class Link:
         addresses = [_NOTICES, _PROGRESS]
         for ring, fences in busy:
             self._ring_doorbell(ring)
-            addresses += [ring.fence, *(ring.address(fence) + _OUTCOME for fence in fences)]
+            addresses += [ring.fence, *(fence.address + _OUTCOME for fence in fences)]
         notices, self._progress, *values, status = self.read([*addresses, _STATUS])
         words = iter(values)
         for ring, fences in busy:
@@ -179,10 +183,9 @@ class Link:
         return status
 
     def _read_reply(self, fence: Fence) -> None:
-        address = fence.ring.address(fence)
-        reply = Entry(*self.read(range(address, address + ENTRY_BYTES, 4)))
+        reply = Entry(*self.read(range(fence.address, fence.address + ENTRY_BYTES, 4)))
         if reply.outcome:
-            fence.error = reply_error(reply, self.transport.remark(address))
+            fence.error = reply_error(reply, self.transport.remark(fence.address))
             self._unsettled.append(fence)
         elif self.transport.measures_cycles:
             fence.clock = reply.second << 32 | reply.first
@@ -234,7 +237,7 @@ class Link:
             ring.rung = ring.reached
             self.transport.write(ring.doorbell, [position(ring.reached)])
             for fence in ring.pending:
-                self.transport.write(ring.address(fence), fence.entry)
+                self.transport.write(fence.address, fence.entry)
         self._settle()
         self._noticed = None
         self.core.start()

@@ -38,12 +38,12 @@ def fault_error(fault: Fault, remark: str = "") -> DeviceFault:
 class Fence:
     """The end of one submission. A context's fences are reached in the order they were made."""
 
-    __slots__ = ("_link", "clock", "entry", "error", "number", "reached", "ring", "settled")
-
     def __init__(self, link: Link, ring: Ring, entry: Entry) -> None:
         self._link, self.ring, self.entry = link, ring, entry
         #: Counts the context's submissions from 1. Unlike the registers, it never wraps.
         self.number = ring.submitted + 1
+        #: Where the host sees the entry.
+        self.address = ring.base + position(self.number - 1) % RING_BYTES
         #: Whether the driver has seen the submission end, well or badly.
         self.reached = False
         #: Whether the engine is also sure to have left its buffers alone from then on.
@@ -77,7 +77,7 @@ class Ring:
         self.doorbell = HOST["doorbell"].of(index)
         self.head = HOST["head"].of(index)
         self.fence = HOST["fence"].of(index)
-        self._base = MAILBOX["rings"].host + index * RING_BYTES
+        self.base = MAILBOX["rings"].host + index * RING_BYTES
         #: Fences not yet reached, oldest first. Appending to it is what makes a submission.
         self.pending: deque[Fence] = deque()
         #: The number of the last fence reached.
@@ -91,10 +91,6 @@ class Ring:
     def submitted(self) -> int:
         """The number of the last fence made."""
         return self.pending[-1].number if self.pending else self.reached
-
-    def address(self, fence: Fence) -> int:
-        """Where the host sees this fence's entry."""
-        return self._base + position(fence.number - 1) % RING_BYTES
 
     def number_at(self, register: int) -> int:
         """Undo the wrap of a head or fence register, which is never far past `reached`."""
