@@ -137,3 +137,43 @@ def test_memory_is_not_reused_while_a_stopped_job_may_still_reach_it(rng):
         driver.transport.wait()
         context.timestamp().wait()
         assert context.allocate(64).address == address
+
+
+@pytest.mark.parametrize(
+    ("latency", "stall", "watchdog"), [(1, 0, None), (7, 0.5, None), (30, 0.9, 45), (60, 0.97, 110)]
+)
+def test_any_mix_of_entries_gets_each_its_own_outcome(rng, latency, stall, watchdog):
+    """With a watchdog close to the memory's delay, jobs also revive as the firmware stops them."""
+    seed = int(rng.integers(1 << 32))
+    options = {"latency": latency, "stall": stall, "seed": seed, "watchdog": watchdog}
+    with open_driver("sim:verilator", **options) as driver:
+        contexts = [driver.context, *(driver.open_context(64 << 10) for _ in range(3))]
+        made = []
+        for _ in range(300):
+            context, length = contexts[rng.integers(4)], int(rng.integers(8))
+            match rng.integers(5):
+                case 0:
+                    made.append((context.timestamp(), None, None))
+                case 1:
+                    commands = context.load(SHORTEST * length + UNKNOWN_OPCODE)
+                    made.append((context.submit(commands), length, None))
+                case 2:
+                    made.append((context.submit(context.load(SHORTEST)), None, None))
+                case _:
+                    product = Product(context, rng)
+                    made.append((product.fence, None, product))
+        for context in contexts:
+            context.synchronize()
+
+        stopped = [f for f, _, _ in made if f.error and f.error.cause == Cause.WATCHDOG]
+        assert (0 < len(stopped) < 200) if watchdog else not stopped
+        for fence, bad_command, product in made:
+            if fence in stopped:
+                continue
+            if bad_command is not None:
+                fault = fault_of(fence)
+                assert (fault.cause, fault.command) == (Cause.UNKNOWN_OPCODE, bad_command)
+            elif product:
+                product.check()
+            else:
+                fence.wait()
