@@ -5,12 +5,9 @@ import numpy as np
 import pytest
 from cocotb.task import bridge
 
+import tilemac as tm
 from tests.benches.designs import TINY
-from tilemac.driver import Driver
-from tilemac.errors import DeviceFault
-from tilemac.runtime.device import Device
 from tilemac_sim.cocotb.bench import Bench
-from tilemac_sim.cocotb.transport import CocotbTransport
 from tilemac_spec.commands import Store
 from tilemac_spec.encoding import encode
 from tilemac_spec.faults import Cause
@@ -35,7 +32,7 @@ async def a_matmul_is_exact_before_and_after_a_fault(dut):
         buffer, found = context.allocate(64), bytearray(64)
         buffer.write(bytes([GUARD] * 64))
         rows = Store(slot=0, offset=3, accumulator=0, columns=5, rows=3, row_stride=MEMORY_BYTES)
-        with pytest.raises(DeviceFault) as fault:
+        with pytest.raises(tm.DeviceFault) as fault:
             context.submit(context.load(encode([rows])), [buffer]).wait()
         assert fault.value.cause is Cause.WRITE_OUTSIDE_WINDOW
         assert fault.value.address == buffer.address + 3 + MEMORY_BYTES
@@ -44,11 +41,10 @@ async def a_matmul_is_exact_before_and_after_a_fault(dut):
 
     @bridge
     def host():
-        with Driver(CocotbTransport(bench)) as driver:
-            assert driver.config == TINY
-            device = Device(driver, driver.context)
+        with tm.open("cocotb") as device:
+            assert device.config == TINY
             multiply(device, 9, 13, 6)
-            stray(driver.context)
+            stray(device._driver.context)
             multiply(device, 1, 5, 3)
 
     await host()

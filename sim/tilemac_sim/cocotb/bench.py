@@ -3,7 +3,7 @@
 import logging
 import random
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 from cocotb.clock import Clock
 from cocotb.triggers import ClockCycles
@@ -72,6 +72,9 @@ class MemoryTarget:
 class Bench(ClockedBench):
     """For the module `tilemac`: a manager on its register port, and `memory` on its memory port."""
 
+    #: The bench that `tilemac.open("cocotb")` attaches to.
+    latest: ClassVar["Bench | None"] = None
+
     def __init__(self, dut: Any, *, stall: float = 0, memory_bytes: int = 1 << 24) -> None:
         super().__init__(dut, stall=stall)
         self.memory = Memory(memory_bytes)
@@ -80,3 +83,4 @@ class Bench(ClockedBench):
         self.bus = AxiSlave(AxiBus.from_prefix(dut, "m_axi"), dut.clk, dut.rst, target=target)
         for model in (self.registers, self.bus):
             self.add_stalls(model.read_if, model.write_if)
+        Bench.latest = self
