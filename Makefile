@@ -8,7 +8,7 @@ PYTEST = $(RUN) pytest -n auto --dist loadfile
 
 QUICK = tests/spec tests/driver tests/compiler
 
-.PHONY: help demo setup test quick lint soak test-install
+.PHONY: help demo setup test quick lint soak test-boards test-install
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' Makefile
@@ -33,6 +33,9 @@ lint: $(VENV)/.dev ## Check style, types and the direction of imports
 
 soak: setup ## Run 10,000 matmuls from four threads on the RTL, and check for lost memory
 	$(RUN) tests.runtime.soak
+
+test-boards: setup ## Run the conformance suite over the serial link of each virtual board
+	$(RUN) pytest -m boards tests/conformance tests/transport
 
 test-install: setup ## Install from a wheel and from git into clean environments, and run there
 	$(RUN) pytest tests/clean_install.py

@@ -3,10 +3,14 @@
 import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import pytest
 
+from tests.transport import uio_bench
+from tests.transport.serial import lines
 from tilemac.tools.recording import Recorder
+from tilemac_hw.boards.board import BOARDS
 
 
 @dataclass(frozen=True)
@@ -20,6 +24,7 @@ class Backend:
     #: Starts whatever must be running, such as a virtual board, and yields its URI. It is called
     #: for each opening, and two openings may overlap.
     serve: Callable[[], contextlib.AbstractContextManager[str]] | None = None
+    marks: tuple[pytest.MarkDecorator, ...] = ()
 
     @contextlib.contextmanager
     def record(self, config=None, options=""):
@@ -42,4 +47,14 @@ BACKENDS = [
     Backend("model", presets=("tiny", "default", "large")),
     Backend("sim:verilator", presets=("tiny", "default", "large")),
     Backend("sim:cxxrtl", presets=("tiny", "default")),
+    Backend("uio", serve=uio_bench.served),
+    *(
+        Backend(
+            f"serial:{board}",
+            max_bytes=32 * 1024,
+            serve=partial(lines.served, board),
+            marks=(pytest.mark.boards,),
+        )
+        for board in BOARDS
+    ),
 ]

@@ -6,7 +6,9 @@ from .backends import BACKENDS
 from .guards import guard_results
 
 
-@pytest.fixture(scope="package", params=BACKENDS, ids=lambda backend: backend.name)
+@pytest.fixture(
+    scope="package", params=[pytest.param(b, id=b.name, marks=b.marks) for b in BACKENDS]
+)
 def backend(request):
     return request.param
 

@@ -68,7 +68,7 @@ anything = st.one_of(products(EIGHT_BIT, 70), products(DTYPES, 9))
 @pytest.mark.parametrize(
     ("which", "preset"),
     [
-        pytest.param(backend, preset, id=f"{backend.name}-{preset}")
+        pytest.param(backend, preset, id=f"{backend.name}-{preset}", marks=backend.marks)
         for backend in BACKENDS
         for preset in backend.presets or [None]
     ],

@@ -28,9 +28,7 @@ def flash(
     ] = None,
     persistent: Annotated[
         bool,
-        typer.Option(
-            "--persistent", help="Write the board's flash, so that it survives power-off."
-        ),
+        typer.Option("--persistent", help="Write the board's flash, which survives power-off."),
     ] = False,
     bring_up: BringUpOption = False,
     config: ConfigOption = None,
@@ -54,9 +52,7 @@ def flash(
             )
     else:
         if (config, clock, seed) != (None, None, None):
-            raise ValueError(
-                "--config, --clock and --seed change a build, but a bitstream is given"
-            )
+            raise ValueError("--config, --clock and --seed cannot change a given bitstream")
         file = bitstream.expanduser()
         if not file.is_file() or not file.stat().st_size:
             raise ValueError(f"the bitstream {file} is missing or empty")
