@@ -1,4 +1,4 @@
-"""Running a tool so that a timeout or Ctrl-C leaves none of its processes behind."""
+"""Running a tool so that no timeout, Ctrl-C or kill leaves any of its processes behind."""
 
 import contextlib
 import os
@@ -87,6 +87,7 @@ class _Job:
         self._what = what
         # A file, unlike a pipe, never fills up and blocks the tool.
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        self._guard = _start_guard()
         try:
             self._process = subprocess.Popen(
                 command,
@@ -95,10 +96,10 @@ class _Job:
                 stdin=subprocess.DEVNULL,
                 stdout=self._log,
                 stderr=subprocess.STDOUT,
-                start_new_session=True,
+                process_group=self._guard.pid if self._guard else None,
             )
         except OSError as error:
-            self._log.close()
+            self._release()
             raise BuildError(f"{what} failed: cannot run {command[0]}: {error.strerror}") from None
 
     def has_ended(self) -> bool:
@@ -122,14 +123,24 @@ class _Job:
         raise BuildError(f"{self._what} failed:\n{_gist(text) or f'exit status {status}'}")
 
     def close(self) -> None:
-        if self._process.poll() is None:
-            if sys.platform == "win32":
-                self._process.kill()
-            else:
-                with contextlib.suppress(ProcessLookupError):
-                    os.killpg(self._process.pid, signal.SIGKILL)
-            self._process.wait(timeout=60)
+        self._release()
+        self._process.kill()
+        self._process.wait(timeout=60)
+
+    def _release(self) -> None:
         self._log.close()
+        if self._guard:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self._guard.pid, signal.SIGKILL)
+            self._guard.communicate(timeout=60)
+
+
+def _start_guard() -> "subprocess.Popen[bytes] | None":
+    """Lead a new process group, and kill it if this process dies, which closes the guard's stdin."""
+    if sys.platform == "win32":
+        return None
+    command = ["/bin/sh", "-c", "read _; kill -9 0"]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, process_group=0)
 
 
 def _gist(text: str) -> str:

@@ -25,6 +25,8 @@ class Uri:
         if not isinstance(text, str):
             raise TypeError(f"a device URI is a string such as 'sim', not {text!r}")
         match = _SHAPE.fullmatch(text.strip())
+        if text.startswith(("/dev/tty", "/dev/serial", "/dev/cu.")):
+            raise ValueError(f"{text!r} is a port and not a device URI; write serial:{text}")
         if match is None:
             raise ValueError(
                 f"{text!r} is not a device URI; one looks like 'sim' or 'sim:cxxrtl?latency=100'"
