@@ -5,6 +5,7 @@ import pytest
 from tests.driver.jobs import Product, busy_for, connect_tiny, open_driver
 from tilemac.driver import Driver
 from tilemac.errors import DeviceFault, DeviceTimeout, FirmwareMismatch, ToolchainError
+from tilemac_fw.image import Image
 from tilemac_spec.faults import Cause
 from tilemac_spec.mailbox import MAILBOX_START
 from tilemac_spec.registers import HOST_RAM_BASE
@@ -59,6 +60,16 @@ def test_start_up_copies_data_and_clears_bss(edited):
 def test_firmware_that_breaks_before_it_is_ready(edited, before, statement, error, message):
     with pytest.raises(error, match=message):
         Driver(connect(edited("main.c", MAIN, f"{before}{MAIN}\n{statement}")))
+
+
+def test_a_refused_write_leaves_the_code_as_it_was(edited):
+    elf = edited("main.c", MAIN, MAIN + "WORD_AT(0x40) = 1;")
+    transport = connect(elf)
+    close, transport.close = transport.close, lambda: None
+    with pytest.raises(DeviceFault):
+        Driver(transport)
+    assert transport.read([HOST_RAM_BASE + 0x40]) == [Image(elf).words[0x40 // 4]]
+    close()
 
 
 def test_firmware_of_another_version(edited):

@@ -71,24 +71,29 @@ class Guard(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         core, ram, registers = self.core, self.ram, self.registers
+        to_ram = core.adr[_RAM_WORD_BITS:] == 0
         to_code = core.we & (core.adr[:_RAM_WORD_BITS] < self.code_limit[2:])
-        to_ram = (core.adr[_RAM_WORD_BITS:] == 0) & ~to_code
         to_registers = (core.adr[_REGISTER_WORD_BITS:] == CORE_BASE // CORE_BYTES) & ~core.fetch
         active = core.stb & self.run & ~self.offence.any()
         m.d.comb += [request(ram).eq(request(core)), ram.stb.eq(active & to_ram)]
         m.d.comb += [request(registers).eq(request(core)), registers.stb.eq(active & to_registers)]
+        # The comparison is too slow to choose the RAM's address, so it only takes the bytes away.
+        with m.If(to_code):
+            m.d.comb += ram.sel.eq(0)
+        allowed = to_ram & ~to_code | to_registers & ~(registers.ack & registers.err)
 
         # A clock crossing may still hold an access when the core is reset, and needs an answer.
         dismissed = Signal()
         m.d.sync += dismissed.eq(core.stb & ~self.run & ~core.ack)
-        m.d.comb += core.ack.eq(ram.ack | registers.ack & ~registers.err | dismissed)
+        answered = ram.ack & ~self.offence.any() | registers.ack & ~registers.err
+        m.d.comb += core.ack.eq(answered | dismissed)
         m.d.comb += core.dat_r.eq(Mux(ram.ack, ram.dat_r, registers.dat_r))
 
         with m.If(ram.ack & core.fetch):
             m.d.sync += self.last_fetch.eq(Cat(0, 0, core.adr))
         with m.If(~self.run):
             m.d.sync += self.offence.eq(0)
-        with m.Elif(active & (~to_ram & ~to_registers | registers.ack & registers.err)):
+        with m.Elif(active & ~allowed):
             data_offence = Mux(core.we, Status.BAD_WRITE.value, Status.BAD_READ.value)
             m.d.sync += self.offence.eq(Mux(core.fetch, Status.BAD_FETCH.value, data_offence))
         # The frozen core holds its address, so it needs no register here.
