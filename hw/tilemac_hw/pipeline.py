@@ -1,4 +1,4 @@
-"""Registers between blocks: fixed delays, stream stages, forks and queues.
+"""Registers between blocks: fixed delays, stream stages, skid buffers, forks and queues.
 
 Data registers have no reset. Only the flags that say whether they mean anything do.
 """
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from amaranth import Cat, Module, Signal, Value
+from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import fifo, stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -43,11 +43,37 @@ def fork(m: Module, source: Any, *sinks: Any) -> None:
     m.d.comb += [sink.valid.eq(fires(source)) for sink in sinks]
 
 
+def half_rate(m: Module, source: Any, *, name: str) -> Any:
+    """The same stream, at most every other cycle, so that the source's `ready` is a register."""
+    sink = stream.Signature(source.payload.shape()).create(path=(name,))
+    m.d.comb += [sink.payload.eq(source.payload), sink.valid.eq(source.valid & ~source.ready)]
+    m.d.sync += source.ready.eq(fires(sink))
+    return sink
+
+
+def skid(m: Module, source: Any, *, name: str) -> Any:
+    """The same stream a cycle later, at full rate, with registers for `valid` and `ready` alike.
+
+    The item that arrives in the cycle when the sink stalls waits in a spare register.
+    """
+    sink = stream.Signature(source.payload.shape()).create(path=(name,))
+    held = Signal(source.payload.shape(), name=f"{name}_held", reset_less=True)
+    spare = Signal.like(held, name=f"{name}_spare", reset_less=True)
+    spare_full = Signal(name=f"{name}_spare_full")
+    m.d.comb += [sink.payload.eq(held), source.ready.eq(~spare_full)]
+    with m.If(~spare_full):
+        m.d.sync += [spare.eq(source.payload), spare_full.eq(source.valid)]
+    with m.If(~sink.valid | sink.ready):
+        m.d.sync += [held.eq(Mux(spare_full, spare, source.payload)), spare_full.eq(0)]
+        m.d.sync += sink.valid.eq(spare_full | source.valid)
+    return sink
+
+
 class Queue(wiring.Component):
     """A first-in, first-out queue of `depth` items and an output register. Latency: 2 cycles.
 
-    `room` is for a pipeline that cannot stall: while it is set, such a pipeline may start an item
-    that arrives up to `slack` cycles later.
+    `i.ready` is a register. `room` is for a pipeline that cannot stall: while it is set, such a
+    pipeline may start an item that arrives up to `slack` cycles later.
     """
 
     def __init__(self, shape: Any, *, depth: int, slack: int = 0) -> None:
@@ -63,12 +89,14 @@ class Queue(wiring.Component):
         m.submodules.fifo = items = self._fifo
         m.d.comb += [
             items.w_data.eq(self.i.payload),
-            items.w_en.eq(self.i.valid),
-            self.i.ready.eq(items.w_rdy),
+            items.w_en.eq(fires(self.i)),
             self.o.payload.eq(items.r_data),
             self.o.valid.eq(items.r_rdy),
             items.r_en.eq(self.o.ready),
             self.empty.eq(items.level == 0),
         ]
+        full = Signal()
+        m.d.comb += self.i.ready.eq(~full)
+        m.d.sync += full.eq(items.level >= items.depth - 1)
         m.d.sync += self.room.eq(items.level < self._high_water)
         return m

@@ -5,6 +5,7 @@ from typing import Any
 from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
+from amaranth.utils import exact_log2
 
 from tilemac_spec.commands import INDEX_BITS
 from tilemac_spec.config import Config
@@ -21,7 +22,7 @@ from .records import LOCAL_BITS, ROW_BITS, beat_bits, report
 def _label_layout(config: Config) -> data.StructLayout:
     return data.StructLayout(
         {
-            "columns": range(config.cols + 1),
+            "last_column": range(config.cols),
             "first": 1,
             "last": 1,
             "offset": beat_bits(config),
@@ -74,7 +75,7 @@ class AccumulatorReader(wiring.Component):
             self.read.valid.eq(tiles.step.valid & vectors.room),
             self.read.row.eq(tile.at.accumulator),
             tiles.step.ready.eq(self.read.ready & vectors.room),
-            label.columns.eq(Mux(tile.final, tile.left.tile, config.cols)),
+            label.last_column.eq(Mux(tile.final, tile.left.tile - 1, config.cols - 1)),
             label.first.eq(tile.first.tile),
             label.last.eq(tile.final),
             label.offset.eq(tile.carry.offset),
@@ -114,8 +115,7 @@ class BiasAdder(wiring.Component):
 
         label = self.vector.p.label
         place = Signal(range(-(-config.cols // lanes)))
-        left = label.columns - place * lanes
-        ends = left <= lanes
+        ends = place == label.last_column >> exact_log2(lanes)
         cutting = self.vector.valid & pieces.room
         m.d.comb += self.vector.ready.eq(pieces.room & ends)
         with m.If(cutting):
@@ -124,7 +124,7 @@ class BiasAdder(wiring.Component):
         cut = Signal(piece_layout(config))
         m.d.comb += [
             cut.data.eq(self.vector.p["values"].word_select(place, config.bus_bits)),
-            cut.count.eq(4 * Mux(ends, left, lanes)),
+            cut.count.eq(4 * Mux(ends, (label.last_column & (lanes - 1)) + 1, lanes)),
             cut.first.eq(label.first & (place == 0)),
             cut.last.eq(label.last & ends),
             cut.offset.eq(label.offset),

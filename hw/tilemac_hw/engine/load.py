@@ -63,13 +63,17 @@ class LoadUnit(wiring.Component):
         rows = self._walk_rows(m)
         pieces = self._split(m, rows)
 
-        m.submodules.awaited = awaited = Queue(pieces.p.shape(), depth=OUTSTANDING)
+        entry = data.StructLayout({"piece": pieces.p.shape(), "single": 1})
+        m.submodules.awaited = awaited = Queue(entry, depth=OUTSTANDING)
+        low, high = beat_bits(self._config), block_bits(self._config)
+        burst = pieces.p.burst
         local_only = pieces.p.carry.fill
         m.d.comb += [
-            self.burst.payload.eq(pieces.p.burst),
+            self.burst.payload.eq(burst),
             self.burst.valid.eq(pieces.valid & awaited.i.ready & ~local_only),
             pieces.ready.eq(awaited.i.ready & (self.burst.ready | local_only)),
-            awaited.i.payload.eq(pieces.payload),
+            awaited.i.p.piece.eq(pieces.payload),
+            awaited.i.p.single.eq(burst.address[low:high] == burst.last_byte[low:]),
             awaited.i.valid.eq(fires(pieces)),
         ]
         self._place_beats(m, awaited.o)
@@ -81,6 +85,7 @@ class LoadUnit(wiring.Component):
             loops={"row": Loop(16), "plane": Loop(16)},
             addresses={"memory": ADDRESS_BITS, "local": LOCAL_BITS},
             carry=data.StructLayout(carried | _TREATMENT),
+            gapless=False,
         )
         order, plan = self.order.p, rows.plan.p
         load, bits = order.command, order.command.as_value()
@@ -135,12 +140,14 @@ class LoadUnit(wiring.Component):
     def _place_beats(self, m: Module, awaited: Any) -> None:
         low, high = beat_bits(self._config), block_bits(self._config)
         width = self._config.bus_bytes
-        burst, carry = awaited.p.burst, awaited.p.carry
+        piece = awaited.p.piece
+        burst, carry = piece.burst, piece.carry
 
         first = Signal(init=1)
         following = Signal(range(BURST_BEATS))
         place = Mux(first, burst.address[low:high], following)
-        last = place == burst.last_byte[low:]
+        following_is_last = Signal()
+        last = Mux(first, awaited.p.single, following_is_last)
         from_first = (2**width - 1) << Mux(first, burst.address[:low], 0)
         after_last = (2**width - 2) << burst.last_byte[:low]
 
@@ -152,12 +159,13 @@ class LoadUnit(wiring.Component):
             m.d.sync += [
                 first.eq(last),
                 following.eq(place + 1),
+                following_is_last.eq(place + 1 == burst.last_byte[low:]),
                 self.write_enables.eq(1 << carry.target),
                 write.address.eq(Cat(Const(0, low), place, burst.address[high:]) + carry.shift),
                 write.data.eq(Mux(carry.fill, 0, self.beat.p.data) ^ carry.value.replicate(width)),
                 write.mask.eq(from_first & ~Mux(last, after_last, 0)),
-                self.finish.valid.eq(last & awaited.p.finish.valid),
-                self.finish.signal.eq(awaited.p.finish.signal),
+                self.finish.valid.eq(last & piece.finish.valid),
+                self.finish.signal.eq(piece.finish.signal),
             ]
             with m.If(~carry.fill & self.beat.p.error):
                 report(m, self.fault, Cause.READ_ERROR, burst.index, burst.address)

@@ -22,12 +22,16 @@ class LoopNest(wiring.Component):
     and how much of its count is `left`, whether this is the `final` step of all, and the plan's
     `carry`, untouched.
 
-    Latency: 1 cycle. Throughput: a step a cycle, with no gap between plans. It needs no multiplier:
-    each loop remembers the addresses at which its present iteration began.
+    It needs no multiplier: each loop remembers the addresses at which its present iteration began.
+
+    Latency: 1 cycle. Throughput: a step a cycle. Unless it is `gapless` it rests for a cycle
+    between plans, which keeps a stall from reaching further back in the same cycle.
     """
 
-    def __init__(self, *, loops: dict[str, Loop], addresses: dict[str, int], carry: Any) -> None:
-        self._loops = loops
+    def __init__(
+        self, *, loops: dict[str, Loop], addresses: dict[str, int], carry: Any, gapless: bool = True
+    ) -> None:
+        self._loops, self._gapless = loops, gapless
         self._addresses = at = data.StructLayout(addresses)
         levels = {
             name: data.StructLayout({"count": loop.count_bits, "stride": at})
@@ -54,42 +58,56 @@ class LoopNest(wiring.Component):
         first = registers("first", lambda _: 1)
         last = registers("last", lambda _: 1)
 
-        def restart(name: str, count: Any, at: Any) -> None:
-            m.d.sync += [began[name].eq(at), left[name].eq(count), first[name].eq(1)]
-            m.d.sync += last[name].eq(count <= self._loops[name].unit)
+        # What comes next depends on registers alone. `ready` only says when.
+        moving = ~self.step.valid | self.step.ready
+        exhausted = Signal(init=1)
+        next_last = {name: Signal(name=f"{name}_next_last") for name in names}
+        m.d.comb += [next_last[name].eq(last[name]) for name in names]
 
-        def advance(name: str, inner: list[str]) -> None:
-            unit = self._loops[name].unit
-            at = Cat(
-                (began[name][address] + plan[name].stride[address])[: field.width]
-                for address, field in self._addresses
-            )
-            m.d.sync += [began[name].eq(at), left[name].eq(left[name] - unit), first[name].eq(0)]
-            m.d.sync += last[name].eq(left[name] <= 2 * unit)
-            for other in inner:
-                restart(other, plan[other].count, at)
+        def go(name: str, at: Any, count: Any, *, is_first: int, is_last: Any) -> None:
+            m.d.comb += next_last[name].eq(is_last)
+            with m.If(moving):
+                m.d.sync += [began[name].eq(at), left[name].eq(count)]
+                m.d.sync += [first[name].eq(is_first), last[name].eq(is_last)]
+
+        def restart(name: str, at: Any, count: Any) -> None:
+            go(name, at, count, is_first=1, is_last=_at_most(count, self._loops[name].unit))
+
+        with m.If(exhausted):
+            for name in names:
+                restart(name, self.plan.p.start, self.plan.p[name].count)
+        for level, name in enumerate(names):
+            with m.Elif(~last[name]):
+                at = Cat(
+                    (began[name][address] + plan[name].stride[address])[: field.width]
+                    for address, field in self._addresses
+                )
+                unit = self._loops[name].unit
+                go(name, at, left[name] - unit, is_first=0, is_last=_at_most(left[name], 2 * unit))
+                for inner in names[:level]:
+                    restart(inner, at, plan[inner].count)
+
+        next_valid = ~exhausted | (self.plan.valid & (self._gapless | ~self.step.valid))
+        with m.If(moving):
+            m.d.sync += self.step.valid.eq(next_valid)
+            m.d.sync += exhausted.eq(~next_valid | Cat(next_last.values()).all())
+        with m.If(self.plan.ready):
+            m.d.sync += plan.eq(self.plan.p)
 
         step = self.step.p
-        m.d.comb += [step.at.eq(began[names[0]]), step.carry.eq(plan.carry)]
         m.d.comb += [
+            self.plan.ready.eq(exhausted & moving if self._gapless else ~self.step.valid),
+            step.at.eq(began[names[0]]),
             step.first.eq(Cat(first.values())),
             step.last.eq(Cat(last.values())),
             step.left.eq(Cat(left.values())),
-            step.final.eq(Cat(last.values()).all()),
+            step.final.eq(exhausted),
+            step.carry.eq(plan.carry),
         ]
-
-        # Which value comes next depends on registers alone; `ready` only says when.
-        exhausted = ~self.step.valid | step.final
-        moving = ~self.step.valid | self.step.ready
-        m.d.comb += self.plan.ready.eq(exhausted & moving)
-        with m.If(moving):
-            with m.If(exhausted):
-                m.d.sync += self.step.valid.eq(self.plan.valid)
-                with m.If(self.plan.valid):
-                    m.d.sync += plan.eq(self.plan.p)
-                    for name in names:
-                        restart(name, self.plan.p[name].count, self.plan.p.start)
-            for level, name in enumerate(names):
-                with m.Elif(~last[name]):
-                    advance(name, names[:level])
         return m
+
+
+def _at_most(count: Any, limit: int) -> Any:
+    """`count <= limit`, without a carry chain through the bits that only need to be zero."""
+    bits = limit.bit_length()
+    return (count[bits:] == 0) & (count[:bits] <= limit)

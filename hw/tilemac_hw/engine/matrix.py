@@ -10,7 +10,7 @@ from amaranth.lib.wiring import In, Out
 from tilemac_spec.commands import INDEX_BITS, Matmul
 from tilemac_spec.config import Config
 
-from ..pipeline import delay, fires, fork
+from ..pipeline import delay, fires, fork, half_rate
 from . import accumulators, feeders, scratchpad
 from .array import MacArray
 from .interface import FAULT
@@ -96,6 +96,7 @@ class MatrixUnit(wiring.Component):
             loops={"step": Loop(16, rows), "tap_x": Loop(8), "tap_y": Loop(8), "tile": Loop(16)},
             addresses={"activation": LOCAL_BITS, "weight": LOCAL_BITS, "accumulator": ROW_BITS},
             carry=data.StructLayout({"command": command_layout(Matmul), "index": INDEX_BITS}),
+            gapless=False,
         )
         command, plan = self.order.p.command, tiles.plan.p
         m.d.comb += [
@@ -117,7 +118,7 @@ class MatrixUnit(wiring.Component):
         for loop in ("tap_x", "tap_y", "tile"):
             for address in ("activation", "weight"):
                 m.d.comb += plan[loop].stride[address].eq(command[f"{address}_{loop}_stride"])
-        return tiles.step
+        return half_rate(m, tiles.step, name="tile")
 
     def _plan_weights(self, m: Module, tile: Any, plan: Any) -> None:
         command, rows = tile.carry.command, self._config.rows

@@ -11,7 +11,7 @@ from tilemac_spec.config import Config
 from tilemac_spec.faults import Cause
 from tilemac_spec.memory import ADDRESS_BITS
 
-from ..pipeline import Queue, fork
+from ..pipeline import Queue, fork, half_rate
 from . import accumulators, scratchpad
 from .bursts import BurstSplitter
 from .drain import AccumulatorReader, BiasAdder
@@ -34,7 +34,7 @@ class StoreUnit(wiring.Component):
     """Walks a command's rows. Each goes two ways: its address to bursts, and its values to beats.
 
     A command finishes when its last burst is `answered`. Latency: 14 cycles from an order to its
-    first beat. Throughput: a beat a cycle, with no gap between rows or commands.
+    first beat. Throughput: a beat a cycle, for rows of two beats or more.
     """
 
     def __init__(self, config: Config) -> None:
@@ -98,6 +98,7 @@ class StoreUnit(wiring.Component):
             loops={"row": Loop(16), "plane": Loop(16)},
             addresses={"memory": ADDRESS_BITS, "accumulator": ROW_BITS},
             carry=data.StructLayout({"command": command_layout(Store), "index": INDEX_BITS}),
+            gapless=False,
         )
         order, plan = self.order.p, rows.plan.p
         store = order.command
@@ -115,7 +116,7 @@ class StoreUnit(wiring.Component):
             plan.carry.command.eq(store),
             plan.carry.index.eq(order.index),
         ]
-        return rows.step
+        return half_rate(m, rows.step, name="row")
 
     def _await_answers(self, m: Module, pieces: Any) -> None:
         m.submodules.unanswered = unanswered = Queue(pieces.p.shape(), depth=OUTSTANDING)

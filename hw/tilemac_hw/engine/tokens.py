@@ -58,10 +58,10 @@ class Tokens(wiring.Component):
 
 
 class CommandQueue(wiring.Component):
-    """One unit's commands. The oldest leaves, taking its tokens, once all of them are there.
+    """One unit's commands. The oldest takes its tokens once all are there, and then leaves.
 
     `lacks` is the units whose tokens it still waits for. `working` says that a command has left
-    and has not yet `finished`. Latency: 2 cycles.
+    and has not yet `finished`. Latency: 3 cycles, or 1 from the last token.
     """
 
     def __init__(self, order: data.StructLayout) -> None:
@@ -82,13 +82,15 @@ class CommandQueue(wiring.Component):
         missing = wanted & ~self.available
         m.d.comb += [
             self.o.payload.eq(queue.o.payload),
-            self.o.valid.eq(queue.o.valid & (missing == 0)),
-            queue.o.ready.eq(self.o.ready & (missing == 0)),
+            queue.o.ready.eq(fires(self.o)),
         ]
-        with m.If(queue.o.valid):
+        m.d.sync += self.take.eq(0)
+        with m.If(queue.o.valid & ~self.o.valid):
             m.d.comb += self.lacks.eq(missing)
+            with m.If(missing == 0):
+                m.d.sync += [self.o.valid.eq(1), self.take.eq(wanted)]
         with m.If(fires(self.o)):
-            m.d.comb += self.take.eq(wanted)
+            m.d.sync += self.o.valid.eq(0)
 
         # No unit's pipeline holds 255 commands, so the same counter serves.
         m.submodules.started = started = TokenCounter(bits=8)

@@ -9,7 +9,7 @@ from amaranth.lib.wiring import In, Out
 from tilemac_spec.commands import INDEX_BITS, Scratchpad, Unit
 from tilemac_spec.config import Config
 
-from ..pipeline import fires
+from ..pipeline import fires, skid
 from .accumulators import Accumulators
 from .array import MacArray
 from .decode import Decoder
@@ -113,7 +113,9 @@ class Units(wiring.Component):
 
     def _connect_ports(self, m: Module) -> None:
         fetcher, load, store = self._fetcher, self._load, self._store
-        request, beat = self.read_request, self.read_beat
+        request = stream.Signature(self.read_request.p.shape()).create(path=("request",))
+        beat = self.read_beat
+        wiring.connect(m, skid(m, request, name="chosen"), wiring.flipped(self.read_request))
         fetching = fetcher.burst.valid
         m.d.comb += [
             request.valid.eq(fetching | load.burst.valid),
@@ -129,10 +131,11 @@ class Units(wiring.Component):
             m.d.comb += [taker.p.data.eq(beat.p.data), taker.p.error.eq(beat.p.error)]
 
         wiring.connect(m, store.beat, wiring.flipped(self.write_beat))
+        burst = skid(m, store.burst, name="store_burst")
         m.d.comb += [
-            self.write_request.valid.eq(store.burst.valid),
-            self.write_request.p.burst.eq(store.burst.p),
-            store.burst.ready.eq(self.write_request.ready),
+            self.write_request.valid.eq(burst.valid),
+            self.write_request.p.burst.eq(burst.p),
+            burst.ready.eq(self.write_request.ready),
             store.answered.eq(self.answered),
             store.error.eq(self.error),
         ]
