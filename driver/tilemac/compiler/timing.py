@@ -18,7 +18,7 @@ STORE_LATENCY = MEMORY_LATENCY + 18
 #: Cycles of a submission before its first command is asked for and after its last has finished.
 SUBMISSION_CYCLES = 250
 #: Commands that the engine asks for before it has room for them, and that a unit's queue holds.
-FETCH_AHEAD = 8
+FETCH_AHEAD = 4
 QUEUE_DEPTH = 16
 
 

@@ -37,9 +37,10 @@ BYTE_PORT = wiring.Signature(
 class BlockRam(wiring.Component):
     """`size` bytes from address 0, as an AXI4 subordinate for incrementing bursts of whole beats.
 
-    It moves a beat a cycle each way, with no gap between bursts, except in a cycle that the host
-    takes: the host comes first, since a serial line cannot wait. A burst never crosses a page, so
-    its first address says whether it is inside. A read's first beat takes 6 cycles.
+    It moves a beat a cycle each way, except in a cycle that the host takes: the host comes first,
+    since a serial line cannot wait. Each `ready` is a register, which costs a cycle between reads
+    and two between writes. A burst never crosses a page, so its first address says whether it is
+    inside. A read's first beat takes 6 cycles.
     """
 
     def __init__(self, *, size: int, bus_bits: int) -> None:
@@ -96,22 +97,27 @@ class BlockRam(wiring.Component):
         """The row, data and enables of the RAMs' write ports."""
         bus, host = self.bus.write, self.host
         active = Signal(name="writing")
+        idle = Signal(name="aw_idle", init=1)
         row = Signal(self._row_bits, name="aw_row", reset_less=True)
         outside = Signal(name="aw_outside", reset_less=True)
         tag = Signal.like(bus.awid, name="aw_id", reset_less=True)
         beat = bus.wvalid & bus.wready
-        m.d.comb += [
-            bus.wready.eq(active & ~host_writes & (~bus.bvalid | bus.bready)),
-            bus.awready.eq(~active | beat & bus.wlast),
+        ends = beat & bus.wlast
+        next_active = Mux(idle, bus.awvalid, active & ~ends)
+        next_answering = Mux(bus.bvalid, ~bus.bready, ends)
+        m.d.sync += [
+            active.eq(next_active),
+            bus.wready.eq(next_active & ~host.write),
+            bus.bvalid.eq(next_answering),
+            idle.eq(~next_active & ~next_answering),
         ]
-        with m.If(bus.awready):
-            m.d.sync += [active.eq(bus.awvalid), tag.eq(bus.awid)]
+        m.d.comb += [bus.awready.eq(idle), bus.bid.eq(tag)]
+        m.d.comb += bus.bresp.eq(Mux(outside, DECODE_ERROR, 0))
+        with m.If(idle):
             m.d.sync += [row.eq(self._row(bus.awaddr)), outside.eq(self._outside(bus.awaddr))]
+            m.d.sync += tag.eq(bus.awid)
         with m.Elif(beat):
             m.d.sync += row.eq(row + 1)
-        with m.If(~bus.bvalid | bus.bready):
-            m.d.sync += [bus.bvalid.eq(beat & bus.wlast), bus.bid.eq(tag)]
-            m.d.sync += bus.bresp.eq(Mux(outside, DECODE_ERROR, 0))
 
         enables = Signal(self._lanes)
         with m.If(host_writes):
@@ -138,7 +144,7 @@ class BlockRam(wiring.Component):
         beats_after = Signal.like(bus.arlen, name="beats_after", reset_less=True)
         burst = Signal(flags, name="burst", reset_less=True)
         beat = active & beats.room & ~host_reads
-        m.d.comb += bus.arready.eq(~active | beat & burst.last)
+        m.d.comb += bus.arready.eq(~active)
         with m.If(bus.arready):
             m.d.sync += [
                 active.eq(bus.arvalid),
@@ -150,7 +156,7 @@ class BlockRam(wiring.Component):
             ]
         with m.Elif(beat):
             m.d.sync += [row.eq(row + 1), beats_after.eq(beats_after - 1)]
-            m.d.sync += burst.last.eq(beats_after == 1)
+            m.d.sync += [burst.last.eq(beats_after == 1), active.eq(~burst.last)]
         m.d.sync += read_row.eq(Mux(host_reads, self._row(self.host.address), row))
 
         answer = beats.o.payload

@@ -24,7 +24,7 @@ from tilemac_spec.memory import ADDRESS_BITS
 from ..pipeline import delay, fires
 from .fetch import RECORD, record_address
 from .interface import FAULT, JOB
-from .records import command_layout, order_layout, report
+from .records import Check, command_layout, order_layout, record_fault
 from .tokens import Tokens
 
 #: The widest command of each unit, which sets the width of its queue.
@@ -108,15 +108,13 @@ class Decoder(wiring.Component):
 
         checked = delay(m, index, 1, name="checked")
         address = record_address(self.job, delay(m, bound, 1, name="was_bound"), checked)
-        # The last that applies wins.
-        for found, cause in [
+        causes = [
             (self._deadlock(m, list(outputs.values())), Cause.DEADLOCK),
             (illegal, Cause.BAD_FIELD),
             (unknown, Cause.UNKNOWN_OPCODE),
             (unreadable, Cause.READ_ERROR),
-        ]:
-            with m.If(found):
-                report(m, self.fault, cause, checked, address)
+        ]
+        record_fault(m, self.fault, *(Check(*found, checked, address) for found in causes))
         return m
 
     def _deadlock(self, m: Module, outputs: list[Any]) -> Any:

@@ -16,7 +16,7 @@ from . import accumulators, scratchpad
 from .interface import FAULT
 from .loops import Loop, LoopNest
 from .packer import piece_layout
-from .records import LOCAL_BITS, ROW_BITS, beat_bits, report
+from .records import LOCAL_BITS, ROW_BITS, Check, beat_bits, record_fault
 
 
 def _label_layout(config: Config) -> data.StructLayout:
@@ -85,8 +85,9 @@ class AccumulatorReader(wiring.Component):
             vectors.i.p.label.eq(delay(m, label, latency, name="label")),
             vectors.i.p["values"].eq(self.read.values),
         ]
-        with m.If(tiles.step.valid & (tile.at.accumulator >= config.accumulator_rows)):
-            report(m, self.fault, Cause.OUTSIDE_ACCUMULATORS, tile.carry.index, tile.at.accumulator)
+        row, index = tile.at.accumulator, tile.carry.index
+        beyond = tiles.step.valid & (row >= config.accumulator_rows)
+        record_fault(m, self.fault, Check(beyond, Cause.OUTSIDE_ACCUMULATORS, index, row))
         return m
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux, ResetInserter, Signal
+from amaranth import Cat, ClockDomain, ClockSignal, DomainRenamer, Module, Mux, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
@@ -14,7 +14,7 @@ from .array import MacArray
 from .interface import CONTROL, JOB
 from .matrix import ArrayKind
 from .ports import ReadPort, WritePort
-from .records import report
+from .records import Check, passed_on, record_fault
 from .units import Units
 
 
@@ -37,7 +37,10 @@ class Engine(wiring.Component):
         m = Module()
         control, units, reader, writer = self.control, self._units, self._reader, self._writer
         halt = Signal(init=1)
-        m.submodules.units = ResetInserter(halt)(units)
+        # The same clock with `halt` as its only reset, which spares that wide net a gate.
+        m.domains += (job := ClockDomain("job", local=True))
+        m.d.comb += [job.clk.eq(ClockSignal()), job.rst.eq(halt)]
+        m.submodules.units = DomainRenamer("job")(units)
         m.submodules.reader = reader
         m.submodules.writer = writer
 
@@ -72,42 +75,38 @@ class Engine(wiring.Component):
         m.d.comb += units.job.eq(job)
         m.d.sync += control.done.eq(0)
 
+        last_asked = Mux(reader.quiet, self.bus.write.awaddr, self.bus.read.araddr)
+        aborted = Check(control.abort, Cause.WATCHDOG, units.retired, last_asked)
+        found = [passed_on(block.fault) for block in (units, reader, writer)]
+        failed = Cat(check.failed for check in (aborted, *found)).any()
+        with m.If(control.running):
+            record_fault(m, control.fault, aborted, *found)
+
         def stop(state: str) -> None:
             m.d.sync += [halt.eq(1), control.running.eq(0)]
             m.next = state
 
-        def obey_abort() -> None:
-            with m.If(control.abort):
-                address = Mux(reader.quiet, self.bus.write.awaddr, self.bus.read.araddr)
-                report(m, control.fault, Cause.WATCHDOG, units.retired, address)
-                stop("faulted")
-
         with m.FSM():
             with m.State("idle"):
                 m.d.comb += control.job.ready.eq(1)
+                m.d.sync += [job.eq(control.job.p), control.running.eq(control.job.valid)]
                 with m.If(control.job.valid):
-                    m.d.sync += [job.eq(control.job.p), control.running.eq(1)]
                     m.next = "settling"
 
             # Bursts of a submission that faulted may still be on the bus.
             with m.State("settling"):
-                with m.If(control.quiet):
+                with m.If(failed):
+                    stop("faulted")
+                with m.Elif(control.quiet):
                     m.d.sync += halt.eq(0)
                     m.next = "running"
-                obey_abort()
 
             with m.State("running"):
-                faults = (units.fault, reader.fault, writer.fault)
-                with m.If(Cat(fault.cause for fault in faults).any()):
-                    for fault in faults:
-                        with m.If(fault.cause != Cause.NONE):
-                            m.d.sync += control.fault.eq(fault)
+                with m.If(failed):
                     stop("faulted")
                 with m.Elif(units.retired == job.count):
                     m.d.sync += control.done.eq(1)
                     stop("idle")
-                with m.Else():
-                    obey_abort()
 
             with m.State("faulted"), m.If(control.clear):
                 m.d.sync += control.fault.cause.eq(Cause.NONE)

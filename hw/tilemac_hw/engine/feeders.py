@@ -21,7 +21,7 @@ from .accumulators import UPDATE_LATENCY
 from .array import OPERAND
 from .interface import FAULT
 from .loops import Loop, LoopNest
-from .records import FINISH, LOCAL_BITS, ROW_BITS, report
+from .records import FINISH, LOCAL_BITS, ROW_BITS, Check, record_fault
 
 #: Cycles from a scratchpad address to operands at the array's edge.
 LATENCY = scratchpad.READ_LATENCY + 1
@@ -89,10 +89,9 @@ class WeightFeeder(wiring.Component):
             self.shift.eq(delay(m, fires(rows.step), LATENCY, name="shift", reset=True)),
             self.weights.eq(_operands(m, self.read, row.carry.zero, used)),
         ]
-        with m.If(
-            used & (row.at.weight > Scratchpad.WEIGHT.size(self._config) - self._config.cols)
-        ):
-            report(m, self.fault, Cause.OUTSIDE_SCRATCHPAD, row.carry.index, row.at.weight)
+        address, index = row.at.weight, row.carry.index
+        beyond = used & (address > Scratchpad.WEIGHT.size(self._config) - self._config.cols)
+        record_fault(m, self.fault, Check(beyond, Cause.OUTSIDE_SCRATCHPAD, index, address))
         return m
 
 
@@ -165,8 +164,12 @@ class ActivationFeeder(wiring.Component):
         ]
 
         index = delay(m, point.carry.index, 1, name="index")
-        with m.If(latest.valid & (latest.row >= config.accumulator_rows)):
-            report(m, self.fault, Cause.OUTSIDE_ACCUMULATORS, index, latest.row)
-        with m.If(latest.valid & (address > Scratchpad.ACTIVATION.size(config) - config.rows)):
-            report(m, self.fault, Cause.OUTSIDE_SCRATCHPAD, index, address)
+        no_bytes = latest.valid & (address > Scratchpad.ACTIVATION.size(config) - config.rows)
+        no_row = latest.valid & (latest.row >= config.accumulator_rows)
+        record_fault(
+            m,
+            self.fault,
+            Check(no_bytes, Cause.OUTSIDE_SCRATCHPAD, index, address),
+            Check(no_row, Cause.OUTSIDE_ACCUMULATORS, index, latest.row),
+        )
         return m

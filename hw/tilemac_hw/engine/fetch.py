@@ -15,8 +15,8 @@ from .interface import JOB
 from .records import burst_layout
 
 #: Records asked for and not yet decoded. There is room for all of them, so fetched beats never
-#: hold up a load's beats behind them.
-AHEAD = 8
+#: hold up a load's beats behind them. More would only delay a submission's first loads.
+AHEAD = 4
 RECORD = data.StructLayout({"bits": 8 * COMMAND_BYTES, "error": 1})
 _RECORD_BITS = exact_log2(COMMAND_BYTES)
 

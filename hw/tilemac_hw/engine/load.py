@@ -19,12 +19,13 @@ from .ports import OUTSTANDING
 from .records import (
     FINISH,
     LOCAL_BITS,
+    Check,
     beat_bits,
     block_bits,
     burst_layout,
     command_layout,
     order_layout,
-    report,
+    record_fault,
 )
 from .scratchpad import write_layout
 
@@ -67,17 +68,26 @@ class LoadUnit(wiring.Component):
         m.submodules.awaited = awaited = Queue(entry, depth=OUTSTANDING)
         low, high = beat_bits(self._config), block_bits(self._config)
         burst = pieces.p.burst
-        local_only = pieces.p.carry.fill
         m.d.comb += [
             self.burst.payload.eq(burst),
-            self.burst.valid.eq(pieces.valid & awaited.i.ready & ~local_only),
-            pieces.ready.eq(awaited.i.ready & (self.burst.ready | local_only)),
+            self.burst.valid.eq(pieces.valid & awaited.i.ready & ~pieces.p.carry.fill),
+            pieces.ready.eq(awaited.i.ready & self.burst.ready),
             awaited.i.p.piece.eq(pieces.payload),
             awaited.i.p.single.eq(burst.address[low:high] == burst.last_byte[low:]),
             awaited.i.valid.eq(fires(pieces)),
         ]
-        self._place_beats(m, awaited.o)
+        record_fault(m, self.fault, self._check_row(rows), self._place_beats(m, awaited.o))
         return m
+
+    def _check_row(self, rows: Any) -> Check:
+        row = rows.p
+        end = row.at.local + row.carry.length
+        beyond = Cat(
+            (row.carry.target == target) & (end > target.size(self._config))
+            for target in Scratchpad
+        )
+        failed = rows.valid & beyond.any()
+        return Check(failed, Cause.OUTSIDE_SCRATCHPAD, row.carry.index, row.at.local)
 
     def _walk_rows(self, m: Module) -> Any:
         carried = {"length": LENGTH_BITS, "index": INDEX_BITS, "signal": FINISH["signal"].shape}
@@ -110,13 +120,6 @@ class LoadUnit(wiring.Component):
             plan.carry.fill.eq(is_fill),
             plan.carry.value.eq(Mux(is_fill, fill.value, load.flip << 7)),
         ]
-
-        row = rows.step.p
-        end = row.at.local + row.carry.length
-        for target in Scratchpad:
-            beyond = end > target.size(self._config)
-            with m.If(rows.step.valid & (row.carry.target == target) & beyond):
-                report(m, self.fault, Cause.OUTSIDE_SCRATCHPAD, row.carry.index, row.at.local)
         return rows.step
 
     def _split(self, m: Module, rows: Any) -> Any:
@@ -137,7 +140,7 @@ class LoadUnit(wiring.Component):
         ]
         return splitter.piece
 
-    def _place_beats(self, m: Module, awaited: Any) -> None:
+    def _place_beats(self, m: Module, awaited: Any) -> Check:
         low, high = beat_bits(self._config), block_bits(self._config)
         width = self._config.bus_bytes
         piece = awaited.p.piece
@@ -153,7 +156,14 @@ class LoadUnit(wiring.Component):
 
         write = Signal.like(self.write, reset_less=True)
         m.d.comb += [self.write.eq(write), self.beat.ready.eq(awaited.valid & ~carry.fill)]
-        m.d.sync += [self.write_enables.eq(0), self.finish.valid.eq(0)]
+        m.d.sync += [
+            write.address.eq(Cat(Const(0, low), place, burst.address[high:]) + carry.shift),
+            write.data.eq(Mux(carry.fill, 0, self.beat.p.data) ^ carry.value.replicate(width)),
+            write.mask.eq(from_first & ~Mux(last, after_last, 0)),
+            self.write_enables.eq(0),
+            self.finish.valid.eq(0),
+            self.finish.signal.eq(piece.finish.signal),
+        ]
         with m.If(awaited.valid & (carry.fill | self.beat.valid)):
             m.d.comb += awaited.ready.eq(last)
             m.d.sync += [
@@ -161,11 +171,7 @@ class LoadUnit(wiring.Component):
                 following.eq(place + 1),
                 following_is_last.eq(place + 1 == burst.last_byte[low:]),
                 self.write_enables.eq(1 << carry.target),
-                write.address.eq(Cat(Const(0, low), place, burst.address[high:]) + carry.shift),
-                write.data.eq(Mux(carry.fill, 0, self.beat.p.data) ^ carry.value.replicate(width)),
-                write.mask.eq(from_first & ~Mux(last, after_last, 0)),
                 self.finish.valid.eq(last & piece.finish.valid),
-                self.finish.signal.eq(piece.finish.signal),
             ]
-            with m.If(~carry.fill & self.beat.p.error):
-                report(m, self.fault, Cause.READ_ERROR, burst.index, burst.address)
+        failed = fires(self.beat) & self.beat.p.error
+        return Check(failed, Cause.READ_ERROR, burst.index, burst.address)

@@ -15,7 +15,15 @@ from . import accumulators, feeders, scratchpad
 from .array import MacArray
 from .interface import FAULT
 from .loops import Loop, LoopNest
-from .records import FINISH, LOCAL_BITS, ROW_BITS, command_layout, forward_faults, order_layout
+from .records import (
+    FINISH,
+    LOCAL_BITS,
+    ROW_BITS,
+    command_layout,
+    order_layout,
+    passed_on,
+    record_fault,
+)
 
 #: Makes a MAC array from its rows and columns.
 ArrayKind = Callable[[int, int], Any]
@@ -51,7 +59,7 @@ class MatrixUnit(wiring.Component):
         m.submodules.activation_feeder = activations = feeders.ActivationFeeder(self._config)
         wiring.connect(m, weights.read, wiring.flipped(self.weights))
         wiring.connect(m, activations.read, wiring.flipped(self.activations))
-        forward_faults(m, self.fault, weights.fault, activations.fault)
+        record_fault(m, self.fault, passed_on(weights.fault), passed_on(activations.fault))
 
         # The weight feeder works one tile ahead, so the tile's pass waits in a register meanwhile.
         tiles = self._walk_tiles(m)

@@ -18,7 +18,7 @@ from tilemac_spec.memory import BURST_BEATS, PAGE_BITS
 from .. import axi
 from ..pipeline import Queue, fires, stage
 from .interface import EVENTS, FAULT, WINDOW_SET
-from .records import beat_bits, block_bits, burst_layout, report
+from .records import Check, beat_bits, block_bits, burst_layout, record_fault
 
 #: Bursts that a unit keeps in flight, and twice that for a port, which also carries command fetch.
 OUTSTANDING = 32
@@ -79,9 +79,9 @@ class WindowGuard(wiring.Component):
             checked.ready.eq(self.granted.ready & allowed.any()),
         ]
         burst = checked.p.burst
-        with m.If(checked.valid & ~allowed.any()):
-            cause = Cause.WRITE_OUTSIDE_WINDOW if self._write else Cause.READ_OUTSIDE_WINDOW
-            report(m, self.fault, cause, burst.index, burst.address)
+        cause = Cause.WRITE_OUTSIDE_WINDOW if self._write else Cause.READ_OUTSIDE_WINDOW
+        refused = checked.valid & ~allowed.any()
+        record_fault(m, self.fault, Check(refused, cause, burst.index, burst.address))
         with m.If(self.halt):
             m.d.sync += [checked.valid.eq(0), self.fault.cause.eq(Cause.NONE)]
 

@@ -1,6 +1,6 @@
 """The records that pass between the engine's blocks."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from amaranth import Module, signed, unsigned
 from amaranth.lib import data
@@ -56,13 +56,29 @@ def burst_layout(config: Config) -> data.StructLayout:
     )
 
 
-def report(m: Module, fault: Any, cause: Cause, index: Any, address: Any) -> None:
-    """Record a fault. The engine keeps the first that it sees, and halts a few cycles later."""
-    m.d.sync += [fault.cause.eq(cause), fault.command.eq(index), fault.address.eq(address)]
+class Check(NamedTuple):
+    """A fault to record in a cycle in which `failed` is set."""
+
+    failed: Any
+    cause: Any
+    index: Any
+    address: Any
 
 
-def forward_faults(m: Module, fault: Any, *sources: Any) -> None:
-    """Pass on a fault from any of `sources`, one cycle later."""
-    for source in sources:
-        with m.If(source.cause != Cause.NONE):
-            m.d.sync += fault.eq(source)
+def passed_on(fault: Any) -> Check:
+    """The check that another block has recorded a fault."""
+    return Check(fault.cause != Cause.NONE, fault.cause, fault.command, fault.address)
+
+
+def record_fault(m: Module, fault: Any, *checks: Check) -> None:
+    """Keep the first fault until a reset. Of those that fail in one cycle, the last named wins.
+
+    The first check's details are taken whether it fails or not, so it may be the slow one.
+    """
+    with m.If(fault.cause == Cause.NONE):
+        m.d.sync += [fault.command.eq(checks[0].index), fault.address.eq(checks[0].address)]
+        for check in checks:
+            with m.If(check.failed):
+                m.d.sync += fault.cause.eq(check.cause)
+                if check is not checks[0]:
+                    m.d.sync += [fault.command.eq(check.index), fault.address.eq(check.address)]

@@ -11,7 +11,7 @@ from tilemac_spec.config import Config
 from tilemac_spec.faults import Cause
 from tilemac_spec.memory import ADDRESS_BITS
 
-from ..pipeline import Queue, fork, half_rate
+from ..pipeline import Queue, delay, fork, half_rate
 from . import accumulators, scratchpad
 from .bursts import BurstSplitter
 from .drain import AccumulatorReader, BiasAdder
@@ -22,11 +22,12 @@ from .ports import OUTSTANDING, write_beat_layout
 from .records import (
     FINISH,
     ROW_BITS,
+    Check,
     burst_layout,
     command_layout,
-    forward_faults,
     order_layout,
-    report,
+    passed_on,
+    record_fault,
 )
 
 
@@ -65,7 +66,6 @@ class StoreUnit(wiring.Component):
         wiring.connect(m, bias.parameters, wiring.flipped(self.parameters))
         wiring.connect(m, bias.piece, packer.piece)
         wiring.connect(m, packer.beat, wiring.flipped(self.beat))
-        forward_faults(m, self.fault, reader.fault)
 
         rows = self._walk_rows(m)
         row, command, index = rows.p, rows.p.carry.command, rows.p.carry.index
@@ -87,10 +87,15 @@ class StoreUnit(wiring.Component):
             values.carry.index.eq(index),
         ]
         beyond = command.bias + 4 * command.columns > Scratchpad.PARAMETER.size(config)
-        with m.If(rows.valid & command.add_bias & beyond):
-            report(m, self.fault, Cause.OUTSIDE_SCRATCHPAD, index, command.bias)
-
-        self._await_answers(m, splitter.piece)
+        # A row stays for two cycles, so this check can take one.
+        no_bias = delay(m, rows.valid & command.add_bias & beyond, 1, name="no_bias", reset=True)
+        record_fault(
+            m,
+            self.fault,
+            passed_on(reader.fault),
+            Check(no_bias, Cause.OUTSIDE_SCRATCHPAD, index, command.bias),
+            self._await_answers(m, splitter.piece),
+        )
         return m
 
     def _walk_rows(self, m: Module) -> Any:
@@ -118,7 +123,7 @@ class StoreUnit(wiring.Component):
         ]
         return half_rate(m, rows.step, name="row")
 
-    def _await_answers(self, m: Module, pieces: Any) -> None:
+    def _await_answers(self, m: Module, pieces: Any) -> Check:
         m.submodules.unanswered = unanswered = Queue(pieces.p.shape(), depth=OUTSTANDING)
         m.d.comb += [
             self.burst.payload.eq(pieces.p.burst),
@@ -131,5 +136,5 @@ class StoreUnit(wiring.Component):
         oldest = unanswered.o.p
         m.d.sync += self.finish.valid.eq(self.answered & oldest.finish.valid)
         m.d.sync += self.finish.signal.eq(oldest.finish.signal)
-        with m.If(self.answered & self.error):
-            report(m, self.fault, Cause.WRITE_ERROR, oldest.burst.index, oldest.burst.address)
+        failed = self.answered & self.error
+        return Check(failed, Cause.WRITE_ERROR, oldest.burst.index, oldest.burst.address)

@@ -18,7 +18,7 @@ from .interface import EVENTS, FAULT, JOB
 from .load import LoadUnit
 from .matrix import ArrayKind, MatrixUnit
 from .ports import read_beat_layout, request_layout, write_beat_layout
-from .records import forward_faults
+from .records import passed_on, record_fault
 from .scratchpad import ScratchpadRam
 from .store import StoreUnit
 from .tokens import CommandQueue, Tokens
@@ -62,7 +62,7 @@ class Units(wiring.Component):
         m.submodules.store = store = self._store
         m.d.comb += [fetcher.job.eq(self.job), decoder.job.eq(self.job)]
         wiring.connect(m, fetcher.record, decoder.record)
-        forward_faults(m, self.fault, store.fault, matrix.fault, load.fault, decoder.fault)
+        record_fault(m, self.fault, *(passed_on(b.fault) for b in (store, matrix, load, decoder)))
 
         self._connect_memories(m)
         self._connect_ports(m)

@@ -1,4 +1,4 @@
-"""The steps from a board to a bitstream. Each is cached, so another seed does not synthesise again."""
+"""The steps from a board to a bitstream. Each is cached, so a new seed skips synthesis."""
 
 import dataclasses
 import json
@@ -187,9 +187,10 @@ def _files(folder: Path) -> tuple[Path, ...]:
 
 def _require_room(board: "Board", family: Family) -> None:
     capacity = family.capacity()
-    if capacity and (short := estimate.shortfalls(estimate.least_resources(board), capacity)):
+    needed = estimate.least_resources(board, unshared_macs=family.unshared_macs)
+    if capacity and (short := estimate.shortfalls(needed, capacity)):
         raise BuildError(
-            f"a {board.config.rows} x {board.config.cols} accelerator cannot fit the {family.part}: "
+            f"this {board.config.rows} x {board.config.cols} design cannot fit the {family.part}: "
             f"by estimate it needs {', and '.join(short)}; choose a smaller Config"
         )
 

@@ -1,4 +1,4 @@
-"""A quick estimate of a design's size, so that one that cannot fit is refused before any tool runs."""
+"""A quick estimate of a design's size, to refuse one that cannot fit before any tool runs."""
 
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -19,13 +19,18 @@ class Resources(NamedTuple):
     block_rams: int
 
 
-def least_resources(board: "Board") -> Resources:
-    """What the board's design needs at the least: a design that passes may still not fit."""
+def least_resources(board: "Board", *, unshared_macs: int) -> Resources:
+    """What the board's design needs at the least: a design that passes may still not fit.
+
+    `unshared_macs` is how many plain 9 x 9 products one of the part's multipliers can hold.
+    """
     from tilemac_hw.boards import winograd
 
     config = board.config
     macs = config.rows * config.cols
-    multipliers = winograd.multipliers(config.rows, config.cols) if board.share_multipliers else macs
+    multipliers = -(-macs // unshared_macs)
+    if board.share_multipliers:
+        multipliers = winograd.multipliers(config.rows, config.cols)
 
     # Small memories go into LUTs, so only those that fill their blocks are counted.
     scratchpads = (config.activation_kib, config.weight_kib, config.parameter_kib)

@@ -1,7 +1,7 @@
 """What differs between the FPGA families that the open tools can build for."""
 
 import abc
-from typing import Any
+from typing import Any, ClassVar
 
 from .estimate import Resources
 
@@ -17,18 +17,21 @@ class Family(abc.ABC):
     packer: str
     constraints: str
     bitstream: str
-    #: What nextpnr calls each kind of resource.
-    cells: dict[str, tuple[str, ...]]
+    #: Plain 9 x 9 products that one 18 x 18 multiplier can hold.
+    unshared_macs: int
+    #: For each kind of resource, nextpnr's cells and how much of it each one takes.
+    cells: ClassVar[dict[str, dict[str, float]]]
 
     def __init__(self, platform: Any) -> None:
         self.platform = platform
 
     def synthesis_script(self) -> str:
         """Yosys's commands from `top.il` to `top.json`."""
-        return f"read_rtlil top.il; {_UNORDERED}; {self._synthesise()} -top top -json top.json"
+        steps = ["read_rtlil top.il", _UNORDERED, *self._synthesise(), "write_json top.json"]
+        return "; ".join(steps)
 
     @abc.abstractmethod
-    def _synthesise(self) -> str: ...
+    def _synthesise(self) -> list[str]: ...
 
     @property
     @abc.abstractmethod
@@ -57,15 +60,25 @@ class Ecp5(Family):
     packer = "yowasp-ecppack"
     constraints = "top.lpf"
     bitstream = "top.bit"
-    cells = {  # noqa: RUF012
-        "luts": ("TRELLIS_COMB",),
-        "flip_flops": ("TRELLIS_FF",),
-        "multipliers": ("MULT18X18D",),
-        "block_rams": ("DP16KD",),
+    unshared_macs = 1
+    cells: ClassVar = {
+        "luts": {"TRELLIS_COMB": 1},
+        "flip_flops": {"TRELLIS_FF": 1},
+        "multipliers": {"MULT18X18D": 1},
+        "block_rams": {"DP16KD": 1},
     }
 
-    def _synthesise(self) -> str:
-        return "synth_ecp5"
+    def _synthesise(self) -> list[str]:
+        # The LUT mapper makes every path as deep as the slowest allows, to save area. So it gets
+        # the half-speed core on its own, and a wire delay in picoseconds that is true of a full part.
+        return [
+            "setattr -mod -set keep_hierarchy 1 *.core.cpu",
+            "synth_ecp5 -top top -run :map_luts",
+            "abc9 -W 1500",
+            "setattr -mod -unset keep_hierarchy *.core.cpu",
+            "flatten",
+            "synth_ecp5 -top top -run map_cells:",
+        ]
 
     @property
     def part(self) -> str:
@@ -90,6 +103,8 @@ class Ecp5(Family):
             platform._nextpnr_device_options[platform.device],
             *("--package", platform._nextpnr_package_options[platform.package].upper()),
             *("--speed", platform.speed, "--lpf", self.constraints, "--textcfg", "routed.config"),
+            # The default placer needs a third more wire for the array.
+            *("--placer", "static"),
         ]
 
     def pack_arguments(self) -> list[str]:
@@ -101,16 +116,17 @@ class Gowin(Family):
     packer = "gowin_pack"
     constraints = "top.cst"
     bitstream = "top.fs"
-    cells = {  # noqa: RUF012
-        "luts": ("LUT4",),
-        "flip_flops": ("DFF",),
-        "multipliers": ("MULT18X18",),
-        "block_rams": ("BSRAM",),
+    unshared_macs = 2
+    cells: ClassVar = {
+        "luts": {"LUT4": 1, "ALU": 1},
+        "flip_flops": {"DFF": 1},
+        "multipliers": {"MULT18X18": 1, "MULT9X9": 0.5},
+        "block_rams": {"BSRAM": 1},
     }
 
-    def _synthesise(self) -> str:
+    def _synthesise(self) -> list[str]:
         # LUTs wider than four inputs are made of many LUT4s, which a small part cannot spare.
-        return f"synth_gowin -nowidelut -family {self.platform.series[:4].lower()}"
+        return [f"synth_gowin -top top -nowidelut -family {self.platform.series[:4].lower()}"]
 
     @property
     def part(self) -> str:

@@ -14,9 +14,7 @@ _TIMEOUT_SECONDS = 4 * 3600
 def _entry_point(program: str) -> importlib.metadata.EntryPoint:
     for found in importlib.metadata.entry_points(group="console_scripts", name=program):
         return found
-    raise BuildError(
-        f"{program} is not installed; in tilemac's folder, run: pip install '.[fpga]'"
-    )
+    raise BuildError(f"{program} is not installed; in tilemac's folder, run: pip install '.[fpga]'")
 
 
 def version(program: str) -> str:

@@ -1,5 +1,6 @@
 """What nextpnr found: resources, the speed of each clock, and the slowest path."""
 
+import math
 from typing import Any, NamedTuple
 
 from .families import Family
@@ -17,7 +18,10 @@ def resources(nextpnr: dict[str, Any], family: Family) -> dict[str, dict[str, in
     """The used and available counts of each kind of resource."""
     counted = nextpnr["utilization"]
     return {
-        kind: {side: sum(counted[cell][side] for cell in cells) for side in ("used", "available")}
+        kind: {
+            "used": math.ceil(sum(counted[cell]["used"] * share for cell, share in cells.items())),
+            "available": counted[next(iter(cells))]["available"],
+        }
         for kind, cells in family.cells.items()
     }
 
