@@ -14,7 +14,6 @@ import tilemac as tm
 from tests.transport.serial.lines import TINY_BOARD, served
 from tests.transport.serial.test_link import check_product
 from tests.transport.serial.test_port import impostor
-from tilemac.cli import main
 from tilemac.runtime.device import Device
 from tilemac.tools import fpga
 from tilemac.tools.flash import await_port, checks, ports
@@ -40,13 +39,13 @@ def plugged_in(monkeypatch):
 
 
 @pytest.fixture
-def run(capsys):
+def run(cli):
+    """Gives what a command printed, or its error if `status` says that it should fail."""
+
     def run(*arguments, status=0):
-        with pytest.raises(SystemExit) as ended:
-            main([*map(str, arguments)])
-        printed = capsys.readouterr()
-        assert ended.value.code == status, printed.err
-        return printed.err if status else printed.out
+        ended = cli(*arguments)
+        assert ended.status == status, ended.err
+        return ended.err if status else ended.out
 
     return run
 

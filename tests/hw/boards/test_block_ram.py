@@ -75,7 +75,7 @@ def test_bursts_and_the_host_share_the_memory(stall):
             for lane in range(LANES):
                 if start < SIZE and strobes >> lane & 1:
                     expected[address + lane] = data[lane]
-    written = []
+    written, gaps = [], len(bursts) - 1
 
     async def request(ctx):
         await send(ctx, ram.bus.write, "aw", addresses, rng, stall)
@@ -90,11 +90,11 @@ def test_bursts_and_the_host_share_the_memory(stall):
         bus = ram.bus
         got, cycles = await collect(ctx, bus.write, "b", ["resp", "id"], len(bursts), rng, stall)
         assert got == [(resp, tag) for _, resp, last, tag in answers if last]
-        assert stall or cycles == len(beats) - bursts[0][1] + 1
+        assert stall or cycles == len(beats) - bursts[0][1] + 1 + 2 * gaps
         written.append(True)
         names = ["data", "resp", "last", "id"]
         got, cycles = await collect(ctx, bus.read, "r", names, len(beats), rng, stall)
-        assert stall or cycles == len(beats)
+        assert stall or cycles == len(beats) + gaps
         for (data, *flags), (address, *wanted) in zip(got, answers, strict=True):
             assert flags == wanted
             assert flags[0] or data.to_bytes(LANES, "little") == expected[address:][:LANES]
