@@ -120,3 +120,25 @@ def test_a_recording_does_not_choose_where_a_waveform_goes(saved, tmp_path):
 def test_the_model_has_no_waveform(saved, tmp_path):
     with pytest.raises(ValueError, match="replay on 'sim' for a waveform"):
         replay(Recording.load(saved), vcd=tmp_path / "run.vcd")
+
+
+def test_the_command_lists_the_submissions(cli, saved):
+    status, out, _ = cli("replay", saved)
+    assert status == 0
+    assert len(out.splitlines()) == 5
+    assert out.endswith("3 of 3 reads gave the recorded bytes\n")
+
+
+def test_the_command_fails_on_a_difference(cli, saved):
+    recording = Recording.load(saved)
+    recording.data[0] ^= 1
+    recording.save(saved)
+    status, out, _ = cli("replay", saved, "--json")
+    assert (status, len(json.loads(out)["differences"])) == (1, 1)
+    assert "after submission 1, the 324 bytes at" in cli("replay", saved).out
+
+
+def test_the_command_names_a_missing_file(cli, tmp_path):
+    status, _, err = cli("replay", tmp_path / "gone.zip")
+    assert status == 1
+    assert "gone.zip: No such file" in err
