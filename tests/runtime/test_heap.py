@@ -8,6 +8,7 @@ import pytest
 
 import tilemac as tm
 from tests.conformance.oracle import assert_exact, assert_within_bound, random_integers
+from tilemac.runtime import heap, jobs
 from tilemac.tools.recording import Recorder
 
 
@@ -116,3 +117,24 @@ def test_a_job_too_large_for_the_host_is_refused_before_anything_is_made(device,
         assert tracemalloc.get_traced_memory()[1] < 1 << 20
     finally:
         tracemalloc.stop()
+
+
+def test_an_interrupted_upload_is_made_again(device, rng, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    a = random_integers(rng, (9, 9), np.int16)
+    w = device.asarray(a)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(heap, "upload", interrupt)
+        w @ w
+    assert_exact(w @ w, a, a, np.int64)
+
+
+def test_a_long_batch_is_a_few_submissions_of_one_program(rng):
+    a, b = random_integers(rng, (2, 2 * jobs._BATCH + 1, 2, 2))
+    recorder = Recorder("model", None)
+    with recorder.device as device:
+        assert_exact(device.matmul(a, b), a, b)
+    first, second, _ = steps(recorder, "submit")
+    assert first["commands"] == second["commands"]

@@ -178,8 +178,10 @@ class Device:
         # The counters are the whole device's, so all its contexts must come to rest.
         root = self._parent or self
         for device in (root, *root._children):
-            if device is self or not device._closed:
-                device.synchronize()
+            # Another context may close at any moment, and its faults are its own to hear of.
+            with contextlib.suppress(ValueError):
+                device._context.synchronize()
+        self.synchronize()
         return self._driver.counters() | self._tally.read()
 
     @contextlib.contextmanager

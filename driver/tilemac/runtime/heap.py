@@ -25,6 +25,8 @@ class Matrix:
         self.buffer: Buffer | None = None
         #: The bytes from one row to the next in `buffer`.
         self.pitch = 0
+        #: Whether `buffer` has yet to be given the host's values.
+        self.stale = False
         #: The submissions that write it.
         self.fences: list[Fence] = []
 
@@ -82,50 +84,38 @@ class Heap:
             return 1 << (row_bytes - 1).bit_length()
         return -(-row_bytes // self._bus_bytes) * self._bus_bytes
 
-    def place(self, matrices: Collection[Matrix]) -> list[Matrix]:
-        """Give each matrix a buffer, or none of them. Return those that got a new one."""
-        placed: list[Matrix] = []
-        try:
-            for matrix in matrices:
-                if matrix.buffer is None:
-                    matrix.pitch = self.pitch(matrix.columns * matrix.dtype.itemsize)
-                    allocate = functools.partial(self.context.allocate, matrix.rows * matrix.pitch)
-                    matrix.buffer = self.with_room(allocate, keep=matrices)
-                    placed.append(matrix)
-                self._placed.pop(matrix, None)
-                self._placed[matrix] = None
-        except BaseException:
-            self.release(placed)
-            raise
-        return placed
-
-    def fill(self, matrices: Collection[Matrix]) -> None:
-        """Copy newly placed matrices to their buffers. If that fails, they lose the buffers."""
-        try:
-            for matrix in matrices:
-                if matrix.host is not None and matrix.buffer is not None:
-                    upload(matrix.buffer, matrix.host, matrix.pitch)
-        except BaseException:
-            self.release(matrices)
-            raise
+    def place(self, matrices: Collection[Matrix]) -> None:
+        """Put these matrices on the device. Nothing is copied unless there is room for all."""
+        for matrix in matrices:
+            self._placed.pop(matrix, None)
+            self._placed[matrix] = None
+            if matrix.buffer is None:
+                matrix.pitch = self.pitch(matrix.columns * matrix.dtype.itemsize)
+                matrix.stale = matrix.host is not None
+                allocate = functools.partial(self.context.allocate, matrix.rows * matrix.pitch)
+                matrix.buffer = self.with_room(allocate, keep=matrices)
+        for matrix in matrices:
+            if matrix.stale:
+                assert matrix.buffer is not None
+                upload(matrix.buffer, matrix.read(), matrix.pitch)
+                matrix.stale = False
 
     def pin(self, values: np.ndarray) -> Matrix:
         """Copy an array's rows to the device, where they stay. The host keeps no copy."""
         matrix = Matrix((values.size // values.shape[-1], values.shape[-1]), values.dtype)
         # Room comes first, since reshaping a broadcast view may copy any amount.
         self.place([matrix])
-        matrix.host = values.reshape(matrix.rows, matrix.columns)
-        self.fill([matrix])
-        matrix.host, matrix.pinned = None, True
+        assert matrix.buffer is not None
+        upload(matrix.buffer, values.reshape(matrix.rows, matrix.columns), matrix.pitch)
+        matrix.pinned = True
         return matrix
 
-    def release(self, matrices: Collection[Matrix]) -> None:
-        """Free these matrices' buffers, once the work that uses them is done."""
-        for matrix in matrices:
-            if matrix.buffer is not None:
-                self._placed.pop(matrix, None)
-                buffer, matrix.buffer = matrix.buffer, None
-                buffer.free()
+    def release(self, matrix: Matrix) -> None:
+        """Take a matrix's buffer away. It is reused once the work that uses it is done."""
+        buffer, matrix.buffer = matrix.buffer, None
+        self._placed.pop(matrix, None)
+        if buffer is not None:
+            buffer.free()
 
     def with_room(self, allocate: Callable[[], T], keep: Collection[Matrix]) -> T:
         """Call `allocate`, evicting matrices other than `keep` for as long as it finds no room."""
@@ -139,7 +129,7 @@ class Heap:
     def evict(self, keep: Collection[Matrix] = ()) -> bool:
         """Move the least recently used matrix to the host. Return whether there was one to move."""
         for matrix in list(self._placed):
-            if not matrix.pinned and matrix not in keep:
+            if matrix.buffer and not matrix.pinned and matrix not in keep:
                 try:
                     matrix.host = matrix.read()
                 except TilemacError:
@@ -147,6 +137,6 @@ class Heap:
                     # error for whoever reads it.
                     if not any(fence.error for fence in matrix.fences):
                         raise
-                self.release([matrix])
+                self.release(matrix)
                 return True
         return False

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -89,7 +89,7 @@ class Launcher:
         """
         result = Matrix((sum(job.result_rows for job in jobs), jobs[0].n), INT32)
         matrices = [*dict.fromkeys(matrix for job in jobs for matrix in job.operands), result]
-        self.heap.fill(self.heap.place(matrices))
+        self.heap.place(matrices)
         launches: list[Launch] = []
         first_row = 0
         for job in jobs:
@@ -106,8 +106,15 @@ class Launcher:
         self._watched = [fence for fence in self._watched if fence.error or not fence.reached]
         fences = []
         for problem, buffers in launches:
-            program = compile_matmul(problem, self.config)
-            submit = functools.partial(context.submit, context.load(program.commands), buffers)
+            # Binding each slot where its first block starts lets like problems share one program.
+            a, b, c = map(min, zip(*problem.batch, strict=True))
+            batch = tuple((x - a, y - b, z - c) for x, y, z in problem.batch)
+            program = compile_matmul(replace(problem, batch=batch), self.config)
+            bindings = [
+                (buffer, start) if buffer else None
+                for buffer, start in zip(buffers, (a, b, c, 0), strict=False)
+            ]
+            submit = functools.partial(context.submit, context.load(program.commands), bindings)
             fences.append(self.heap.with_room(submit, keep))
             self._watched.append(fences[-1])
             self.tally.add(macs=program.macs, estimated_cycles=program.estimated_cycles)

@@ -27,7 +27,7 @@ def results(launcher: Launcher, jobs: Sequence[Job]) -> Iterator[np.ndarray]:
         together = launcher.try_start(jobs) if jobs else None
     if together is not None:
         rows = together.read()
-        launcher.heap.release([together])
+        launcher.heap.release(together)
         for job in jobs:
             yield job.total(rows[: job.result_rows])
             rows = rows[job.result_rows :]
