@@ -10,7 +10,7 @@ import typer
 import tilemac
 from tilemac_build import BuildError
 
-from . import boards, cache, demo, doctor, flash, info, matmul, replay, serve, tools, verilog
+from . import boards, build, cache, demo, doctor, flash, info, matmul, replay, serve, tools, verilog
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -24,6 +24,7 @@ app.command()(matmul.matmul)
 app.command()(info.info)
 app.command()(verilog.verilog)
 app.command()(boards.boards)
+app.command()(build.build)
 app.command()(flash.flash)
 app.command()(serve.serve)
 app.command()(replay.replay)

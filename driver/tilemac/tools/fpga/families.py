@@ -9,6 +9,19 @@ from .estimate import Resources
 #: gateware marks the memories where that never matters, and Yosys then adds no logic to order them.
 _UNORDERED = "setparam -set COLLISION_X_MASK 1'b1 a:no_rw_check %m t:$memrd_v2 %i"
 
+#: Left alone, the LUT mapper saves area by making every path as deep as the slowest, and takes no
+#: account of fan-out. This makes each path as shallow as it can be, with a wire costing 1 ns.
+_SHALLOW_LUTS = 'scratchpad -set abc9.script "+&scorr; &sweep; &dc2; &dch -f; &if -t -W 1000"'
+
+_FLIP_FLOPS = (
+    "$_DFF_?_",
+    "$_DFFE_??_",
+    "$_DFF_???_",
+    "$_DFFE_????_",
+    "$_SDFF_???_",
+    "$_SDFFE_????_",
+)
+
 
 class Family(abc.ABC):
     """The commands and the facts for one part. All commands run in one folder, on `top.*`."""
@@ -69,15 +82,13 @@ class Ecp5(Family):
     }
 
     def _synthesise(self) -> list[str]:
-        # The LUT mapper makes every path as deep as the slowest allows, to save area. So it gets
-        # the half-speed core on its own, and a wire delay in picoseconds that is true of a full part.
+        # An enable or a reset that few flip-flops share is quicker as logic, and packs better.
+        flip_flops = " ".join(f"-cell {cell} 01" for cell in _FLIP_FLOPS)
         return [
-            "setattr -mod -set keep_hierarchy 1 *.core.cpu",
-            "synth_ecp5 -top top -run :map_luts",
-            "abc9 -W 1500",
-            "setattr -mod -unset keep_hierarchy *.core.cpu",
-            "flatten",
-            "synth_ecp5 -top top -run map_cells:",
+            _SHALLOW_LUTS,
+            "synth_ecp5 -top top -run :map_ffs",
+            f"dfflegalize {flip_flops} -mince 8 -minsrst 16",
+            "synth_ecp5 -top top -run map_ffs:",
         ]
 
     @property
