@@ -36,8 +36,9 @@ class Engine(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         control, units, reader, writer = self.control, self._units, self._reader, self._writer
-        halt = Signal(init=1)
-        # The same clock with `halt` as its only reset, which spares that wide net a gate.
+        # The units have the same clock, and `halt` as their only reset. That net is wide and slow,
+        # so it passes no gate, and the ports follow its opposite, `active`.
+        halt, active = Signal(init=1), Signal()
         m.domains += (job := ClockDomain("job", local=True))
         m.d.comb += [job.clk.eq(ClockSignal()), job.rst.eq(halt)]
         m.submodules.units = DomainRenamer("job")(units)
@@ -52,7 +53,7 @@ class Engine(wiring.Component):
         wiring.connect(m, units.write_beat, writer.beat)
         m.d.comb += [units.answered.eq(writer.answered), units.error.eq(writer.error)]
         for port in (reader, writer):
-            m.d.comb += [port.halt.eq(halt), port.windows.eq(control.windows)]
+            m.d.comb += [port.halt.eq(~active), port.windows.eq(control.windows)]
 
         events, bus = control.events, self.bus
         m.d.comb += [
@@ -66,10 +67,10 @@ class Engine(wiring.Component):
         m.d.sync += control.progress.eq(answers.any() | work.any())
         m.d.sync += control.quiet.eq(reader.quiet & writer.quiet)
 
-        self._sequence(m, halt)
+        self._sequence(m, halt, active)
         return m
 
-    def _sequence(self, m: Module, halt: Signal) -> None:
+    def _sequence(self, m: Module, halt: Signal, active: Signal) -> None:
         control, units, reader, writer = self.control, self._units, self._reader, self._writer
         job = Signal(JOB, reset_less=True)
         m.d.comb += units.job.eq(job)
@@ -83,7 +84,7 @@ class Engine(wiring.Component):
             record_fault(m, control.fault, aborted, *found)
 
         def stop(state: str) -> None:
-            m.d.sync += [halt.eq(1), control.running.eq(0)]
+            m.d.sync += [halt.eq(1), active.eq(0), control.running.eq(0)]
             m.next = state
 
         with m.FSM():
@@ -98,7 +99,7 @@ class Engine(wiring.Component):
                 with m.If(failed):
                     stop("faulted")
                 with m.Elif(control.quiet):
-                    m.d.sync += halt.eq(0)
+                    m.d.sync += [halt.eq(0), active.eq(1)]
                     m.next = "running"
 
             with m.State("running"):

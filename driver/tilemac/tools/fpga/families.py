@@ -88,7 +88,7 @@ class Ecp5(Family):
             _SHALLOW_LUTS,
             "synth_ecp5 -top top -run :map_ffs",
             f"dfflegalize {flip_flops} -mince 8 -minsrst 16",
-            "synth_ecp5 -top top -run map_ffs:",
+            "synth_ecp5 -top top -nowidelut -run map_ffs:",
         ]
 
     @property
