@@ -78,10 +78,10 @@ PRESETS = {
         rows=8,
         cols=4,
         bus_bits=32,
-        activation_kib=4,
-        weight_kib=4,
+        activation_kib=16,
+        weight_kib=8,
         parameter_kib=1,
-        accumulator_rows=128,
+        accumulator_rows=1024,
         contexts=1,
     ),
 }

@@ -3,7 +3,7 @@
 from typing import Any
 
 from amaranth import Cat, Module, Signal
-from amaranth.lib import data, stream, wiring
+from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from tilemac_spec import encoding
@@ -11,7 +11,6 @@ from tilemac_spec.commands import (
     COMMANDS,
     INDEX_BITS,
     OPCODE_BITS,
-    SLOTS,
     Command,
     Load,
     Matmul,
@@ -19,10 +18,9 @@ from tilemac_spec.commands import (
     Unit,
 )
 from tilemac_spec.faults import Cause
-from tilemac_spec.memory import ADDRESS_BITS
 
 from ..pipeline import delay, fires
-from .fetch import RECORD, record_address
+from .fetch import RECORDS, record_address
 from .interface import FAULT, JOB
 from .records import Check, command_layout, order_layout, record_fault
 from .tokens import Tokens
@@ -49,7 +47,7 @@ def _illegal(bits: Any, kind: type[Command]) -> Any:
 
 
 class Decoder(wiring.Component):
-    """Keeps the first record as the slots' bases, and sends each later one to a unit's queue.
+    """Sends each record after the bindings to a unit's queue, with the base of its slot.
 
     It counts tokens in program order. A wait that no earlier command meets is the only way to
     deadlock, so that is found here, with no timer. The fault of a bad command is raised 2 cycles
@@ -59,7 +57,7 @@ class Decoder(wiring.Component):
     """
 
     job: In(JOB)
-    record: In(stream.Signature(RECORD))
+    record: In(RECORDS)
     load: Out(stream.Signature(order_layout(Load)))
     matrix: Out(stream.Signature(order_layout(Matmul)))
     store: Out(stream.Signature(order_layout(Store)))
@@ -69,16 +67,13 @@ class Decoder(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        bits = self.record.p.bits
+        bits = self.record.payload.bits
         opcode = bits[:OPCODE_BITS]
         outputs = {Unit.LOAD: self.load, Unit.MATRIX: self.matrix, Unit.STORE: self.store}
         m.d.comb += self.record.ready.eq(Cat(output.ready for output in outputs.values()).all())
 
-        bases = Signal(data.ArrayLayout(ADDRESS_BITS, SLOTS), reset_less=True)
         bound = Signal()
         index = Signal(INDEX_BITS)
-        with m.If(~bound):
-            m.d.sync += bases.eq(bits)
         with m.If(fires(self.record)):
             m.d.sync += [bound.eq(1), index.eq(index + bound)]
         m.d.sync += self.finished.eq(bound & (index == self.job.count))
@@ -92,13 +87,15 @@ class Decoder(wiring.Component):
                 output.p.index.eq(index),
             ]
             if unit is not Unit.MATRIX:
-                m.d.comb += output.p.base.eq(bases[command.slot])
+                m.d.comb += output.p.base.eq(self.record.base)
+                with m.If(mine):
+                    m.d.comb += self.record.slot.eq(command.slot)
 
         # The checks run a cycle behind, on registers.
         unreadable, unknown, illegal = Signal(), Signal(), Signal()
         m.d.sync += [unreadable.eq(0), unknown.eq(0), illegal.eq(0)]
         with m.If(fires(self.record)):
-            m.d.sync += unreadable.eq(self.record.p.error)
+            m.d.sync += unreadable.eq(self.record.payload.error)
             with m.If(bound), m.Switch(opcode):
                 for code, kind in COMMANDS.items():
                     with m.Case(code):

@@ -3,12 +3,13 @@
 from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Signal
-from amaranth.lib import data, stream, wiring
+from amaranth.lib import data, memory, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
-from tilemac_spec.commands import COMMAND_BYTES, INDEX_BITS
+from tilemac_spec.commands import COMMAND_BYTES, INDEX_BITS, SLOTS
 from tilemac_spec.config import Config
+from tilemac_spec.memory import ADDRESS_BITS
 
 from ..pipeline import Queue, fires
 from .interface import JOB
@@ -17,7 +18,11 @@ from .records import burst_layout
 #: Records asked for and not yet decoded. There is room for all of them, so fetched beats never
 #: hold up a load's beats behind them. More would only delay a submission's first loads.
 AHEAD = 4
-RECORD = data.StructLayout({"bits": 8 * COMMAND_BYTES, "error": 1})
+#: A stream of records, and in the same cycle the `base` that the bindings give to `slot`.
+RECORDS = wiring.Signature(
+    dict(stream.Signature(data.StructLayout({"bits": 8 * COMMAND_BYTES, "error": 1})).members)
+    | {"slot": In(range(SLOTS)), "base": Out(ADDRESS_BITS)}
+)
 _RECORD_BITS = exact_log2(COMMAND_BYTES)
 
 
@@ -30,7 +35,8 @@ def record_address(job: Any, bound: Any, index: Any) -> Any:
 class Fetcher(wiring.Component):
     """Asks for each 64-byte record as one burst, and joins the beats that come back.
 
-    It starts when it leaves reset. Latency: 2 cycles, and one for each beat of a record.
+    It keeps the first record, the bindings, in a small RAM. It starts when it leaves reset.
+    Latency: 2 cycles, and one for each beat of a record.
     """
 
     def __init__(self, config: Config) -> None:
@@ -41,7 +47,7 @@ class Fetcher(wiring.Component):
                 "job": In(JOB),
                 "burst": Out(stream.Signature(burst_layout(config))),
                 "beat": In(stream.Signature(self._beat, always_ready=True)),
-                "record": Out(stream.Signature(RECORD)),
+                "record": Out(RECORDS),
             }
         )
 
@@ -83,8 +89,8 @@ class Fetcher(wiring.Component):
         errors = Signal(beats)
         joined = Signal(range(beats))
         m.d.comb += [
-            self.record.p.bits.eq(bits),
-            self.record.p.error.eq(errors.any()),
+            self.record.payload.bits.eq(bits),
+            self.record.payload.error.eq(errors.any()),
             queue.o.ready.eq(~self.record.valid | self.record.ready),
         ]
         with m.If(self.record.ready):
@@ -96,3 +102,21 @@ class Fetcher(wiring.Component):
                 joined.eq(joined + 1),
                 self.record.valid.eq(joined == beats - 1),
             ]
+        self._keep_bindings(m, queue.o, joined, beats)
+
+    def _keep_bindings(self, m: Module, beat: Any, place: Signal, beats: int) -> None:
+        m.submodules.bases = bases = memory.Memory(
+            shape=self._config.bus_bits, depth=beats, init=[]
+        )
+        write, read = bases.write_port(), bases.read_port(domain="comb")
+        kept = Signal()
+        with m.If(fires(beat) & (place == beats - 1)):
+            m.d.sync += kept.eq(1)
+        in_beat = exact_log2(SLOTS // beats)
+        m.d.comb += [
+            write.en.eq(~kept),
+            write.addr.eq(place),
+            write.data.eq(beat.p.data),
+            read.addr.eq(self.record.slot[in_beat:]),
+            self.record.base.eq(read.data.word_select(self.record.slot[:in_beat], ADDRESS_BITS)),
+        ]

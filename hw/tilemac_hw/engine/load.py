@@ -95,7 +95,7 @@ class LoadUnit(wiring.Component):
             loops={"row": Loop(16), "plane": Loop(16)},
             addresses={"memory": ADDRESS_BITS, "local": LOCAL_BITS},
             carry=data.StructLayout(carried | _TREATMENT),
-            gapless=False,
+            borrow=True,
         )
         order, plan = self.order.p, rows.plan.p
         load, bits = order.command, order.command.as_value()

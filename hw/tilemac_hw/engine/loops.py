@@ -24,14 +24,15 @@ class LoopNest(wiring.Component):
 
     It needs no multiplier: each loop remembers the addresses at which its present iteration began.
 
-    Latency: 1 cycle. Throughput: a step a cycle. Unless it is `gapless` it rests for a cycle
-    between plans, which keeps a stall from reaching further back in the same cycle.
+    Latency: 1 cycle. Throughput: a step a cycle, with no gap between plans. A nest that may
+    `borrow` keeps no copy: it leaves the plan waiting on its stream, and takes it a cycle after the
+    final step. That saves registers for a wide plan, and costs a gap of 2 cycles.
     """
 
     def __init__(
-        self, *, loops: dict[str, Loop], addresses: dict[str, int], carry: Any, gapless: bool = True
+        self, *, loops: dict[str, Loop], addresses: dict[str, int], carry: Any, borrow: bool = False
     ) -> None:
-        self._loops, self._gapless = loops, gapless
+        self._loops, self._borrow = loops, borrow
         self._addresses = at = data.StructLayout(addresses)
         levels = {
             name: data.StructLayout({"count": loop.count_bits, "stride": at})
@@ -48,7 +49,7 @@ class LoopNest(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         names = list(self._loops)
-        plan = Signal(self.plan.p.shape(), reset_less=True)
+        plan = self.plan.p if self._borrow else Signal(self.plan.p.shape(), reset_less=True)
 
         def registers(what: str, shape_of: Any) -> dict[str, Any]:
             return {n: Signal(shape_of(n), name=f"{n}_{what}", reset_less=True) for n in names}
@@ -87,16 +88,21 @@ class LoopNest(wiring.Component):
                 for inner in names[:level]:
                     restart(inner, at, plan[inner].count)
 
-        next_valid = ~exhausted | (self.plan.valid & (self._gapless | ~self.step.valid))
+        starting = self.plan.valid
+        if self._borrow:
+            starting &= ~self.step.valid & ~self.plan.ready
+            m.d.sync += self.plan.ready.eq(self.step.valid & self.step.ready & exhausted)
+        else:
+            m.d.comb += self.plan.ready.eq(exhausted & moving)
+            with m.If(self.plan.ready):
+                m.d.sync += plan.eq(self.plan.p)
+        next_valid = ~exhausted | starting
         with m.If(moving):
             m.d.sync += self.step.valid.eq(next_valid)
             m.d.sync += exhausted.eq(~next_valid | Cat(next_last.values()).all())
-        with m.If(self.plan.ready):
-            m.d.sync += plan.eq(self.plan.p)
 
         step = self.step.p
         m.d.comb += [
-            self.plan.ready.eq(exhausted & moving if self._gapless else ~self.step.valid),
             step.at.eq(began[names[0]]),
             step.first.eq(Cat(first.values())),
             step.last.eq(Cat(last.values())),

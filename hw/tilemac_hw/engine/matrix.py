@@ -104,7 +104,7 @@ class MatrixUnit(wiring.Component):
             loops={"step": Loop(16, rows), "tap_x": Loop(8), "tap_y": Loop(8), "tile": Loop(16)},
             addresses={"activation": LOCAL_BITS, "weight": LOCAL_BITS, "accumulator": ROW_BITS},
             carry=data.StructLayout({"command": command_layout(Matmul), "index": INDEX_BITS}),
-            gapless=False,
+            borrow=True,
         )
         command, plan = self.order.p.command, tiles.plan.p
         m.d.comb += [

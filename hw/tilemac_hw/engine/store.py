@@ -103,7 +103,7 @@ class StoreUnit(wiring.Component):
             loops={"row": Loop(16), "plane": Loop(16)},
             addresses={"memory": ADDRESS_BITS, "accumulator": ROW_BITS},
             carry=data.StructLayout({"command": command_layout(Store), "index": INDEX_BITS}),
-            gapless=False,
+            borrow=True,
         )
         order, plan = self.order.p, rows.plan.p
         store = order.command

@@ -58,9 +58,9 @@ class Tokens(wiring.Component):
 
 
 class CommandQueue(wiring.Component):
-    """One unit's commands. The oldest takes its tokens once all are there, and then leaves.
+    """One unit's commands. The oldest takes its tokens once all are there, and then starts.
 
-    `lacks` is the units whose tokens it still waits for. `working` says that a command has left
+    `lacks` is the units whose tokens it still waits for. `working` says that a command has started
     and has not yet `finished`. Latency: 3 cycles, or 1 from the last token.
     """
 
@@ -84,18 +84,19 @@ class CommandQueue(wiring.Component):
             self.o.payload.eq(queue.o.payload),
             queue.o.ready.eq(fires(self.o)),
         ]
-        m.d.sync += self.take.eq(0)
+        starting = Signal()
+        m.d.sync += [self.take.eq(0), starting.eq(0)]
         with m.If(queue.o.valid & ~self.o.valid):
             m.d.comb += self.lacks.eq(missing)
             with m.If(missing == 0):
-                m.d.sync += [self.o.valid.eq(1), self.take.eq(wanted)]
+                m.d.sync += [self.o.valid.eq(1), self.take.eq(wanted), starting.eq(1)]
         with m.If(fires(self.o)):
             m.d.sync += self.o.valid.eq(0)
 
         # No unit's pipeline holds 255 commands, so the same counter serves.
         m.submodules.started = started = TokenCounter(bits=8)
         m.d.comb += [
-            started.give.eq(fires(self.o)),
+            started.give.eq(starting),
             started.take.eq(self.finished),
             self.working.eq(started.available),
         ]

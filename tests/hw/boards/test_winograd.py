@@ -1,0 +1,69 @@
+"""The array that shares multipliers gives NumPy's sums, as the plain one does."""
+
+import numpy as np
+import pytest
+from amaranth.hdl import Fragment
+from amaranth.sim import Simulator
+
+from tilemac_hw.boards.winograd import WinogradArray, multipliers
+from tilemac_hw.convert import to_rtlil
+from tilemac_hw.engine.array import MacArray
+
+
+def run(array, tiles, passes, rng):
+    """Loads each tile during the pass before it, sometimes with no cycle to spare."""
+    rows, cols = tiles[0].shape
+    waves, start, ready = {}, 0, 0
+    expected = {}
+    for tile, vectors in zip(tiles, passes, strict=True):
+        for r in range(rows):
+            waves.setdefault(start + r, {})["weights"] = tile[r]
+        swap = max(start + rows, ready) + rng.integers(2)
+        waves.setdefault(swap, {})["swap"] = 1
+        for n, vector in enumerate(vectors):
+            waves.setdefault(swap + n, {})["activations"] = vector
+            expected[swap + n + array.latency] = (vector @ tile).tolist()
+        start, ready = swap + rng.integers(2), swap + len(vectors)
+
+    found = {}
+
+    async def bench(ctx):
+        for cycle in range(max(expected) + 1):
+            wave = waves.get(cycle, {})
+            ctx.set(array.wave.shift, "weights" in wave)
+            ctx.set(array.wave.swap, "swap" in wave)
+            ctx.set(array.weights, wave.get("weights", rng.integers(-255, 256, cols)).tolist())
+            noise = rng.integers(-255, 256, rows)
+            ctx.set(array.wave.activations, wave.get("activations", noise).tolist())
+            if cycle in expected:
+                found[cycle] = [ctx.get(array.sums[n]) for n in range(cols)]
+            await ctx.tick()
+
+    simulator = Simulator(Fragment.get(array, None))
+    simulator.add_clock(1e-6)
+    simulator.add_testbench(bench)
+    simulator.run()
+    return found, expected
+
+
+@pytest.mark.parametrize("kind", [MacArray, WinogradArray])
+@pytest.mark.parametrize(("rows", "cols"), [(2, 2), (6, 3), (16, 2)])
+def test_sums_are_exact_to_the_ends_of_the_range(kind, rows, cols, rng):
+    tiles = [np.full((rows, cols), value) for value in (255, -255, -255, 255, 0)]
+    passes = [np.array([[255] * rows, [-255] * rows, [0] * rows]) for _ in tiles]
+    for length in (1, 1, rows, rows + 3, 2, 1):
+        tiles.append(rng.integers(-255, 256, (rows, cols)))
+        passes.append(rng.integers(-255, 256, (length, rows)))
+    found, expected = run(kind(rows, cols), tiles, passes, rng)
+    assert found == expected
+
+
+@pytest.mark.parametrize(("rows", "cols"), [(16, 16), (6, 3)])
+def test_the_count_of_multipliers_is_true(rows, cols):
+    assert to_rtlil(WinogradArray(rows, cols), "array").count("cell $mul ") == multipliers(
+        rows, cols
+    )
+
+
+def test_256_macs_leave_12_of_the_ecp5s_multipliers():
+    assert multipliers(16, 16) == 156 - 12
