@@ -69,6 +69,18 @@ def skid(m: Module, source: Any, *, name: str) -> Any:
     return sink
 
 
+def holder(m: Module, source: Any, *, name: str) -> Any:
+    """The same stream through one register, which takes an item only while it is empty."""
+    sink = stream.Signature(source.payload.shape()).create(path=(name,))
+    held = Signal(source.payload.shape(), name=f"{name}_held", reset_less=True)
+    m.d.comb += [sink.payload.eq(held), source.ready.eq(~sink.valid)]
+    with m.If(~sink.valid):
+        m.d.sync += [held.eq(source.payload), sink.valid.eq(source.valid)]
+    with m.Elif(sink.ready):
+        m.d.sync += sink.valid.eq(0)
+    return sink
+
+
 class Queue(wiring.Component):
     """A first-in, first-out queue of `depth` items and an output register. Latency: 2 cycles.
 

@@ -39,6 +39,8 @@ class Board:
     seed: int = 1
     #: Whether each multiplier does the work of two MACs. That needs an even number of rows.
     share_multipliers: bool = True
+    #: Whether commands queue for each unit. Without that the units overlap less, and are smaller.
+    command_queues: bool = True
     #: Pins to drive high, each as "resource" or "resource.subsignal".
     hold_high: tuple[str, ...] = ()
 
@@ -77,6 +79,7 @@ class Board:
     def system(self, *, divisor: int | None = None) -> Any:
         """The gateware from the UART's pins inward. Its domain "core" runs at half the clock."""
         from ..engine.array import MacArray
+        from ..engine.tokens import QUEUE_DEPTH
         from ..export import source_hash
         from .system import System
         from .winograd import WinogradArray
@@ -87,6 +90,7 @@ class Board:
             divisor=divisor or self.divisor,
             source_hash=source_hash(),
             array=WinogradArray if self.share_multipliers else MacArray,
+            queue_depth=QUEUE_DEPTH if self.command_queues else 0,
             core_domain="core",
         )
 

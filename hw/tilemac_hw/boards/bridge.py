@@ -76,13 +76,15 @@ class Bridge(wiring.Component):
             self.registers.rready.eq(1),
             self.registers.bready.eq(1),
         ]
-        with m.FSM():
+        with m.FSM() as fsm:
             self._admit(m)
             self._dispatch(m)
             self._access_registers(m)
             self._access_memory(m)
             self._wait(m)
             self._finish(m)
+        # Decoding so many states from binary would be the slowest path on a board.
+        fsm.state.attrs["fsm_encoding"] = "one-hot"
         return m
 
     def _admit(self, m: Module) -> None:

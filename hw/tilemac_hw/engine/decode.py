@@ -53,7 +53,7 @@ class Decoder(wiring.Component):
     deadlock, so that is found here, with no timer. The fault of a bad command is raised 2 cycles
     after it enters its queue, long before it could reach memory.
 
-    Latency: none. It stalls while any queue is full.
+    Latency: none. It stalls while the command's queue is full.
     """
 
     job: In(JOB)
@@ -70,7 +70,7 @@ class Decoder(wiring.Component):
         bits = self.record.payload.bits
         opcode = bits[:OPCODE_BITS]
         outputs = {Unit.LOAD: self.load, Unit.MATRIX: self.matrix, Unit.STORE: self.store}
-        m.d.comb += self.record.ready.eq(Cat(output.ready for output in outputs.values()).all())
+        m.d.comb += self.record.ready.eq(1)
 
         bound = Signal()
         index = Signal(INDEX_BITS)
@@ -79,13 +79,17 @@ class Decoder(wiring.Component):
         m.d.sync += self.finished.eq(bound & (index == self.job.count))
 
         for unit, output in outputs.items():
-            mine = opcode.matches(*(code for code, kind in COMMANDS.items() if unit is kind.UNIT))
+            codes = [code for code, kind in COMMANDS.items() if unit is kind.UNIT]
+            # The high bits of an opcode are left to the checks.
+            mine = opcode[: max(COMMANDS).bit_length()].matches(*codes)
             command = _view(bits, WIDEST[unit])
             m.d.comb += [
-                output.valid.eq(fires(self.record) & bound & mine),
+                output.valid.eq(self.record.valid & bound & mine),
                 output.p.command.eq(command),
                 output.p.index.eq(index),
             ]
+            with m.If(bound & mine & ~output.ready):
+                m.d.comb += self.record.ready.eq(0)
             if unit is not Unit.MATRIX:
                 m.d.comb += output.p.base.eq(self.record.base)
                 with m.If(mine):
@@ -119,7 +123,7 @@ class Decoder(wiring.Component):
         m.submodules.promised = promised = Tokens()
         m.d.sync += [promised.give.eq(0), promised.take.eq(0)]
         for unit, output in enumerate(outputs):
-            with m.If(output.valid):
+            with m.If(fires(output)):
                 m.d.sync += promised.give[unit].eq(output.p.command.signal)
                 m.d.sync += promised.take[unit].eq(output.p.command.wait)
         return (promised.take.as_value() & ~promised.available.as_value()).any()

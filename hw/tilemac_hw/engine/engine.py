@@ -15,6 +15,7 @@ from .interface import CONTROL, JOB
 from .matrix import ArrayKind
 from .ports import ReadPort, WritePort
 from .records import Check, passed_on, record_fault
+from .tokens import QUEUE_DEPTH
 from .units import Units
 
 
@@ -25,8 +26,10 @@ class Engine(wiring.Component):
     tokens, and recovery from a fault is the same as an ordinary start.
     """
 
-    def __init__(self, config: Config, *, array: ArrayKind = MacArray) -> None:
-        self._units = Units(config, array=array)
+    def __init__(
+        self, config: Config, *, array: ArrayKind = MacArray, queue_depth: int = QUEUE_DEPTH
+    ) -> None:
+        self._units = Units(config, array=array, queue_depth=queue_depth)
         self._reader = ReadPort(config)
         self._writer = WritePort(config)
         super().__init__(

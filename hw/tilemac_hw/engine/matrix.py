@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal
+from amaranth import Cat, Module, Mux
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from tilemac_spec.commands import INDEX_BITS, Matmul
 from tilemac_spec.config import Config
 
-from ..pipeline import delay, fires, fork, half_rate
+from ..pipeline import delay, fork, half_rate, holder
 from . import accumulators, feeders, scratchpad
 from .array import MacArray
 from .interface import FAULT
@@ -64,15 +64,10 @@ class MatrixUnit(wiring.Component):
         # The weight feeder works one tile ahead, so the tile's pass waits in a register meanwhile.
         tiles = self._walk_tiles(m)
         sweep = stream.Signature(activations.sweep.p.shape()).create(path=("sweep",))
-        waiting = Signal.like(sweep.p, reset_less=True)
         fork(m, tiles, weights.tile, sweep)
         self._plan_weights(m, tiles.p, weights.tile.p)
         self._plan_sweep(m, tiles.p, sweep.p)
-        m.d.comb += [sweep.ready.eq(~activations.sweep.valid), activations.sweep.p.eq(waiting)]
-        with m.If(sweep.ready):
-            m.d.sync += [waiting.eq(sweep.p), activations.sweep.valid.eq(sweep.valid)]
-        with m.If(fires(activations.sweep)):
-            m.d.sync += activations.sweep.valid.eq(0)
+        wiring.connect(m, holder(m, sweep, name="waiting"), activations.sweep)
 
         m.d.comb += [
             activations.loaded.eq(weights.loaded),

@@ -9,7 +9,7 @@ from amaranth.lib.wiring import In, Out
 
 from tilemac_spec.commands import INDEX_BITS
 
-from ..pipeline import Queue, fires
+from ..pipeline import Queue, fires, holder
 from .records import UNITS
 
 #: For each unit, a set of units.
@@ -58,14 +58,14 @@ class Tokens(wiring.Component):
 
 
 class CommandQueue(wiring.Component):
-    """One unit's commands. The oldest takes its tokens once all are there, and then starts.
+    """One unit's commands: the oldest, which starts once it can take its tokens, and `depth` more.
 
     `lacks` is the units whose tokens it still waits for. `working` says that a command has started
     and has not yet `finished`. Latency: 3 cycles, or 1 from the last token.
     """
 
-    def __init__(self, order: data.StructLayout) -> None:
-        self._order = order
+    def __init__(self, order: data.StructLayout, *, depth: int = QUEUE_DEPTH) -> None:
+        self._order, self._depth = order, depth
         channel = stream.Signature(order)
         super().__init__(
             {"i": In(channel), "o": Out(channel)}
@@ -75,18 +75,22 @@ class CommandQueue(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        m.submodules.queue = queue = Queue(self._order, depth=QUEUE_DEPTH)
-        wiring.connect(m, wiring.flipped(self.i), queue.i)
+        if self._depth:
+            m.submodules.queue = queue = Queue(self._order, depth=self._depth)
+            wiring.connect(m, wiring.flipped(self.i), queue.i)
+            oldest = queue.o
+        else:
+            oldest = holder(m, self.i, name="oldest")
 
-        wanted = queue.o.p.command.wait
+        wanted = oldest.p.command.wait
         missing = wanted & ~self.available
         m.d.comb += [
-            self.o.payload.eq(queue.o.payload),
-            queue.o.ready.eq(fires(self.o)),
+            self.o.payload.eq(oldest.payload),
+            oldest.ready.eq(fires(self.o)),
         ]
         starting = Signal()
         m.d.sync += [self.take.eq(0), starting.eq(0)]
-        with m.If(queue.o.valid & ~self.o.valid):
+        with m.If(oldest.valid & ~self.o.valid):
             m.d.comb += self.lacks.eq(missing)
             with m.If(missing == 0):
                 m.d.sync += [self.o.valid.eq(1), self.take.eq(wanted), starting.eq(1)]

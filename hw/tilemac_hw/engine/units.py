@@ -11,7 +11,6 @@ from tilemac_spec.config import Config
 
 from ..pipeline import fires, half_rate, skid
 from .accumulators import Accumulators
-from .array import MacArray
 from .decode import Decoder
 from .fetch import Fetcher
 from .interface import EVENTS, FAULT, JOB
@@ -30,8 +29,8 @@ class Units(wiring.Component):
     `retired` counts the commands that have finished.
     """
 
-    def __init__(self, config: Config, *, array: ArrayKind = MacArray) -> None:
-        self._config = config
+    def __init__(self, config: Config, *, array: ArrayKind, queue_depth: int) -> None:
+        self._config, self._queue_depth = config, queue_depth
         self._fetcher = Fetcher(config)
         self._decoder = Decoder()
         self._load = LoadUnit(config)
@@ -74,7 +73,8 @@ class Units(wiring.Component):
         units: dict[str, Any] = {"load": self._load, "matrix": self._matrix, "store": self._store}
         queues = []
         for place, (name, unit) in enumerate(units.items()):
-            m.submodules[f"{name}_queue"] = queue = CommandQueue(unit.order.p.shape())
+            queue = CommandQueue(unit.order.p.shape(), depth=self._queue_depth)
+            m.submodules[f"{name}_queue"] = queue
             wiring.connect(m, getattr(self._decoder, name), queue.i)
             wiring.connect(m, queue.o, unit.order)
             m.d.comb += [
