@@ -44,7 +44,10 @@ def fork(m: Module, source: Any, *sinks: Any) -> None:
 
 
 def half_rate(m: Module, source: Any, *, name: str) -> Any:
-    """The same stream, at most every other cycle, so that the source's `ready` is a register."""
+    """The same stream, at most every other cycle, so that the source's `ready` is a register.
+
+    The source must keep `valid` set until it sees `ready`.
+    """
     sink = stream.Signature(source.payload.shape()).create(path=(name,))
     m.d.comb += [sink.payload.eq(source.payload), sink.valid.eq(source.valid & ~source.ready)]
     m.d.sync += source.ready.eq(fires(sink))

@@ -40,7 +40,7 @@ class LoadUnit(wiring.Component):
     command into the next. A fill goes through the same queue, without touching the bus.
 
     Latency: 2 cycles from an order to a burst, and 1 from a beat to `write`. Throughput: a beat a
-    cycle, at any alignment.
+    cycle, at any alignment. Walking the rows pauses for 3 cycles between commands.
     """
 
     def __init__(self, config: Config) -> None:

@@ -35,7 +35,8 @@ class StoreUnit(wiring.Component):
     """Walks a command's rows. Each goes two ways: its address to bursts, and its values to beats.
 
     A command finishes when its last burst is `answered`. Latency: 14 cycles from an order to its
-    first beat. Throughput: a beat a cycle, for rows of two beats or more.
+    first beat. Throughput: a beat a cycle for rows of two beats or more. Walking the rows pauses
+    for 3 cycles between commands, which longer rows hide.
     """
 
     def __init__(self, config: Config) -> None:

@@ -9,7 +9,7 @@ from amaranth.lib.wiring import In, Out
 from tilemac_spec.commands import INDEX_BITS, Scratchpad, Unit
 from tilemac_spec.config import Config
 
-from ..pipeline import fires, half_rate, skid
+from ..pipeline import fires, holder, skid
 from .accumulators import Accumulators
 from .decode import Decoder
 from .fetch import Fetcher
@@ -131,7 +131,7 @@ class Units(wiring.Component):
             m.d.comb += [taker.p.data.eq(beat.p.data), taker.p.error.eq(beat.p.error)]
 
         wiring.connect(m, store.beat, wiring.flipped(self.write_beat))
-        burst = half_rate(m, store.burst, name="store_burst")
+        burst = holder(m, store.burst, name="store_burst")
         m.d.comb += [
             self.write_request.valid.eq(burst.valid),
             self.write_request.p.burst.eq(burst.p),
