@@ -39,8 +39,9 @@ class Board:
     seed: int = 1
     #: Whether each multiplier does the work of two MACs. That needs an even number of rows.
     share_multipliers: bool = True
-    #: Whether commands queue for each unit. Without that the units overlap less, and are smaller.
-    command_queues: bool = True
+    #: For a small part: no queues of commands, so the units overlap less, and addresses that are
+    #: only as wide as the memories, so a wild one may wrap round in place of a fault.
+    compact: bool = False
     #: Pins to drive high, each as "resource" or "resource.subsignal".
     hold_high: tuple[str, ...] = ()
 
@@ -79,19 +80,20 @@ class Board:
     def system(self, *, divisor: int | None = None) -> Any:
         """The gateware from the UART's pins inward. Its domain "core" runs at half the clock."""
         from ..engine.array import MacArray
-        from ..engine.tokens import QUEUE_DEPTH
+        from ..engine.records import Reach
         from ..export import source_hash
         from .system import System
         from .winograd import WinogradArray
 
+        savings = {"queue_depth": 0, "reach": Reach.just_enough(self.config, self.memory_bytes)}
         return System(
             self.config,
             memory_bytes=self.memory_bytes,
             divisor=divisor or self.divisor,
             source_hash=source_hash(),
             array=WinogradArray if self.share_multipliers else MacArray,
-            queue_depth=QUEUE_DEPTH if self.command_queues else 0,
             core_domain="core",
+            **(savings if self.compact else {}),
         )
 
 

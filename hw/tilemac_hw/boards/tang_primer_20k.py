@@ -15,5 +15,5 @@ BOARD = Board(
     programmer="tangprimer20k",
     # The part has 96 multipliers of 9 x 9 bits. Flip-flops run out long before they do.
     share_multipliers=False,
-    command_queues=False,
+    compact=True,
 )

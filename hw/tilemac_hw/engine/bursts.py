@@ -11,7 +11,7 @@ from tilemac_spec.config import Config
 from tilemac_spec.memory import ADDRESS_BITS
 
 from .loops import Loop, LoopNest
-from .records import FINISH, block_bits, burst_layout
+from .records import FINISH, Reach, block_bits, burst_layout
 
 LENGTH_BITS = 24
 
@@ -23,7 +23,8 @@ class BurstSplitter(wiring.Component):
     Latency: 1 cycle. Throughput: a burst a cycle.
     """
 
-    def __init__(self, config: Config, *, carry: Any = 0) -> None:
+    def __init__(self, config: Config, reach: Reach, *, carry: Any = 0) -> None:
+        self._reach = reach
         self._block_bits = block_bits(config)
         self._shared = {"finish": FINISH, "carry": carry}
         row = {"address": ADDRESS_BITS, "length": LENGTH_BITS, "index": INDEX_BITS}
@@ -39,8 +40,8 @@ class BurstSplitter(wiring.Component):
         m = Module()
         low = self._block_bits
         m.submodules.blocks = blocks = LoopNest(
-            loops={"block": Loop(LENGTH_BITS + 1, unit=1 << low)},
-            addresses={"block": ADDRESS_BITS - low},
+            loops={"block": Loop(min(LENGTH_BITS, self._reach.memory) + 1, unit=1 << low)},
+            addresses={"block": self._reach.memory - low},
             carry=data.StructLayout({"first_byte": low, "index": INDEX_BITS} | self._shared),
         )
 

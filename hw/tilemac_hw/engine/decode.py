@@ -9,7 +9,6 @@ from amaranth.lib.wiring import In, Out
 from tilemac_spec import encoding
 from tilemac_spec.commands import (
     COMMANDS,
-    INDEX_BITS,
     OPCODE_BITS,
     Command,
     Load,
@@ -22,7 +21,7 @@ from tilemac_spec.faults import Cause
 from ..pipeline import delay, fires
 from .fetch import RECORDS, record_address
 from .interface import FAULT, JOB
-from .records import Check, command_layout, order_layout, record_fault
+from .records import FULL_REACH, Check, Reach, command_layout, order_layout, record_fault
 from .tokens import Tokens
 
 #: The widest command of each unit, which sets the width of its queue.
@@ -65,6 +64,10 @@ class Decoder(wiring.Component):
     finished: Out(1)
     fault: Out(FAULT)
 
+    def __init__(self, reach: Reach = FULL_REACH) -> None:
+        self._index_bits = reach.index
+        super().__init__()
+
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         bits = self.record.payload.bits
@@ -73,7 +76,7 @@ class Decoder(wiring.Component):
         m.d.comb += self.record.ready.eq(1)
 
         bound = Signal()
-        index = Signal(INDEX_BITS)
+        index = Signal(self._index_bits)
         with m.If(fires(self.record)):
             m.d.sync += [bound.eq(1), index.eq(index + bound)]
         m.d.sync += self.finished.eq(bound & (index == self.job.count))
@@ -120,7 +123,7 @@ class Decoder(wiring.Component):
 
     def _deadlock(self, m: Module, outputs: list[Any]) -> Any:
         """Whether the command handed out a cycle ago waits for a token that was never promised."""
-        m.submodules.promised = promised = Tokens()
+        m.submodules.promised = promised = Tokens(bits=self._index_bits)
         m.d.sync += [promised.give.eq(0), promised.take.eq(0)]
         for unit, output in enumerate(outputs):
             with m.If(fires(output)):

@@ -16,7 +16,7 @@ from . import accumulators, scratchpad
 from .interface import FAULT
 from .loops import Loop, LoopNest
 from .packer import piece_layout
-from .records import LOCAL_BITS, ROW_BITS, Check, beat_bits, record_fault
+from .records import LOCAL_BITS, ROW_BITS, Check, Reach, beat_bits, record_fault
 
 
 def _label_layout(config: Config) -> data.StructLayout:
@@ -43,11 +43,11 @@ class AccumulatorReader(wiring.Component):
     Its output is a stream, so a stage of any latency can follow. Latency: 6 cycles.
     """
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, reach: Reach) -> None:
         self._config = config
         self._tiles = LoopNest(
             loops={"tile": Loop(16, config.cols)},
-            addresses={"accumulator": ROW_BITS, "bias": LOCAL_BITS},
+            addresses={"accumulator": ROW_BITS, "bias": reach.local},
             carry=data.StructLayout(
                 {"offset": beat_bits(config), "add_bias": 1, "index": INDEX_BITS}
             ),

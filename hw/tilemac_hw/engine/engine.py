@@ -14,7 +14,7 @@ from .array import MacArray
 from .interface import CONTROL, JOB
 from .matrix import ArrayKind
 from .ports import ReadPort, WritePort
-from .records import Check, passed_on, record_fault
+from .records import FULL_REACH, Check, Reach, passed_on, record_fault
 from .tokens import QUEUE_DEPTH
 from .units import Units
 
@@ -27,9 +27,14 @@ class Engine(wiring.Component):
     """
 
     def __init__(
-        self, config: Config, *, array: ArrayKind = MacArray, queue_depth: int = QUEUE_DEPTH
+        self,
+        config: Config,
+        *,
+        array: ArrayKind = MacArray,
+        queue_depth: int = QUEUE_DEPTH,
+        reach: Reach = FULL_REACH,
     ) -> None:
-        self._units = Units(config, array=array, queue_depth=queue_depth)
+        self._units = Units(config, reach, array=array, queue_depth=queue_depth)
         self._reader = ReadPort(config)
         self._writer = WritePort(config)
         super().__init__(

@@ -21,7 +21,7 @@ from .accumulators import UPDATE_LATENCY
 from .array import OPERAND
 from .interface import FAULT
 from .loops import Loop, LoopNest
-from .records import FINISH, LOCAL_BITS, ROW_BITS, Check, record_fault
+from .records import FINISH, ROW_BITS, Check, Reach, record_fault
 
 #: Cycles from a scratchpad address to operands at the array's edge.
 LATENCY = scratchpad.READ_LATENCY + 1
@@ -47,12 +47,12 @@ class WeightFeeder(wiring.Component):
     Rows past the tile's `depth` go in as zeros. Once it starts a tile it never stalls.
     """
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, reach: Reach) -> None:
         self._config = config
         row_bits = config.rows.bit_length()
         self._rows = LoopNest(
             loops={"row": Loop(row_bits)},
-            addresses={"weight": LOCAL_BITS, "row": row_bits},
+            addresses={"weight": reach.local, "row": row_bits},
             carry=data.StructLayout({"depth": row_bits, "zero": signed(8), "index": INDEX_BITS}),
         )
         super().__init__(
@@ -102,11 +102,11 @@ class ActivationFeeder(wiring.Component):
     cycle after the vector is `sent`; `activations` and `swapping` come LATENCY after that.
     """
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, reach: Reach) -> None:
         self._config = config
         self._points = LoopNest(
             loops={"point": Loop(16), "line": Loop(16)},
-            addresses={"activation": LOCAL_BITS, "accumulator": ROW_BITS},
+            addresses={"activation": reach.local, "accumulator": ROW_BITS},
             carry=data.StructLayout(
                 {"accumulate": 1, "zero": signed(8), "index": INDEX_BITS, "finish": FINISH}
             ),

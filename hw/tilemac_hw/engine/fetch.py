@@ -7,13 +7,13 @@ from amaranth.lib import data, memory, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
-from tilemac_spec.commands import COMMAND_BYTES, INDEX_BITS, SLOTS
+from tilemac_spec.commands import COMMAND_BYTES, SLOTS
 from tilemac_spec.config import Config
 from tilemac_spec.memory import ADDRESS_BITS
 
 from ..pipeline import Queue, fires
 from .interface import JOB
-from .records import burst_layout
+from .records import FULL_REACH, Reach, burst_layout
 
 #: Records asked for and not yet decoded. There is room for all of them, so fetched beats never
 #: hold up a load's beats behind them. More would only delay a submission's first loads.
@@ -39,8 +39,8 @@ class Fetcher(wiring.Component):
     Latency: 2 cycles, and one for each beat of a record.
     """
 
-    def __init__(self, config: Config) -> None:
-        self._config = config
+    def __init__(self, config: Config, reach: Reach = FULL_REACH) -> None:
+        self._config, self._reach = config, reach
         self._beat = data.StructLayout({"data": config.bus_bits, "error": 1})
         super().__init__(
             {
@@ -59,9 +59,9 @@ class Fetcher(wiring.Component):
 
     def _request(self, m: Module) -> None:
         bound = Signal()
-        asked = Signal(INDEX_BITS)
+        asked = Signal(self._reach.index)
         ahead = Signal(range(AHEAD + 1))
-        address = Signal.like(self.job.commands, reset_less=True)
+        address = Signal(self._reach.memory, reset_less=True)
         burst = self.burst.p
 
         # Every other cycle is quick enough, and leaves the cycles between to loads.

@@ -9,7 +9,7 @@ from amaranth.lib.wiring import In, Out
 from tilemac_spec.commands import INDEX_BITS, OPCODE_BITS, Fill, Load, Scratchpad
 from tilemac_spec.config import Config
 from tilemac_spec.faults import Cause
-from tilemac_spec.memory import ADDRESS_BITS, BURST_BEATS
+from tilemac_spec.memory import BURST_BEATS
 
 from ..pipeline import Queue, fires
 from .bursts import LENGTH_BITS, BurstSplitter
@@ -18,8 +18,10 @@ from .loops import Loop, LoopNest
 from .ports import OUTSTANDING
 from .records import (
     FINISH,
+    FULL_REACH,
     LOCAL_BITS,
     Check,
+    Reach,
     beat_bits,
     block_bits,
     burst_layout,
@@ -43,8 +45,8 @@ class LoadUnit(wiring.Component):
     cycle, at any alignment. Walking the rows pauses for 3 cycles between commands.
     """
 
-    def __init__(self, config: Config) -> None:
-        self._config = config
+    def __init__(self, config: Config, reach: Reach = FULL_REACH) -> None:
+        self._config, self._reach = config, reach
         super().__init__(
             {
                 "order": In(stream.Signature(order_layout(Load))),
@@ -90,10 +92,11 @@ class LoadUnit(wiring.Component):
         return Check(failed, Cause.OUTSIDE_SCRATCHPAD, row.carry.index, row.at.local)
 
     def _walk_rows(self, m: Module) -> Any:
-        carried = {"length": LENGTH_BITS, "index": INDEX_BITS, "signal": FINISH["signal"].shape}
+        length_bits = min(LENGTH_BITS, self._reach.local)
+        carried = {"length": length_bits, "index": INDEX_BITS, "signal": FINISH["signal"].shape}
         m.submodules.rows = rows = LoopNest(
             loops={"row": Loop(16), "plane": Loop(16)},
-            addresses={"memory": ADDRESS_BITS, "local": LOCAL_BITS},
+            addresses={"memory": self._reach.memory, "local": self._reach.local},
             carry=data.StructLayout(carried | _TREATMENT),
             borrow=True,
         )
@@ -125,7 +128,7 @@ class LoadUnit(wiring.Component):
     def _split(self, m: Module, rows: Any) -> Any:
         # `shift` takes any byte of the row from its memory address to its scratchpad address.
         carry = data.StructLayout({"shift": LOCAL_BITS} | _TREATMENT)
-        m.submodules.splitter = splitter = BurstSplitter(self._config, carry=carry)
+        m.submodules.splitter = splitter = BurstSplitter(self._config, self._reach, carry=carry)
         row = splitter.row.p
         m.d.comb += [
             splitter.row.valid.eq(rows.valid),

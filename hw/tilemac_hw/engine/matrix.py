@@ -17,8 +17,9 @@ from .interface import FAULT
 from .loops import Loop, LoopNest
 from .records import (
     FINISH,
-    LOCAL_BITS,
+    FULL_REACH,
     ROW_BITS,
+    Reach,
     command_layout,
     order_layout,
     passed_on,
@@ -36,8 +37,10 @@ class MatrixUnit(wiring.Component):
     between tiles or commands. `busy` marks each vector; `held` marks a cycle in which one waited.
     """
 
-    def __init__(self, config: Config, *, array: ArrayKind = MacArray) -> None:
-        self._config = config
+    def __init__(
+        self, config: Config, reach: Reach = FULL_REACH, *, array: ArrayKind = MacArray
+    ) -> None:
+        self._config, self._reach = config, reach
         self._array = array(config.rows, config.cols)
         super().__init__(
             {
@@ -55,8 +58,9 @@ class MatrixUnit(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         m.submodules.array = array = self._array
-        m.submodules.weight_feeder = weights = feeders.WeightFeeder(self._config)
-        m.submodules.activation_feeder = activations = feeders.ActivationFeeder(self._config)
+        m.submodules.weight_feeder = weights = feeders.WeightFeeder(self._config, self._reach)
+        activations = feeders.ActivationFeeder(self._config, self._reach)
+        m.submodules.activation_feeder = activations
         wiring.connect(m, weights.read, wiring.flipped(self.weights))
         wiring.connect(m, activations.read, wiring.flipped(self.activations))
         record_fault(m, self.fault, passed_on(weights.fault), passed_on(activations.fault))
@@ -94,10 +98,10 @@ class MatrixUnit(wiring.Component):
         return m
 
     def _walk_tiles(self, m: Module) -> Any:
-        rows = self._config.rows
+        rows, local = self._config.rows, self._reach.local
         m.submodules.tiles = tiles = LoopNest(
             loops={"step": Loop(16, rows), "tap_x": Loop(8), "tap_y": Loop(8), "tile": Loop(16)},
-            addresses={"activation": LOCAL_BITS, "weight": LOCAL_BITS, "accumulator": ROW_BITS},
+            addresses={"activation": local, "weight": local, "accumulator": ROW_BITS},
             carry=data.StructLayout({"command": command_layout(Matmul), "index": INDEX_BITS}),
             borrow=True,
         )

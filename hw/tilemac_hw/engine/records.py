@@ -7,7 +7,7 @@ from amaranth.lib import data
 from amaranth.utils import exact_log2
 
 from tilemac_spec import encoding
-from tilemac_spec.commands import INDEX_BITS, Command, Unit
+from tilemac_spec.commands import COMMAND_BYTES, INDEX_BITS, Command, Scratchpad, Unit
 from tilemac_spec.config import Config
 from tilemac_spec.faults import Cause
 from tilemac_spec.memory import ADDRESS_BITS, BURST_BEATS
@@ -18,6 +18,26 @@ UNITS = len(Unit)
 #: memory is caught before it wraps.
 LOCAL_BITS = 25
 ROW_BITS = 17
+
+
+class Reach(NamedTuple):
+    """The bits that the engine keeps of memory addresses, on-chip addresses and command numbers."""
+
+    memory: int = ADDRESS_BITS
+    local: int = LOCAL_BITS
+    index: int = INDEX_BITS
+
+    @classmethod
+    def just_enough(cls, config: Config, memory_bytes: int) -> "Reach":
+        """For a small part. A correct program runs as ever, but a wild address may wrap round to a
+        legal one in place of a fault. It still cannot leave the context's windows.
+        """
+        largest = max(target.size(config) for target in Scratchpad)
+        commands = memory_bytes // COMMAND_BYTES
+        return cls(memory_bytes.bit_length(), largest.bit_length(), commands.bit_length())
+
+
+FULL_REACH = Reach()
 
 #: Travels with the last piece of a command's work. `signal` is the tokens to give.
 FINISH = data.StructLayout({"valid": 1, "signal": UNITS})

@@ -9,7 +9,6 @@ from amaranth.lib.wiring import In, Out
 from tilemac_spec.commands import INDEX_BITS, Scratchpad, Store
 from tilemac_spec.config import Config
 from tilemac_spec.faults import Cause
-from tilemac_spec.memory import ADDRESS_BITS
 
 from ..pipeline import Queue, delay, fork, half_rate
 from . import accumulators, scratchpad
@@ -21,8 +20,10 @@ from .packer import Packer
 from .ports import OUTSTANDING, write_beat_layout
 from .records import (
     FINISH,
+    FULL_REACH,
     ROW_BITS,
     Check,
+    Reach,
     burst_layout,
     command_layout,
     order_layout,
@@ -39,8 +40,8 @@ class StoreUnit(wiring.Component):
     for 3 cycles between commands, which longer rows hide.
     """
 
-    def __init__(self, config: Config) -> None:
-        self._config = config
+    def __init__(self, config: Config, reach: Reach = FULL_REACH) -> None:
+        self._config, self._reach = config, reach
         super().__init__(
             {
                 "order": In(stream.Signature(order_layout(Store))),
@@ -58,8 +59,8 @@ class StoreUnit(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         config = self._config
-        m.submodules.splitter = splitter = BurstSplitter(config)
-        m.submodules.reader = reader = AccumulatorReader(config)
+        m.submodules.splitter = splitter = BurstSplitter(config, self._reach)
+        m.submodules.reader = reader = AccumulatorReader(config, self._reach)
         m.submodules.bias = bias = BiasAdder(config)
         m.submodules.packer = packer = Packer(config)
         wiring.connect(m, reader.read, wiring.flipped(self.read))
@@ -102,7 +103,7 @@ class StoreUnit(wiring.Component):
     def _walk_rows(self, m: Module) -> Any:
         m.submodules.rows = rows = LoopNest(
             loops={"row": Loop(16), "plane": Loop(16)},
-            addresses={"memory": ADDRESS_BITS, "accumulator": ROW_BITS},
+            addresses={"memory": self._reach.memory, "accumulator": ROW_BITS},
             carry=data.StructLayout({"command": command_layout(Store), "index": INDEX_BITS}),
             borrow=True,
         )

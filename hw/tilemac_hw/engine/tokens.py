@@ -45,10 +45,14 @@ class Tokens(wiring.Component):
     take: In(PAIRS)
     available: Out(PAIRS)
 
+    def __init__(self, *, bits: int = INDEX_BITS) -> None:
+        self._bits = bits
+        super().__init__()
+
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         for giver, taker in permutations(range(UNITS), 2):
-            m.submodules[f"from_{giver}_to_{taker}"] = counter = TokenCounter()
+            m.submodules[f"from_{giver}_to_{taker}"] = counter = TokenCounter(bits=self._bits)
             m.d.comb += [
                 counter.give.eq(self.give[giver][taker]),
                 counter.take.eq(self.take[taker][giver]),

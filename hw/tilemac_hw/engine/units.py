@@ -6,7 +6,7 @@ from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from tilemac_spec.commands import INDEX_BITS, Scratchpad, Unit
+from tilemac_spec.commands import Scratchpad, Unit
 from tilemac_spec.config import Config
 
 from ..pipeline import fires, holder, skid
@@ -17,7 +17,7 @@ from .interface import EVENTS, FAULT, JOB
 from .load import LoadUnit
 from .matrix import ArrayKind, MatrixUnit
 from .ports import read_beat_layout, request_layout, write_beat_layout
-from .records import passed_on, record_fault
+from .records import Reach, passed_on, record_fault
 from .scratchpad import ScratchpadRam
 from .store import StoreUnit
 from .tokens import CommandQueue, Tokens
@@ -29,13 +29,13 @@ class Units(wiring.Component):
     `retired` counts the commands that have finished.
     """
 
-    def __init__(self, config: Config, *, array: ArrayKind, queue_depth: int) -> None:
-        self._config, self._queue_depth = config, queue_depth
-        self._fetcher = Fetcher(config)
-        self._decoder = Decoder()
-        self._load = LoadUnit(config)
-        self._matrix = MatrixUnit(config, array=array)
-        self._store = StoreUnit(config)
+    def __init__(self, config: Config, reach: Reach, *, array: ArrayKind, queue_depth: int) -> None:
+        self._config, self._reach, self._queue_depth = config, reach, queue_depth
+        self._fetcher = Fetcher(config, reach)
+        self._decoder = Decoder(reach)
+        self._load = LoadUnit(config, reach)
+        self._matrix = MatrixUnit(config, reach, array=array)
+        self._store = StoreUnit(config, reach)
         request = stream.Signature(request_layout(config))
         super().__init__(
             {
@@ -46,7 +46,7 @@ class Units(wiring.Component):
                 "write_beat": Out(stream.Signature(write_beat_layout(config))),
                 "answered": In(1),
                 "error": In(1),
-                "retired": Out(INDEX_BITS),
+                "retired": Out(reach.index),
                 "events": Out(EVENTS),
                 "fault": Out(FAULT),
             }
@@ -69,7 +69,7 @@ class Units(wiring.Component):
         return m
 
     def _connect_queues(self, m: Module) -> list[CommandQueue]:
-        m.submodules.tokens = tokens = Tokens()
+        m.submodules.tokens = tokens = Tokens(bits=self._reach.index)
         units: dict[str, Any] = {"load": self._load, "matrix": self._matrix, "store": self._store}
         queues = []
         for place, (name, unit) in enumerate(units.items()):
