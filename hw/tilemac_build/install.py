@@ -34,7 +34,7 @@ def _is_installed() -> bool:
         found = [tools.verilator(), tools.icarus()]
     except BuildError:
         return False
-    return all(tool.path.is_relative_to(tools.prefix()) for tool in found)
+    return all(tool.path.resolve().is_relative_to(tools.prefix().resolve()) for tool in found)
 
 
 async def _download(prefix: Path) -> None:

@@ -136,7 +136,7 @@ class _Job:
 
 
 def _start_guard() -> "subprocess.Popen[bytes] | None":
-    """Lead a new process group, and kill it if this process dies, which closes the guard's stdin."""
+    """Lead a new process group, and kill it when this process dies and so closes the pipe."""
     if sys.platform == "win32":
         return None
     command = ["/bin/sh", "-c", "read _; kill -9 0"]

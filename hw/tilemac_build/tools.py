@@ -50,12 +50,24 @@ def zig() -> Tool:
 
 def verilator() -> Tool:
     """Verilator, from `tilemac tools install` or else from PATH."""
-    return _find("Verilator", "verilator", "--version", OLDEST_VERILATOR)
+    path, env = _locate("Verilator", "verilator"), {}
+    # `verilator` is a Perl script that cannot cope with a space in its own path.
+    home = path.resolve().parent.parent
+    for root in (home / "share" / "verilator", home):
+        if (home / "bin" / "verilator_bin").is_file() and (root / "include/verilated.h").is_file():
+            path, env = home / "bin" / "verilator_bin", {"VERILATOR_ROOT": str(root)}
+    return _checked("Verilator", path, env, "--version", OLDEST_VERILATOR)
 
 
 def icarus() -> Tool:
     """Icarus Verilog's compiler, from `tilemac tools install` or else from PATH."""
-    return _find("Icarus Verilog", "iverilog", "-V", OLDEST_ICARUS)
+    path = _locate("Icarus Verilog", "iverilog")
+    if " " in str(path):
+        raise BuildError(
+            f"Icarus Verilog cannot run from a path with a space, and it is at {path}; "
+            "set TILEMAC_CACHE to a path with none and run `tilemac tools install`"
+        )
+    return _checked("Icarus Verilog", path, {}, "-V", OLDEST_ICARUS)
 
 
 def prefix() -> Path:
@@ -90,12 +102,15 @@ def _missing_package(name: str) -> BuildError:
     return BuildError(f"the Python package {name} is missing; install tilemac again with pip")
 
 
-def _find(name: str, program: str, version_flag: str, oldest: str) -> Tool:
+def _locate(name: str, program: str) -> Path:
     found = shutil.which(program, path=search_path())
     if found is None:
         raise BuildError(f"{name} was not found; run `tilemac tools install` to get it")
-    path = Path(found).absolute()
-    env = {"PATH": search_path()}
+    return Path(found).absolute()
+
+
+def _checked(name: str, path: Path, env: dict[str, str], version_flag: str, oldest: str) -> Tool:
+    env = env | {"PATH": search_path()}
     version = _version(path, version_flag, env["PATH"], path.stat().st_mtime_ns)
     if version is None or _numbers(version) < _numbers(oldest):
         state = f"is version {version}" if version else "does not run"

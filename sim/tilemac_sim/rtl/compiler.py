@@ -15,6 +15,22 @@ LIBRARY = {"win32": "simulator.dll", "darwin": "simulator.dylib"}.get(sys.platfo
 #: The clock in a waveform runs at 100 MHz.
 HALF_PERIOD_NS = 5
 
+#: Yosys commands that make one module of the design, and leave all its named signals.
+FLATTEN = ["hierarchy -auto-top", "delete t:$print t:$check", "proc -noopt", "flatten"]
+#: These go on to drop the wires that only pack and unpack ports, and to find each register's
+#: enable, so that a simulator skips the register and the logic before it while that is low.
+SIMPLIFY = [
+    *FLATTEN,
+    *("opt_expr -keepdc", "opt_merge", "opt_clean -purge"),
+    *("opt_muxtree", "opt_dff", "opt_clean -purge"),
+]
+
+#: For every C++ file. zig's own defaults are for debugging.
+FLAGS = (
+    *("-std=c++20", "-fPIC", "-fvisibility=hidden", "-g0", "-DNDEBUG", "-w"),
+    *("-fno-sanitize=all", "-fno-stack-protector", "-fomit-frame-pointer"),
+)
+
 _PORT = re.compile(r"^  wire (?:width (\d+) )?(input|output) \d+ +(?:signed )?\\(\S+)$", re.M)
 
 
@@ -28,9 +44,7 @@ def target() -> list[str]:
 
 def compile_objects(folder: Path, sources: Mapping[Path, Sequence[str | Path]]) -> list[Path]:
     """Compile each source, with its own flags, into `folder`."""
-    common = ["-std=c++20", "-fPIC", "-fvisibility=hidden", "-g0", "-DNDEBUG", "-w"]
-    common += ["-fno-sanitize=all", "-fno-stack-protector", "-fomit-frame-pointer"]
-    common += [f"-DHALF_PERIOD_NS={HALF_PERIOD_NS}", f"-I{DESIGN}", "-I."]
+    common = [*FLAGS, f"-DHALF_PERIOD_NS={HALF_PERIOD_NS}", f"-I{DESIGN}", "-I."]
     objects = [folder / f"{index}-{source.stem}.o" for index, source in enumerate(sources)]
     jobs: list[list[str | Path]] = [
         ["c++", *target(), *common, *flags, "-c", source, "-o", output.name]

@@ -1,11 +1,11 @@
-"""Verilator: it writes the exported Verilog as C++, and zig compiles that."""
+"""Verilator: it writes the design's Verilog as C++, and zig compiles that."""
 
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
 from tilemac_build import cache, tools
-from tilemac_hw import export
+from tilemac_hw import export, yosys
 
 from . import compiler
 
@@ -23,9 +23,15 @@ def version() -> str:
 def build(top: export.Top, harness: Sequence[Path], work: Path, output: Path, trace: bool) -> None:
     """Link the design and the harness's sources into `output`, with `work` to write in."""
     verilator = tools.verilator()
-    shutil.copyfile(export.verilog(top), work / "top.v")
+    if trace:
+        shutil.copyfile(export.verilog(top), work / "top.v")
+    else:
+        netlist, writer = export.netlist(top), "write_verilog -noattr"
+        flat = yosys.run(netlist, compiler.SIMPLIFY, writer=writer, what="writing Verilog")
+        (work / "top.v").write_text(flat, encoding="utf-8")
     arguments = ["--cc", "top.v", "--top-module", top.name, "--prefix", "Vtop", "--Mdir", "."]
     arguments += ["-O3", "--x-assign", "0", "--x-initial", "0", "--no-assert", "--no-timing"]
+    arguments += ["--output-split-cfuncs", "3000"]  # Short functions compile faster.
     arguments += ["--timescale", "1ns/1ns", "-Wno-fatal", *(f"-Wno-{name}" for name in WAIVED)]
     verilator.run(arguments + ["--trace"] * trace, what="running Verilator", cwd=work)
     compiler.write_pins(work, export.netlist(top), lambda name: name.replace("__", "___05F"))
@@ -41,27 +47,30 @@ def build(top: export.Top, harness: Sequence[Path], work: Path, output: Path, tr
 
     root = verilator.run(["--getenv", "VERILATOR_ROOT"], what="locating Verilator's headers")
     include = Path(root.splitlines()[-1], "include")
-    flags = [*_DEFINES, f"-I{include}", f"-I{include / 'vltstd'}"]
+    includes = [f"-I{include}", f"-I{include / 'vltstd'}"]
+    flags = [*_DEFINES, *includes]
     sources = {
         work / "always.cc": ["-O2", *flags, f"-DTRACE={trace:d}"],
         work / "once.cc": ["-O0", *flags],
     } | {source: ["-O2"] for source in harness}
-    objects = [*compiler.compile_objects(work, sources), *_runtime(include, flags, trace)]
+    objects = [*compiler.compile_objects(work, sources), *_runtime(includes, trace)]
     compiler.link(work, objects, output, libcxx=True)
 
 
-def _runtime(include: Path, flags: list[str], trace: bool) -> list[Path]:
+def _runtime(includes: list[str], trace: bool) -> list[Path]:
     """Verilator's support library, which every design shares."""
     names = ["verilated.cpp", "verilated_threads.cpp"] + ["verilated_vcd_c.cpp"] * trace
+
+    options = ["-O2", *_DEFINES]
 
     def build_runtime(folder: Path) -> None:
         source = folder / "runtime.cc"
         source.write_text("".join(f"#include <{name}>\n" for name in names))
-        compiler.compile_objects(folder, {source: ["-O1", *flags]})
+        compiler.compile_objects(folder, {source: [*options, *includes]})
         shutil.rmtree(folder / "zig", ignore_errors=True)
 
     versions = [version(), tools.zig().version, *compiler.target()]
-    key = cache.digest(*versions, *names, *_DEFINES, Path(compiler.__file__))
+    key = cache.digest(*versions, *names, *options, *compiler.FLAGS)
     folder = cache.entry("runtime", key, build_runtime, label="Verilator's support library")
     return sorted(folder.glob("*.o"))
 

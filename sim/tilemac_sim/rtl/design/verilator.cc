@@ -1,4 +1,5 @@
 // A Design simulated by the C++ that Verilator writes.
+#include <cerrno>
 #include <cstring>
 #include <stdexcept>
 #include <string>
@@ -37,6 +38,21 @@ struct Context : VerilatedContext {
     }
 };
 
+#if TRACE
+// Verilator takes a failed write as fatal, even in a destructor. This file only remembers one.
+struct WaveformFile : VerilatedVcdFile {
+    bool failed = false;
+
+    ssize_t write(const char *bytes, ssize_t count) override {
+        ssize_t written = VerilatedVcdFile::write(bytes, count);
+        if (written >= 0 || errno == EINTR)
+            return written;
+        failed = true;
+        return count;
+    }
+};
+#endif
+
 class Verilator : public Design {
 public:
     ~Verilator() override { Verilated::threadContextp(&context); }
@@ -64,11 +80,8 @@ public:
     }
 
     bool flush() override {
-        try {
-            writer.flush();
-        } catch (const std::exception &) {
-        }
-        return writer.isOpen();
+        writer.flush();
+        return !file.failed;
     }
 #else
     bool open(const char *) { return true; }
@@ -86,10 +99,11 @@ private:
     }
 
     Context context;
-    Vtop top{&context, ""};
+    Vtop top{&context};
     std::string failure;
 #if TRACE
-    VerilatedVcdC writer;
+    WaveformFile file;
+    VerilatedVcdC writer{&file};
 #endif
 };
 

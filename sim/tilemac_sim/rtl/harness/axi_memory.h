@@ -1,8 +1,9 @@
 // Device memory as the accelerator sees it: an AXI4 subordinate with a pipelined latency.
 //
-// Each direction moves one beat a cycle and holds up to 32 bursts, answered in order. A read's first
-// beat comes `latency` cycles after its address, and a write's response as long after its last beat.
-// What the memory drives depends on its state alone, so a cycle needs one evaluation of the design.
+// Each direction moves one beat a cycle and holds up to 32 bursts, answered in order. A read's
+// first beat comes `latency` cycles after its address, and a write's response as long after its
+// last beat. What the memory drives depends on its state alone, so a cycle needs one evaluation of
+// the design.
 #pragma once
 
 #include "axi_rules.h"
@@ -116,7 +117,8 @@ public:
         if (pins.m_axi_bvalid && pins.m_axi_bready)
             pins.m_axi_bvalid = 0, responses.pop();
 
-        pins.m_axi_awready = bursts.size() + responses.size() < most_bursts && !memory.stalls.next();
+        bool room = bursts.size() + responses.size() < most_bursts;
+        pins.m_axi_awready = room && !memory.stalls.next();
         pins.m_axi_wready = !beats.full() && !memory.stalls.next();
         if (!pins.m_axi_bvalid && responses.size() && responses.front().due <= now + 1 &&
             !memory.stalls.next()) {

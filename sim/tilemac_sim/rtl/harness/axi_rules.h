@@ -14,9 +14,9 @@ struct Burst {
     uint32_t address, length, size, kind, id;
 
     unsigned beats() const { return length + 1; }
-    uint64_t beat_address(unsigned beat) const { return (uint64_t(address >> size) + beat) << size; }
-    // The address of the whole bus word on which a beat travels.
-    uint64_t word_address(unsigned beat) const { return beat_address(beat) / bus_bytes * bus_bytes; }
+    uint64_t beat_address(unsigned n) const { return (uint64_t(address >> size) + n) << size; }
+    // The address of the whole bus word on which beat n travels.
+    uint64_t word_address(unsigned n) const { return beat_address(n) / bus_bytes * bus_bytes; }
 
     void check(const char *channel, Failure &failure) const {
         constexpr uint32_t incrementing = 1, boundary = 4096;

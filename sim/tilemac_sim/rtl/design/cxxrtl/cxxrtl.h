@@ -32,11 +32,19 @@ template <size_t Bits> struct wire {
     template <class... Chunks>
     INLINE explicit wire(unsigned lowest, Chunks... higher) : curr(lowest, higher...), next(curr) {}
 
-    INLINE bool commit(observer &) {
-        bool changed = !SETTLES_IN_ONE_PASS && curr.raw != next.raw;
-        curr = next;
-        return changed;
-    }
+#if SETTLES_IN_ONE_PASS
+    INLINE bool commit(observer &) { return curr = next, false; }
+#else
+    // Inlined, thousands of these comparisons in one function take minutes to compile.
+    [[gnu::noinline]] bool commit(observer &) { return curr != next && (curr = next, true); }
+#endif
+};
+
+// A register that `eval` may overwrite at once, because all that read it come earlier.
+template <size_t Bits> struct direct {
+    value<Bits> curr;
+
+    INLINE void operator=(const wire<Bits> &initial) { curr = initial.curr; }
 };
 
 struct memory_index {

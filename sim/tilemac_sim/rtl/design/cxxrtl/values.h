@@ -7,16 +7,18 @@
 
 #define INLINE [[gnu::always_inline]] inline
 
+constexpr size_t whole_words(size_t bits) { return bits ? (bits + 63) / 64 * 64 : 64; }
+
 // The type in which so many bits are worked on.
 template <size_t Bits>
 using Word = std::conditional_t<
     Bits <= 32, uint32_t,
-    std::conditional_t<Bits <= 64, uint64_t, unsigned _BitInt((Bits / 64 + (Bits % 64 || !Bits)) * 64)>>;
+    std::conditional_t<Bits <= 64, uint64_t, unsigned _BitInt(whole_words(Bits))>>;
 
 template <size_t Bits>
 using SignedWord = std::conditional_t<
     Bits <= 32, int32_t,
-    std::conditional_t<Bits <= 64, int64_t, _BitInt((Bits / 64 + (Bits % 64 || !Bits)) * 64)>>;
+    std::conditional_t<Bits <= 64, int64_t, _BitInt(whole_words(Bits))>>;
 
 template <size_t Bits>
 constexpr Word<Bits> ones = Bits ? ~Word<Bits>(0) >> (8 * sizeof(Word<Bits>) - Bits) : 0;
@@ -45,7 +47,8 @@ struct expression {
 // The bits of `raw` above `Bits` are always zero.
 template <size_t Bits> struct value : expression {
     static constexpr size_t bits = Bits;
-    std::conditional_t<Bits <= 8, uint8_t, std::conditional_t<Bits <= 16, uint16_t, Word<Bits>>> raw = 0;
+    using Short = std::conditional_t<Bits <= 8, uint8_t, uint16_t>;
+    std::conditional_t<Bits <= 16, Short, Word<Bits>> raw = 0;
 
     value() = default;
     // A constant comes in chunks of 32 bits, the lowest first.
@@ -78,7 +81,7 @@ template <class Whole, size_t Stop, size_t Start> struct slice_of : expression {
 
     INLINE Word<bits> get() const {
         if constexpr (narrowed)
-            return Word<bits>(*window() >> Start % 64) & ones<bits>;
+            return Word<bits>(*window() >> shift) & ones<bits>;
         else
             return Word<bits>(whole.get() >> Start) & ones<bits>;
     }
@@ -86,7 +89,7 @@ template <class Whole, size_t Stop, size_t Start> struct slice_of : expression {
     INLINE void set(Word<bits> word) {
         using All = Word<Whole::bits>;
         if constexpr (narrowed)
-            *window() = *window() & ~(Window(ones<bits>) << Start % 64) | Window(word) << Start % 64;
+            *window() = *window() & ~(Window(ones<bits>) << shift) | Window(word) << shift;
         else
             whole.set(whole.get() & ~(All(ones<bits>) << Start) | All(word) << Start);
     }
@@ -95,6 +98,7 @@ private:
     // Of a wide value, touch only the 64-bit words in which the slice lies.
     static constexpr bool narrowed =
         Whole::bits > 64 && std::is_same_v<std::remove_const_t<Whole>, value<Whole::bits>>;
+    static constexpr size_t shift = Start % 64;
     using Window = Word<(Stop / 64 - Start / 64 + 1) * 64>;
     INLINE Window *window() const { return (Window *)((uint64_t *)&whole.raw + Start / 64); }
 };
