@@ -84,21 +84,25 @@ def _work(command: Command, config: Config) -> tuple[float, int]:
     if isinstance(command, Matmul):
         passes = command.tiles * command.taps_y * command.taps_x
         passes *= ceil_div(command.depth, config.rows)
-        vectors = max(command.points * command.lines, config.rows)
-        return passes * vectors, timing.array_latency(config)
+        vectors = command.points * command.lines
+        # A short pass waits for the next tile's weights, but its signal does not.
+        idle = max(0, config.rows - vectors)
+        return passes * (vectors + idle), timing.array_latency(config) - idle
     if isinstance(command, Load):
-        return _transfer(command, command.length, config), timing.LOAD_LATENCY
+        reads = _traffic(command, command.length, config)
+        return reads.cycles(timing.READ_BURST_CYCLES), timing.LOAD_LATENCY
     if isinstance(command, Store):
-        return _transfer(command, 4 * command.columns, config), timing.STORE_LATENCY
+        writes = _traffic(command, 4 * command.columns, config)
+        return writes.cycles(timing.WRITE_BURST_CYCLES), timing.STORE_LATENCY
     assert isinstance(command, ScratchpadWrite)
     return command.planes * command.rows * ceil_div(command.length, config.bus_bytes), 0
 
 
-def _transfer(command: Load | Store, length: int, config: Config) -> float:
+def _traffic(command: Load | Store, length: int, config: Config) -> timing.Traffic:
     rows = command.rows * command.planes
     stride = command.row_stride if rows > 1 else 0
     alignment = math.gcd(command.offset, stride)
-    return timing.transfer_cycles(rows, length, alignment, config)
+    return timing.traffic(rows, length, alignment, config)
 
 
 def estimate_cycles(commands: Sequence[Command], config: Config) -> int:

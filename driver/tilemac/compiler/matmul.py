@@ -5,10 +5,11 @@ import itertools
 
 from tilemac_spec.config import Config
 
+from .cuts import Tiling
 from .ir import Kernel, Type, View
 from .lower import check_length, lower
 from .problem import A_SLOT, B_SLOT, BIAS_SLOT, C_SLOT, MatmulProblem, Program
-from .tiling import Tiling, choose_tiling
+from .tiling import choose_tiling
 
 
 @functools.lru_cache(maxsize=256)

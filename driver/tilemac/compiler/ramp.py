@@ -5,6 +5,8 @@ Cutting those operations into pieces lets the units overlap there too, and leave
 between large. The pieces use the addresses of the whole, so a tile that is reused stays whole.
 """
 
+import itertools
+
 from tilemac_spec.config import Config
 
 from . import timing
@@ -15,6 +17,8 @@ from .layout import ceil_div, round_up
 SHORTEST_PIECE = 32
 #: An operation is cut no finer than this.
 MOST_PIECES = 16
+#: No more of the first dots are cut. The array then waits for any that the loads are late for.
+MOST_DOTS = 2
 
 
 def ramp(ops: list[PlacedOp], config: Config) -> list[PlacedOp]:
@@ -27,9 +31,8 @@ def _ramp_up(ops: list[PlacedOp], config: Config) -> list[PlacedOp]:
     ramped: list[PlacedOp] = []
     done = 0
     lead = 0.0  # cycles by which the array's work outlasts the loads
-    for index, op in enumerate(ops):
-        if isinstance(op, Load):
-            continue
+    others = ((index, op) for index, op in enumerate(ops) if not isinstance(op, Load))
+    for index, op in itertools.islice(others, MOST_DOTS):
         if not isinstance(op, Dot):
             break
         loads = [load for load in ops[done:index] if isinstance(load, Load)]
@@ -91,7 +94,8 @@ def _ramp_down(ops: list[PlacedOp], config: Config) -> list[PlacedOp]:
 
 
 def _load_cycles(source: View, config: Config) -> float:
-    return timing.transfer_cycles(source.rows, source.columns, source.pitch, config)
+    reads = timing.traffic(source.rows, source.columns, source.pitch, config)
+    return reads.cycles(timing.READ_BURST_CYCLES)
 
 
 def _dot_cycles(dot: Dot[View], config: Config) -> int:

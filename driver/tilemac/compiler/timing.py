@@ -1,6 +1,7 @@
 """What the cost model and the cycle estimate assume about the engine and its memory."""
 
 import math
+from typing import NamedTuple
 
 from tilemac_spec.commands import COMMAND_BYTES
 from tilemac_spec.config import Config
@@ -10,13 +11,16 @@ from tilemac_spec.memory import BURST_BEATS
 MEMORY_LATENCY = 40
 #: Bursts in flight in each direction.
 BURSTS_IN_FLIGHT = 32
+#: Cycles for which a burst of one beat counts as in flight.
+READ_BURST_CYCLES = MEMORY_LATENCY + 4
+WRITE_BURST_CYCLES = MEMORY_LATENCY + 13
 #: Cycles from asking for a command to having it in its queue.
-FETCH_LATENCY = MEMORY_LATENCY + 12
+FETCH_LATENCY = MEMORY_LATENCY + 8
 #: Cycles from a load's or a store's start to its signal, besides its beats.
 LOAD_LATENCY = MEMORY_LATENCY + 10
 STORE_LATENCY = MEMORY_LATENCY + 18
 #: Cycles of a submission before its first command is asked for and after its last has finished.
-SUBMISSION_CYCLES = 250
+SUBMISSION_CYCLES = 180
 #: Commands that the engine asks for before it has room for them, and that a unit's queue holds.
 FETCH_AHEAD = 4
 QUEUE_DEPTH = 16
@@ -32,12 +36,23 @@ def array_latency(config: Config) -> int:
     return config.rows + config.cols + 15
 
 
-def transfer_cycles(rows: int, length: int, alignment: int, config: Config) -> float:
-    """Cycles that a channel needs for rows whose addresses are multiples of `alignment`."""
+class Traffic(NamedTuple):
+    """What crosses one channel of the memory port."""
+
+    beats: float
+    bursts: float
+
+    def cycles(self, burst_cycles: int) -> float:
+        """Short bursts cannot hide the time each takes, since only so many are in flight."""
+        return max(self.beats, self.bursts * burst_cycles / BURSTS_IN_FLIGHT)
+
+
+def traffic(rows: int, length: int, alignment: int, config: Config) -> Traffic:
+    """For rows of `length` bytes whose addresses are multiples of `alignment`."""
     beat = config.bus_bytes
     block = beat * BURST_BEATS
     # A row starts at any multiple of its alignment with the same chance, so these are means.
     in_beat, in_block = math.gcd(alignment, beat), math.gcd(alignment, block)
     beats = 1 + (length - 1) // in_beat * in_beat / beat
     bursts = 1 + (length - 1) // in_block * in_block / block
-    return rows * max(beats, bursts * (MEMORY_LATENCY + 3) / BURSTS_IN_FLIGHT)
+    return Traffic(rows * beats, rows * bursts)
