@@ -3,12 +3,14 @@
 
 PYTHON ?= python3
 VENV ?= .venv
+# SCALE-Sim needs an older NumPy, so it has an environment of its own.
+SCALESIM = build/scalesim
 RUN = $(VENV)/bin/python -m
 PYTEST = $(RUN) pytest -n auto --dist loadfile
 
 QUICK = tests/spec tests/driver tests/compiler
 
-.PHONY: help demo setup test quick lint soak test-boards test-install
+.PHONY: help demo setup bench baseline test quick lint soak test-boards test-install
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' Makefile
@@ -40,6 +42,17 @@ test-boards: setup ## Run the conformance suite over the serial link of each vir
 test-install: setup ## Install from a wheel and from git into clean environments, and run there
 	$(RUN) pytest tests/clean_install.py
 
+bench: setup $(SCALESIM)/.installed ## Measure everything, and rewrite docs/performance.md
+	$(RUN) benchmarks.run $(SCALESIM)/bin/python
+
+baseline: setup ## Measure again the cycle counts that the tests expect
+	$(RUN) benchmarks.baseline
+
+$(SCALESIM)/.installed: benchmarks/scalesim-requirements.txt | $(VENV)/bin/python
+	$(RUN) venv $(SCALESIM)
+	$(SCALESIM)/bin/python -m pip install --quiet --requirement $<
+	@touch $@
+
 $(VENV)/bin/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
 		{ echo "tilemac needs Python 3.11 or later: try make PYTHON=python3.11"; exit 1; }
@@ -50,5 +63,5 @@ $(VENV)/.base: pyproject.toml | $(VENV)/bin/python
 	@touch $@
 
 $(VENV)/.dev: pyproject.toml | $(VENV)/bin/python
-	$(RUN) pip install --quiet --no-compile --editable '.[dev,examples,fpga]'
+	$(RUN) pip install --quiet --no-compile --editable '.[dev,plot,examples,fpga]'
 	@touch $@ $(VENV)/.base

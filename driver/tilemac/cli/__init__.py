@@ -10,7 +10,21 @@ import typer
 import tilemac
 from tilemac_build import BuildError
 
-from . import boards, build, cache, demo, doctor, flash, info, matmul, replay, serve, tools, verilog
+from . import (
+    bench,
+    boards,
+    build,
+    cache,
+    demo,
+    doctor,
+    flash,
+    info,
+    matmul,
+    replay,
+    serve,
+    tools,
+    verilog,
+)
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -21,6 +35,7 @@ app = typer.Typer(
 )
 app.command()(demo.demo)
 app.command()(matmul.matmul)
+app.command()(bench.bench)
 app.command()(info.info)
 app.command()(verilog.verilog)
 app.command()(boards.boards)

@@ -1,7 +1,7 @@
 """Printing a command's result, for people or as JSON. Text is never read as markup."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -13,11 +13,11 @@ def show(result: object, text: str, as_json: bool) -> None:
     print(json.dumps(result, indent=2, default=str) if as_json else text)
 
 
-def table(rows: Iterable[Sequence[object]]) -> str:
+def table(rows: Iterable[Sequence[object]], align: Callable[[str, int], str] = str.ljust) -> str:
     """The rows, with their columns lined up."""
     cells = [[str(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+    return "\n".join("  ".join(map(align, row, widths)).rstrip() for row in cells)
 
 
 def binary_size(nbytes: float) -> str:

@@ -1,0 +1,1 @@
+"""What `tilemac bench` runs: the shapes, their measurement, and the roofline plot."""
