@@ -45,15 +45,15 @@ def price_floor(tiling: Tiling, problem: MatmulProblem, config: Config) -> float
     m, n, k, _ = tiling
     traffic = max(problem.k * (problem.m + problem.n), 4 * problem.m * problem.n)
     cycles = max(_array_cycles(m, problem, config), traffic / config.bus_bytes)
-    commands = m.count * n.count * (k.count + 1) + k.count * (m.count + n.count)
+    commands = m.parts * n.parts * (k.parts + 1) + k.parts * (m.parts + n.parts)
     return _with_commands(cycles * len(problem.batch), commands)
 
 
 def price(tiling: Tiling, problem: MatmulProblem, config: Config) -> float:
     """About the cycles that the engine takes, plus the prices of commands and of short rows."""
     m, n, k, rows_outermost = tiling
-    items, blocks = len(problem.batch), m.count * n.count
-    dots = blocks * k.count
+    items, blocks = len(problem.batch), m.parts * n.parts
+    dots = blocks * k.parts
 
     # How many tiles each ring holds, and so how often each operand is loaded.
     a_size = scratchpad_layout(Chip.ACTIVATION, m.longest, k.longest, problem.a_pitch, config)[1]
@@ -61,9 +61,9 @@ def price(tiling: Tiling, problem: MatmulProblem, config: Config) -> float:
     a_ring = capacity(Chip.ACTIVATION, config) // a_size
     b_ring = capacity(Chip.WEIGHT, config) // b_size
     sums_ring = config.accumulator_rows // (m.longest * ceil_div(n.longest, config.cols))
-    a_passes = 1 if a_ring >= k.count * (1 if rows_outermost else m.count) else n.count
-    b_passes = 1 if b_ring >= k.count * (n.count if rows_outermost else 1) else m.count
-    commands = dots + blocks + k.count * (a_passes * m.count + b_passes * n.count)
+    a_passes = 1 if a_ring >= k.parts * (1 if rows_outermost else m.parts) else n.parts
+    b_passes = 1 if b_ring >= k.parts * (n.parts if rows_outermost else 1) else m.parts
+    commands = dots + blocks + k.parts * (a_passes * m.parts + b_passes * n.parts)
 
     a = _read(problem.m, k, problem.a_pitch, config)
     b = _read(problem.k, n, problem.b_pitch, config)
@@ -71,7 +71,8 @@ def price(tiling: Tiling, problem: MatmulProblem, config: Config) -> float:
     a_once, b_once = a.cycles(timing.READ_BURST_CYCLES), b.cycles(timing.READ_BURST_CYCLES)
     load = a_passes * a_once + b_passes * b_once + commands * timing.fetch_beats(config)
     array = _array_cycles(m, problem, config)
-    store = c.cycles(timing.WRITE_BURST_CYCLES)
+    drain = sum(timing.drain_cycles(problem.m * count, size, config) for size, count in n.sizes())
+    store = max(drain, c.cycles(timing.WRITE_BURST_CYCLES))
 
     # A place in a ring is free again only once it has been filled, used and signalled both ways.
     signals = timing.STORE_LATENCY + timing.array_latency(config)
@@ -96,17 +97,17 @@ def price(tiling: Tiling, problem: MatmulProblem, config: Config) -> float:
 def _first_product(tiling: Tiling, work: _Work, config: Config) -> float:
     """The cycles of a product that starts and ends with empty pipelines."""
     m, n, k, rows_outermost = tiling
-    blocks = m.count * n.count
-    block_loads, block_store = work.a / m.count + work.b / n.count, work.store / blocks
-    dot_loads, dot = block_loads / k.count, work.array / blocks / k.count
-    sweeps, inner = (m.count, n.count) if rows_outermost else (n.count, m.count)
+    blocks = m.parts * n.parts
+    block_loads, block_store = work.a / m.parts + work.b / n.parts, work.store / blocks
+    dot_loads, dot = block_loads / k.parts, work.array / blocks / k.parts
+    sweeps, inner = (m.parts, n.parts) if rows_outermost else (n.parts, m.parts)
     outer_loads, inner_loads = (work.a, work.b) if rows_outermost else (work.b, work.a)
 
     # What the ramp pass leaves of the array's wait at the start, and of the last store.
     start = dot_loads
     if dot > dot_loads:
-        lead = min(k.count, MOST_DOTS) * (dot - dot_loads)
-        next_loads = dot_loads if k.count > MOST_DOTS else inner_loads / inner / k.count
+        lead = min(k.parts, MOST_DOTS) * (dot - dot_loads)
+        next_loads = dot_loads if k.parts > MOST_DOTS else inner_loads / inner / k.parts
         first_piece = dot_loads / min(ceil_div(k.longest, config.rows), MOST_PIECES)
         start = max(first_piece, next_loads - lead)
     last_piece = min(1.0, 1.5 * config.rows / m.longest)
@@ -125,7 +126,7 @@ def _first_product(tiling: Tiling, work: _Work, config: Config) -> float:
 
 def _read(rows: int, columns: Cut, pitch: int, config: Config) -> Traffic:
     """The traffic of loading a whole operand once."""
-    if columns.count == 1 and is_dense(columns.length, pitch, config):
+    if columns.parts == 1 and is_dense(columns.length, pitch, config):
         return timing.traffic(1, rows * pitch, 0, config)
     return _sweep(rows, columns, 1, pitch, config)
 
@@ -134,7 +135,7 @@ def _sweep(rows: int, columns: Cut, itemsize: int, pitch: int, config: Config) -
     """The traffic of moving a matrix in strips of columns."""
     sizes = columns.sizes()
     alignment = pitch
-    if columns.count > 1:
+    if columns.parts > 1:
         alignment = math.gcd(pitch, *(size * itemsize for size, _ in sizes))
     strips = (timing.traffic(rows * n, size * itemsize, alignment, config) for size, n in sizes)
     return Traffic(*map(sum, zip(*strips, strict=True)))
@@ -142,7 +143,7 @@ def _sweep(rows: int, columns: Cut, itemsize: int, pitch: int, config: Config) -
 
 def _array_cycles(m: Cut, problem: MatmulProblem, config: Config) -> int:
     """Each weight tile meets each piece of the rows, and takes a cycle a row to load."""
-    vectors = max(m.length, m.count * config.rows)
+    vectors = max(m.length, m.parts * config.rows)
     return vectors * ceil_div(problem.n, config.cols) * ceil_div(problem.k, config.rows)
 
 

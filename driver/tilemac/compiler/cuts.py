@@ -6,24 +6,24 @@ from .layout import ceil_div
 
 
 class Cut(NamedTuple):
-    """A length cut into `count` pieces of whole units, as even as can be, the longer ones first."""
+    """A length cut into `parts` pieces of whole units, as even as can be, the longer ones first."""
 
     length: int
     unit: int
-    count: int
+    parts: int
     longest: int
 
     @classmethod
     def of(cls, length: int, unit: int, limit: int) -> "Cut":
         """The fewest pieces of at most `limit` units."""
         units = ceil_div(length, unit)
-        count = ceil_div(units, limit)
-        return cls(length, unit, count, min(length, ceil_div(units, count) * unit))
+        parts = ceil_div(units, limit)
+        return cls(length, unit, parts, min(length, ceil_div(units, parts) * unit))
 
     def sizes(self) -> list[tuple[int, int]]:
         """Each (size, how many pieces have it), as if the last unit were whole."""
-        units, longer = divmod(ceil_div(self.length, self.unit), self.count)
-        sizes = ((units + 1) * self.unit, longer), (units * self.unit, self.count - longer)
+        units, longer = divmod(ceil_div(self.length, self.unit), self.parts)
+        sizes = ((units + 1) * self.unit, longer), (units * self.unit, self.parts - longer)
         return [(min(size, self.length), pieces) for size, pieces in sizes if pieces]
 
     def pieces(self) -> list[tuple[int, int]]:

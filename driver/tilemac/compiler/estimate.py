@@ -93,7 +93,8 @@ def _work(command: Command, config: Config) -> tuple[float, int]:
         return reads.cycles(timing.READ_BURST_CYCLES), timing.LOAD_LATENCY
     if isinstance(command, Store):
         writes = _traffic(command, 4 * command.columns, config)
-        return writes.cycles(timing.WRITE_BURST_CYCLES), timing.STORE_LATENCY
+        drain = timing.drain_cycles(command.planes * command.rows, command.columns, config)
+        return max(drain, writes.cycles(timing.WRITE_BURST_CYCLES)), timing.STORE_LATENCY
     assert isinstance(command, ScratchpadWrite)
     return command.planes * command.rows * ceil_div(command.length, config.bus_bytes), 0
 

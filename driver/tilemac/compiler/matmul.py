@@ -22,7 +22,7 @@ def compile_matmul(problem: MatmulProblem, config: Config) -> Program:
         )
     tiling = choose_tiling(problem, config)
     # Dots and stores are never dropped, so a hopeless size is refused before any time is spent.
-    check_length(len(problem.batch) * tiling.m.count * tiling.n.count * (tiling.k.count + 1))
+    check_length(len(problem.batch) * tiling.m.parts * tiling.n.parts * (tiling.k.parts + 1))
     return lower(matmul_kernel(problem, tiling), config)
 
 

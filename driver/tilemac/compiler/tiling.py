@@ -55,5 +55,5 @@ def _candidates(problem: MatmulProblem, config: Config) -> Iterator[Tiling]:
             depths = (max(1, depth // (share * config.rows)) for share in (2, 4, 8, 16))
             for k in dict.fromkeys(Cut.of(problem.k, config.rows, limit) for limit in depths):
                 yield Tiling(m, n, k, rows_outermost=True)
-                if m.count > 1 and n.count > 1:
+                if m.parts > 1 and n.parts > 1:
                     yield Tiling(m, n, k, rows_outermost=False)

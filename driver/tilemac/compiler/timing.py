@@ -7,6 +7,8 @@ from tilemac_spec.commands import COMMAND_BYTES
 from tilemac_spec.config import Config
 from tilemac_spec.memory import BURST_BEATS
 
+from .layout import ceil_div
+
 #: Cycles from a request to its first beat or its response, on the reference memory.
 MEMORY_LATENCY = 40
 #: Bursts in flight in each direction.
@@ -20,7 +22,7 @@ FETCH_LATENCY = MEMORY_LATENCY + 8
 LOAD_LATENCY = MEMORY_LATENCY + 10
 STORE_LATENCY = MEMORY_LATENCY + 18
 #: Cycles of a submission before its first command is asked for and after its last has finished.
-SUBMISSION_CYCLES = 180
+SUBMISSION_CYCLES = 183
 #: Commands that the engine asks for before it has room for them, and that a unit's queue holds.
 FETCH_AHEAD = 4
 QUEUE_DEPTH = 16
@@ -34,6 +36,11 @@ def fetch_beats(config: Config) -> int:
 def array_latency(config: Config) -> int:
     """Cycles from a Matmul's start to its signal, besides its vectors."""
     return config.rows + config.cols + 15
+
+
+def drain_cycles(rows: int, columns: int, config: Config) -> int:
+    """Cycles that a store needs to read the accumulators, however few beats it makes of them."""
+    return rows * max(2, ceil_div(columns, config.cols))
 
 
 class Traffic(NamedTuple):
