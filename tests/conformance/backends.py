@@ -12,6 +12,8 @@ from tests.transport.serial import lines
 from tilemac.tools.recording import Recorder
 from tilemac_hw.boards.board import BOARDS
 
+from .guards import guard_results
+
 
 @dataclass(frozen=True)
 class Backend:
@@ -24,6 +26,8 @@ class Backend:
     #: Starts whatever must be running, such as a virtual board, and yields its URI. It is called
     #: for each opening, and two openings may overlap.
     serve: Callable[[], contextlib.AbstractContextManager[str]] | None = None
+    #: Guard bytes triple the bytes moved, so on a slow link only the random products have them.
+    guarded: bool = True
     marks: tuple[pytest.MarkDecorator, ...] = ()
 
     @contextlib.contextmanager
@@ -37,6 +41,9 @@ class Backend:
     def open(self, config=None, options=""):
         with self.record(config, options) as recorder:
             yield recorder.device
+
+    def guard(self, device):
+        return guard_results(device) if self.guarded else contextlib.nullcontext()
 
     def require(self, nbytes):
         if self.max_bytes is not None and nbytes > self.max_bytes:
@@ -53,6 +60,7 @@ BACKENDS = [
             f"serial:{board}",
             max_bytes=32 * 1024,
             serve=partial(lines.served, board),
+            guarded=False,
             marks=(pytest.mark.boards,),
         )
         for board in BOARDS

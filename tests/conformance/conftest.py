@@ -3,7 +3,6 @@ import pytest
 from tilemac.tools.pytest_plugin import RECORDER
 
 from .backends import BACKENDS
-from .guards import guard_results
 
 
 @pytest.fixture(
@@ -29,14 +28,14 @@ def shared_device(request, recorder):
 
 
 @pytest.fixture
-def device(shared_device):
+def device(backend, shared_device):
     """The device, with a check on the bytes round every result."""
-    with guard_results(shared_device):
+    with backend.guard(shared_device):
         yield shared_device
 
 
 @pytest.fixture
-def cramped(shared_device):
+def cramped(backend, shared_device):
     """A context with so little memory that modest products must be streamed."""
-    with shared_device.context(memory="7KiB") as context, guard_results(context):
+    with shared_device.context(memory="7KiB") as context, backend.guard(context):
         yield context
