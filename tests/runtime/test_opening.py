@@ -8,6 +8,7 @@ import pytest
 import tilemac as tm
 from tilemac.runtime import opening
 from tilemac.transport import connect
+from tilemac_spec.registers import HOST
 
 
 def python(code, **environment):
@@ -41,6 +42,16 @@ print(tm.matmul([1, 2], [5, 6]), opened == list(_defaults.values()))
 """
     lines = python(code, TILEMAC_DEVICE=" model ").splitlines()
     assert lines == ["11", "17 True", "[<Device model, 16x16, closed>]"]
+
+
+def test_a_default_device_that_was_lost_is_opened_again():
+    uri = "model?memory=64KiB"
+    assert tm.matmul([2], [3], device=uri) == 6
+    # A reset clears the register by which the driver knows its device.
+    opening._defaults[uri]._driver.transport.write(HOST["session"].address, [0])
+    with pytest.raises(tm.DeviceNotFound, match="was reset"):
+        tm.matmul([2], [3], device=uri)
+    assert tm.matmul([2], [3], device=uri) == 6
 
 
 @pytest.mark.parametrize(("variable", "uri"), [("", "sim"), ("model", "model")])

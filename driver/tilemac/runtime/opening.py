@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from tilemac_spec.config import Config, resolve_config
 
 from ..driver import Driver
-from ..errors import DeviceTimeout
+from ..errors import DeviceNotFound, DeviceTimeout
 from ..transport import Transport, connect
 from .array import DeviceArray
 from .device import Device
@@ -70,11 +70,17 @@ def matmul(
     if device is None:
         owners = [operand.device for operand in (a, b) if isinstance(operand, DeviceArray)]
         device = owners[0] if owners else default_uri()
-    if isinstance(device, str):
-        device = _default_device(device)
-    if not isinstance(device, Device):
+    opened = _default_device(device) if isinstance(device, str) else device
+    if not isinstance(opened, Device):
         raise TypeError(f"device must be a Device or a URI such as 'sim', not {device!r}")
-    return device.matmul(a, b, out=out, bias=bias, precision=precision)
+    try:
+        return opened.matmul(a, b, out=out, bias=bias, precision=precision)
+    except DeviceNotFound:
+        # The caller has no handle to reopen a board that was reset, so the next call does that.
+        if isinstance(device, str):
+            _defaults.pop(device, None)
+            opened.close()
+        raise
 
 
 def default_uri() -> str:
