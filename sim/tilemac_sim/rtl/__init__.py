@@ -1,7 +1,9 @@
 """The `sim` devices: the real gateware in Verilator or in CXXRTL, inside one C++ harness."""
 
 import dataclasses
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from tilemac.errors import ToolchainError
 from tilemac.transport import uri as uris
@@ -15,19 +17,14 @@ from .transport import Options, RtlTransport
 
 def connect(uri: uris.Uri, config: Config | None) -> RtlTransport:
     """Build the simulator unless it is cached, and start one."""
-    if uri.target and uri.target not in build.SIMULATORS:
-        choices = " and ".join(f"sim:{name}" for name in build.SIMULATORS)
+    if uri.target and uri.target not in (*build.SIMULATORS, "probe"):
+        choices = ", ".join(f"sim:{name}" for name in build.SIMULATORS) + " and sim:probe"
         raise ValueError(f"unknown simulator {uri.target!r} in {str(uri)!r}; there are {choices}")
-    options = Options(
-        **uri.read_options(
-            latency=uris.integer(1, 1_000_000),
-            stall=uris.fraction,
-            seed=uris.integer(0, 2**64 - 1),
-            memory=uris.size(1 << 12, 1 << 32, multiple=1 << 12),
-            vcd=_file_to_write,
-            firmware=_file_to_read,
-        )
-    )
+    if uri.target == "probe":
+        from ..probe import opening
+
+        return opening.connect(uri, config)
+    options = Options(**uri.read_options(**READERS))
     simulator = uri.target or build.preferred_simulator()
     top = Top(config or PRESETS["default"])
     try:
@@ -49,3 +46,14 @@ def _file_to_read(text: str) -> str:
     if not path.is_file():
         raise ValueError("a file that exists")
     return str(path)
+
+
+#: The options of every `sim` URI.
+READERS: dict[str, Callable[[str], Any]] = {
+    "latency": uris.integer(1, 1_000_000),
+    "stall": uris.fraction,
+    "seed": uris.integer(0, 2**64 - 1),
+    "memory": uris.size(1 << 12, 1 << 32, multiple=1 << 12),
+    "vcd": _file_to_write,
+    "firmware": _file_to_read,
+}
