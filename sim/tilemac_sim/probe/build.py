@@ -25,6 +25,7 @@ def _inside(scope: str, *names: str) -> list[str]:
 STANDARD = (
     *("s_axi_*", "m_axi_*", "irq", "control.counters.busy", "control.dispatcher.staged_context"),
     *_inside("control.guard", *(f"core__{n}" for n in ("adr", "ack", "fetch", "we", "dat_?"))),
+    "control.core.cpu.control.sequencer.adr",
     *_inside("engine", "control__running", "control__done", "control__fault.*"),
     *_inside("engine", "control__events.*", "control__job__payload.*"),
     *_inside("engine", "control__job__valid", "control__job__ready"),
