@@ -8,7 +8,9 @@ SCALESIM = build/scalesim
 RUN = $(VENV)/bin/python -m
 PYTEST = $(RUN) pytest -n auto --dist loadfile
 
-QUICK = tests/spec tests/driver tests/compiler
+# Lowest layer first. None of these builds a simulator but Verilator's of `tiny`.
+QUICK = tests/spec tests/hw/control tests/sim/model tests/compiler \
+	tests/firmware/test_build.py tests/firmware/test_image.py tests/driver tests/fuzz
 
 .PHONY: help demo setup bench baseline test quick lint soak test-boards test-install
 
@@ -25,7 +27,7 @@ test: setup ## Run the test suite
 	$(PYTEST) --junitxml=build/junit.xml
 
 quick: setup ## Check the tiny preset, lowest layer first
-	$(RUN) pytest -x -m "not slow" $(QUICK)
+	$(RUN) pytest -x -k "not cxxrtl and not default and not large and not odd" $(QUICK)
 
 lint: $(VENV)/.dev ## Check style, types and the direction of imports
 	$(RUN) ruff check

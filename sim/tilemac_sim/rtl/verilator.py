@@ -24,11 +24,12 @@ def build(top: export.Top, harness: Sequence[Path], work: Path, output: Path, tr
     """Link the design and the harness's sources into `output`, with `work` to write in."""
     verilator = tools.verilator()
     if trace:
-        shutil.copyfile(export.verilog(top), work / "top.v")
+        # Amaranth calls a signal with no name `$signal`, which some VCD readers take for a keyword.
+        text = export.verilog(top).read_text(encoding="utf-8").replace("\\$", "\\unnamed$")
     else:
         netlist, writer = export.netlist(top), "write_verilog -noattr"
-        flat = yosys.run(netlist, compiler.SIMPLIFY, writer=writer, what="writing Verilog")
-        (work / "top.v").write_text(flat, encoding="utf-8")
+        text = yosys.run(netlist, compiler.SIMPLIFY, writer=writer, what="writing Verilog")
+    (work / "top.v").write_text(text, encoding="utf-8")
     arguments = ["--cc", "top.v", "--top-module", top.name, "--prefix", "Vtop", "--Mdir", "."]
     arguments += ["-O3", "--x-assign", "0", "--x-initial", "0", "--no-assert", "--no-timing"]
     arguments += ["--output-split-cfuncs", "3000"]  # Short functions compile faster.
