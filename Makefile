@@ -12,7 +12,7 @@ PYTEST = $(RUN) pytest -n auto --dist loadfile
 QUICK = tests/spec tests/hw/control tests/sim/model tests/compiler \
 	tests/firmware/test_build.py tests/firmware/test_image.py tests/driver tests/fuzz
 
-.PHONY: help demo setup bench baseline test quick lint soak test-boards test-install
+.PHONY: help demo setup bench baseline test quick lint fuzz formal soak test-boards test-install
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' Makefile
@@ -34,6 +34,12 @@ lint: $(VENV)/.dev ## Check style, types and the direction of imports
 	$(RUN) ruff format --check
 	$(RUN) mypy
 	$(VENV)/bin/lint-imports
+
+fuzz: setup ## Run 100,000 random command buffers on the RTL and the model, and compare
+	$(RUN) tests.fuzz.campaign
+
+formal: $(VENV)/.dev ## Prove the AXI ports, windows, queues and tokens with SymbiYosys
+	$(RUN) pytest -n auto tests/formal/proofs.py
 
 soak: setup ## Run 10,000 matmuls from four threads on the RTL, and check for lost memory
 	$(RUN) tests.runtime.soak
