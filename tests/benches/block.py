@@ -103,6 +103,8 @@ class BlockBench(ClockedBench):
 
     def source(self, name):
         source = Source(_Bus.from_prefix(self.dut, name), self.dut.clk, self.dut.rst)
+        # Blocks copy an idle stream's payload into registers, where the source's X would spread.
+        source.bus.payload.value = 0
         self.add_stalls(source)
         return source
 

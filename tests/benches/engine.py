@@ -13,7 +13,7 @@ from tilemac_hw.engine.interface import EVENTS, JOB
 from tilemac_sim.cocotb.bench import ClockedBench, MemoryTarget
 from tilemac_sim.model.memory import Memory
 from tilemac_spec.commands import COMMAND_BYTES, Load, Scratchpad, Store
-from tilemac_spec.encoding import encode, encode_bindings
+from tilemac_spec.encoding import encode, encode_bindings, layout
 from tilemac_spec.faults import Cause
 
 BINDINGS, COMMANDS = 0x1F00, 0x0F00
@@ -82,6 +82,22 @@ async def random_buffers_agree_with_the_model(dut, stall):
     bench = EngineBench(dut, stall)
     await bench.reset()
     await bench.play(4)
+
+
+@cocotb.test(timeout_time=1, timeout_unit="ms")
+async def a_refused_command_is_halted_before_it_reaches_the_bus(dut):
+    """A row of no bytes would make a burst that ends before it begins, and whose length wraps."""
+    bench, base = EngineBench(dut, stall=0), rounds.BUFFER_AREA.start + 0xFF8
+    await bench.reset()
+    load = Load(target=Scratchpad.WEIGHT, local=0, length=1, slot=0)
+    for command, count in ((load, "length"), (Store(slot=0, accumulator=0, columns=1), "columns")):
+        (field,) = (field for field in layout(type(command)) if field.name == count)
+        bits = int.from_bytes(encode([command]), "little")
+        for spoilt in (bits ^ 1 << field.offset, bits | 0x80):
+            await bench.start(spoilt.to_bytes(COMMAND_BYTES, "little"), [base])
+            assert (await bench.end())[0].cause in (Cause.BAD_FIELD, Cause.UNKNOWN_OPCODE)
+            # These hold the last address that each channel carried.
+            assert (int(dut.bus_araddr.value), int(dut.bus_awaddr.value)) == (COMMANDS, 0)
 
 
 @cocotb.test(timeout_time=2, timeout_unit="ms")
