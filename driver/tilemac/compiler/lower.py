@@ -7,7 +7,7 @@ from tilemac_spec.encoding import encode
 from ..errors import CompileError
 from .allocate import allocate
 from .estimate import estimate_cycles
-from .ir import Kernel
+from .ir import Kernel, PlacedOp
 from .problem import Program
 from .ramp import ramp
 from .selection import select
@@ -23,9 +23,14 @@ def check_length(commands: int) -> None:
         )
 
 
+def place(kernel: Kernel, config: Config) -> list[PlacedOp]:
+    """The kernel with addresses on the chip. Each operation will become one command."""
+    return ramp(allocate(kernel.ops, config), config)
+
+
 def lower(kernel: Kernel, config: Config) -> Program:
     """Compile a kernel."""
-    placed = ramp(allocate(kernel.ops, config), config)
+    placed = place(kernel, config)
     check_length(len(placed))
     commands = select(placed, config)
     place_tokens(commands, config)
