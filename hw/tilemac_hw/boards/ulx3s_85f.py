@@ -10,7 +10,7 @@ BOARD = Board(
     name="ulx3s-85f",
     platform=ULX3S_85F_Platform,
     config=PRESETS["ulx3s-85f"],
-    memory_bytes=192 * 1024,
+    memory_bytes=128 * 1024,
     clock_mhz=75,
     programmer="ulx3s",
     # The ESP32 beside the FPGA reads this pin as a boot strap, and an unused pin is pulled low.

@@ -55,7 +55,9 @@ class ControlBlock(wiring.Component):
             HOST, contexts=config.contexts, address_bits=HOST_ADDRESS_BITS, pipelined=True
         )
         self._dispatcher = Dispatcher(config.contexts)
-        self._core, self._guard, self._ram = Core(core_domain), Guard(), SharedRam()
+        self._core, self._ram = Core(core_domain), SharedRam()
+        # Behind a clock crossing, one more cycle on each access hardly shows.
+        self._guard = Guard(pipelined=core_domain != "sync")
         super().__init__(
             {
                 "s_axi": In(axi.lite_signature(HOST_ADDRESS_BITS)),

@@ -10,6 +10,7 @@ from sentinel_cpu.top import Top as Sentinel
 
 from tilemac_spec.registers import CORE_BASE, CORE_BYTES, RAM_BYTES, Status
 
+from ..pipeline import delay
 from .wishbone import WISHBONE, Crossing, request
 
 _RAM_WORD_BITS = exact_log2(RAM_BYTES // 4)
@@ -47,14 +48,15 @@ class Core(wiring.Component):
 
 
 class Guard(wiring.Component):
-    """Routes the core's accesses to its RAM or its registers, with no delay.
+    """Routes the core's accesses to its RAM or its registers, a cycle later if `pipelined`.
 
     An access to anything else, or a write below `code_limit`, is never answered. That freezes the
     core on the guilty instruction, whatever state its stack and its trap handler are in.
     `offence` then holds one of Status's BAD bits, until `run` falls.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, pipelined: bool = False) -> None:
+        self._pipelined = pipelined
         super().__init__(
             {
                 "core": In(WISHBONE),
@@ -75,10 +77,13 @@ class Guard(wiring.Component):
         to_code = core.we & (core.adr[:_RAM_WORD_BITS] < self.code_limit[2:])
         to_registers = (core.adr[_REGISTER_WORD_BITS:] == CORE_BASE // CORE_BYTES) & ~core.fetch
         active = core.stb & self.run & ~self.offence.any()
-        m.d.comb += [request(ram).eq(request(core)), ram.stb.eq(active & to_ram)]
-        m.d.comb += [request(registers).eq(request(core)), registers.stb.eq(active & to_registers)]
+        for target, chosen in [(ram, to_ram), (registers, to_registers)]:
+            asking = active & chosen
+            if self._pipelined:
+                asking = delay(m, asking & ~target.ack, 1, name="asking", reset=True)
+            m.d.comb += [request(target).eq(request(core)), target.stb.eq(asking)]
         # The comparison is too slow to choose the RAM's address, so it only takes the bytes away.
-        with m.If(to_code):
+        with m.If(delay(m, to_code, int(self._pipelined), name="to_code")):
             m.d.comb += ram.sel.eq(0)
         allowed = to_ram & ~to_code | to_registers & ~(registers.ack & registers.err)
 

@@ -65,7 +65,7 @@ class Decoder(wiring.Component):
     fault: Out(FAULT)
 
     def __init__(self, reach: Reach = FULL_REACH) -> None:
-        self._index_bits = reach.index
+        self._index_bits = reach.command
         super().__init__()
 
     def elaborate(self, platform: Any) -> Module:

@@ -116,17 +116,21 @@ class BiasAdder(wiring.Component):
 
         label = self.vector.p.label
         place = Signal(range(-(-config.cols // lanes)))
-        ends = place == label.last_column >> exact_log2(lanes)
+        last_place = label.last_column >> exact_log2(lanes)
+        # `place` steers a wide multiplexer, so the end is tracked in flags of its own.
+        starts, following_ends = Signal(init=1), Signal()
+        ends = Mux(starts, last_place == 0, following_ends)
         cutting = self.vector.valid & pieces.room
         m.d.comb += self.vector.ready.eq(pieces.room & ends)
         with m.If(cutting):
             m.d.sync += place.eq(Mux(ends, 0, place + 1))
+            m.d.sync += [starts.eq(ends), following_ends.eq(place + 1 == last_place)]
 
         cut = Signal(piece_layout(config))
         m.d.comb += [
             cut.data.eq(self.vector.p["values"].word_select(place, config.bus_bits)),
             cut.count.eq(4 * Mux(ends, (label.last_column & (lanes - 1)) + 1, lanes)),
-            cut.first.eq(label.first & (place == 0)),
+            cut.first.eq(label.first & starts),
             cut.last.eq(label.last & ends),
             cut.offset.eq(label.offset),
             self.parameters.enable.eq(cutting & label.add_bias),

@@ -77,7 +77,8 @@ class WeightFeeder(wiring.Component):
         m.d.comb += rows.step.ready.eq(free | ~row.first.row)
         with m.If(fires(rows.step) & row.first.row):
             m.d.sync += free.eq(0)
-        with m.If(fires(rows.step) & (row.left.row == 2)):
+        # An array of two rows says so a cycle later, which keeps its passes 3 cycles apart.
+        with m.If(fires(rows.step) & (row.left.row == min(2, self._config.rows - 1))):
             m.d.sync += self.loaded.eq(1)
         with m.If(self.swap):
             m.d.sync += [free.eq(1), self.loaded.eq(0)]
@@ -98,7 +99,7 @@ class WeightFeeder(wiring.Component):
 class ActivationFeeder(wiring.Component):
     """Sends each pass through the array, a vector a cycle, once its weights are `loaded`.
 
-    A vector also waits while its accumulator row has an update under way. `destination` comes a
+    A pass also waits while its first rows have updates under way. `destination` comes a
     cycle after the vector is `sent`; `activations` and `swapping` come LATENCY after that.
     """
 
@@ -132,16 +133,10 @@ class ActivationFeeder(wiring.Component):
         wiring.connect(m, wiring.flipped(self.sweep), points.plan)
         point, config, latest = points.step.p, self._config, self.destination
 
-        recent = [latest]
-        for age in range(1, UPDATE_LATENCY - 1):
-            recent.append(delay(m, recent[-1], 1, name=f"recent_{age}", reset=True))
-        bits = (config.accumulator_rows - 1).bit_length()
         row = point.at.accumulator
-        unsettled = Cat(old.valid & (old.row[:bits] == row[:bits]) for old in recent).any()
-
         first = point.first.as_value().all()
         m.d.comb += [
-            points.step.ready.eq(~unsettled & (self.loaded | ~first)),
+            points.step.ready.eq(~first | (self.loaded & ~self._unsettled(m))),
             self.sent.eq(fires(points.step)),
             self.held.eq(points.step.valid & ~points.step.ready),
             self.swap.eq(self.sent & first),
@@ -149,10 +144,11 @@ class ActivationFeeder(wiring.Component):
         m.d.sync += [
             latest.valid.eq(self.sent),
             latest.accumulate.eq(point.carry.accumulate),
-            latest.row.eq(row),
             latest.finish.valid.eq(self.sent & point.final & point.carry.finish.valid),
             latest.finish.signal.eq(point.carry.finish.signal),
         ]
+        with m.If(points.step.valid):
+            m.d.sync += latest.row.eq(row)
 
         address = delay(m, point.at.activation, 1, name="address")
         zero = delay(m, point.carry.zero, 1, name="point_zero")
@@ -173,3 +169,21 @@ class ActivationFeeder(wiring.Component):
             Check(no_row, Cause.OUTSIDE_ACCUMULATORS, index, latest.row),
         )
         return m
+
+    def _unsettled(self, m: Module) -> Any:
+        """Whether this pass starts on rows that the last one is still updating.
+
+        Rows rise by one within a pass, and passes start 3 cycles apart or more. So only the last
+        few rows of the pass just before can be in the way, and that is known as the pass is taken.
+        """
+        points, reach = self._points, UPDATE_LATENCY - 1
+        last_row = Mux(points.step.valid, points.step.p.at.accumulator, self.destination.row)
+        bits = (self._config.accumulator_rows - 1).bit_length()
+        overlaps = Signal()
+        with m.If(points.plan.ready):
+            m.d.sync += overlaps.eq((last_row - points.plan.p.start.accumulator)[:bits] < reach)
+
+        # One bit for each cycle that the latest update still needs.
+        under_way = Signal(reach)
+        m.d.sync += under_way.eq(Mux(self.sent, -1, under_way[1:]))
+        return overlaps & under_way[0]

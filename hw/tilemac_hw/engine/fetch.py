@@ -59,7 +59,7 @@ class Fetcher(wiring.Component):
 
     def _request(self, m: Module) -> None:
         bound = Signal()
-        asked = Signal(self._reach.index)
+        asked = Signal(self._reach.command)
         ahead = Signal(range(AHEAD + 1))
         address = Signal(self._reach.memory, reset_less=True)
         burst = self.burst.p

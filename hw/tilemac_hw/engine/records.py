@@ -25,7 +25,7 @@ class Reach(NamedTuple):
 
     memory: int = ADDRESS_BITS
     local: int = LOCAL_BITS
-    index: int = INDEX_BITS
+    command: int = INDEX_BITS
 
     @classmethod
     def just_enough(cls, config: Config, memory_bytes: int) -> "Reach":

@@ -46,7 +46,7 @@ class Units(wiring.Component):
                 "write_beat": Out(stream.Signature(write_beat_layout(config))),
                 "answered": In(1),
                 "error": In(1),
-                "retired": Out(reach.index),
+                "retired": Out(reach.command),
                 "events": Out(EVENTS),
                 "fault": Out(FAULT),
             }
@@ -69,7 +69,7 @@ class Units(wiring.Component):
         return m
 
     def _connect_queues(self, m: Module) -> list[CommandQueue]:
-        m.submodules.tokens = tokens = Tokens(bits=self._reach.index)
+        m.submodules.tokens = tokens = Tokens(bits=self._reach.command)
         units: dict[str, Any] = {"load": self._load, "matrix": self._matrix, "store": self._store}
         queues = []
         for place, (name, unit) in enumerate(units.items()):
