@@ -113,20 +113,19 @@ def _never_read_after_writing(statements: list[str]) -> set[str]:
 
 
 def _make_direct(model: str, names: set[str]) -> str:
-    for pattern, replacement in (
-        (r"\b(?P<name>\w+)\.next\b", r"\g<name>.curr"),
-        (r"^\twire(<\d+> (?P<name>\w+);)$", r"\tdirect\1"),
-        (r"^\t\tif \((?P<name>\w+)\.commit\(.*\n", ""),
-    ):
-        model = re.sub(
+    """Give these registers a type with no `.next`, and leave them out of `commit`."""
+
+    def replace(pattern: str, new: str, text: str) -> str:
+        return re.sub(
             pattern,
-            lambda found, new=replacement: (
-                found.expand(new) if found["name"] in names else found[0]
-            ),
-            model,
+            lambda old: old.expand(new) if old["name"] in names else old[0],
+            text,
             flags=re.M,
         )
-    return model
+
+    model = replace(r"\b(?P<name>\w+)\.next\b", r"\g<name>.curr", model)
+    model = replace(r"^\twire(<\d+> (?P<name>\w+);)$", r"\tdirect\1", model)
+    return replace(r"^\t\tif \((?P<name>\w+)\.commit\(.*\n", "", model)
 
 
 def _functions(statements: list[str], declarations: dict[str, str], edges: str) -> tuple[str, str]:
