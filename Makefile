@@ -13,6 +13,7 @@ QUICK = tests/spec tests/hw/control tests/sim/model tests/compiler \
 	tests/firmware/test_build.py tests/firmware/test_image.py tests/driver tests/fuzz
 
 .PHONY: help demo setup bench baseline test quick lint fuzz formal soak test-boards test-install
+.PHONY: test-netlist bitstreams
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' Makefile
@@ -46,6 +47,13 @@ soak: setup ## Run 10,000 matmuls from four threads on the RTL, and check for lo
 
 test-boards: setup ## Run the conformance suite over the serial link of each virtual board
 	$(RUN) pytest -m boards tests/conformance tests/transport
+
+test-netlist: setup ## Simulate the ULX3S's netlist after technology mapping
+	$(RUN) pytest tests/tools/fpga/netlist.py
+
+bitstreams: $(VENV)/.dev ## Place and route each board, into build/
+	$(RUN) tilemac build --board tang-primer-20k --output build/tang-primer-20k
+	$(RUN) tilemac build --board ulx3s-85f --output build/ulx3s-85f
 
 test-install: setup ## Install from a wheel and from git into clean environments, and run there
 	$(RUN) pytest tests/clean_install.py
