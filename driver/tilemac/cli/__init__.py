@@ -20,6 +20,7 @@ from . import (
     flash,
     info,
     matmul,
+    profile,
     replay,
     serve,
     tools,
@@ -36,6 +37,7 @@ app = typer.Typer(
 app.command()(demo.demo)
 app.command()(matmul.matmul)
 app.command()(bench.bench)
+app.command()(profile.profile)
 app.command()(info.info)
 app.command()(verilog.verilog)
 app.command()(boards.boards)

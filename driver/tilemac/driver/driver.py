@@ -3,10 +3,12 @@
 import contextlib
 import dataclasses
 import operator
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 from tilemac.errors import OutOfDeviceMemory, TilemacError
 from tilemac.transport.base import Transport
+from tilemac.transport.tracing import Trace
 from tilemac_spec.counters import COUNTERS, UNTIMED_COUNTERS
 from tilemac_spec.mailbox import FIRMWARE_VERSION, WATCHDOG_CYCLES
 from tilemac_spec.memory import PAGE_BYTES
@@ -77,6 +79,25 @@ class Driver:
             name: (before if low >> 31 else after) << 32 | low
             for name, before, low, after in zip(names, words, words, words, strict=False)
         }
+
+    @contextlib.contextmanager
+    def tracing(self) -> Iterator[Callable[[], Trace] | None]:
+        """Record the device's insides, if they can be seen. It gives a function that reads them."""
+        with self._link.lock:
+            tracer = self.transport.trace()
+        if tracer is None:
+            yield None
+            return
+
+        def read() -> Trace:
+            with self._link.lock:
+                return tracer.read()
+
+        try:
+            yield read
+        finally:
+            with self._link.lock:
+                tracer.close()
 
     def open_context(self, nbytes: int) -> Context:
         """Another context, with `nbytes` for its buffers and commands taken from the first's."""

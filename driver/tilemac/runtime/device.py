@@ -4,7 +4,7 @@ import contextlib
 import operator
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -17,6 +17,7 @@ from ..errors import DeviceFault, DeviceTimeout, TilemacError
 from ..transport import uri
 from . import dtypes
 from .array import DeviceArray
+from .calls import Calls
 from .heap import Heap
 from .jobs import Launcher
 from .limits import check_fits_host
@@ -34,6 +35,8 @@ class Device:
         self._parent = parent
         self._children: list[Device] = []
         self._tally: Tally = parent._tally if parent else Tally()
+        self._calls: Calls = parent._calls if parent else Calls(driver.transport)
+        self._before_closing: Callable[[], None] | None = None
         self._heap = Heap(context, driver.config.bus_bytes)
         self._launcher = Launcher(self._heap, driver.config, self._tally)
         # Its holder gives up on a device that makes no progress, so it needs no timeout of its own.
@@ -64,7 +67,7 @@ class Device:
         source = Operand.of(values, "the array")
         host = source.values()
         if dtypes.is_native(host.dtype) and host.size and host.ndim:
-            with self._using() as heap:
+            with self._using() as heap, self._calls.call("asarray", host):
                 return DeviceArray(self, Operand(host.shape, heap.pin(host)))
         check_fits_host(host.nbytes, f"an array of shape {host.shape}")
         return DeviceArray(self, Operand(host.shape, host.astype(source.dtype, order="C")))
@@ -82,7 +85,7 @@ class Device:
         result = self._multiply(a, b, bias, precision, out)
         if out is None and (isinstance(a, DeviceArray) or isinstance(b, DeviceArray)):
             return DeviceArray(self, result)
-        with self._using():
+        with self._using(), self._calls.call("read", result):
             values = result.values()
         if out is None:
             return values if values.ndim else values[()]
@@ -92,10 +95,15 @@ class Device:
     @contextlib.contextmanager
     def profile(self) -> Iterator[Profile]:
         """Measure all that the device does during the block. Leaving it waits for the work."""
-        profile = Profile(self.config)
+        profile = Profile(self.config, self.uri)
         before = self._totals()
-        yield profile
-        profile._finish(before, self._totals())
+        with self._driver.tracing() as read_trace, self._calls.listen(bool(read_trace)) as calls:
+            yield profile
+            after = self._totals()
+            trace = read_trace() if read_trace else None
+        if trace:
+            trace.slices += calls
+        profile._finish(before, after, trace)
 
     def stream(self) -> Stream:
         """A queue for products that are not waited for."""
@@ -115,7 +123,7 @@ class Device:
 
     def synchronize(self) -> None:
         """Wait for all the work submitted here, and raise its fault if it had one."""
-        with self._using():
+        with self._using(), self._calls.call("synchronize"):
             self._context.synchronize()
             self._launcher.raise_failure()
 
@@ -127,6 +135,9 @@ class Device:
         with self._lock:
             if self._closed:
                 return
+            if before_closing := self._before_closing:
+                self._before_closing = None
+                before_closing()
             for device in (self, *self._children):
                 device._closed = True
             try:
@@ -157,7 +168,7 @@ class Device:
         bias = None if bias is None else Operand.of(bias, "bias").values()
         left, right = self._operand(a, "the left operand"), self._operand(b, "the right operand")
         product = Product(left, right, bias, precision, out)
-        with self._using():
+        with self._using(), self._calls.call("matmul", left, right):
             return product.run(self._launcher)
 
     def _operand(self, value: object, role: str) -> Operand:
@@ -171,7 +182,7 @@ class Device:
         return value._operand
 
     def _read(self, operand: Operand) -> np.ndarray:
-        with self._using():
+        with self._using(), self._calls.call("read", operand):
             return operand.copy()
 
     def _totals(self) -> dict[str, int]:
@@ -179,7 +190,7 @@ class Device:
         root = self._parent or self
         for device in (root, *root._children):
             # Another context may close at any moment, and its faults are its own to hear of.
-            with contextlib.suppress(ValueError):
+            with contextlib.suppress(ValueError), self._calls.call("profile"):
                 device._context.synchronize()
         self.synchronize()
         return self._driver.counters() | self._tally.read()

@@ -1,9 +1,10 @@
 """Opening devices, by hand or on demand."""
 
 import atexit
+import contextlib
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,10 @@ _OPENING_SECONDS = 3600
 _defaults: dict[str, Device] = {}
 _defaults_lock = threading.Lock()
 
+Opener = Callable[[str, Config | str | None], Device]
+#: While `tilemac profile` runs a script: what opens its devices, and the default URI if it has one.
+_redirections: list[tuple[Opener, str | None]] = []
+
 
 def open(uri: str | None = None, *, config: Config | str | None = None) -> Device:
     """Open the device at `uri`: by default $TILEMAC_DEVICE, or else "sim".
@@ -31,7 +36,22 @@ def open(uri: str | None = None, *, config: Config | str | None = None) -> Devic
     `config` is a Config or a preset's name. A simulator or the model is built to it; hardware
     must already match it.
     """
+    for opener, _ in _redirections:
+        return opener(default_uri() if uri is None else uri, config)
     return open_through(lambda transport: transport, uri, config)
+
+
+@contextlib.contextmanager
+def redirected(opener: Opener, uri: str | None) -> Iterator[None]:
+    """During the block `opener` opens every device, even those that `matmul` keeps."""
+    global _defaults
+    outside, _defaults = _defaults, {}
+    _redirections.insert(0, (opener, uri))
+    try:
+        yield
+    finally:
+        del _redirections[0]
+        _defaults = outside
 
 
 def open_through(
@@ -85,6 +105,8 @@ def matmul(
 
 def default_uri() -> str:
     """The URI that is used when none is given."""
+    if _redirections and (uri := _redirections[0][1]):
+        return uri
     return os.environ.get("TILEMAC_DEVICE", "").strip() or "sim"
 
 

@@ -1,12 +1,18 @@
 """What a stretch of work cost."""
 
 import collections
+import os
 import threading
 from collections.abc import Mapping
+from pathlib import Path
 from types import MappingProxyType
+from typing import Any
 
 from tilemac_spec.config import Config
 from tilemac_spec.counters import COUNTER_BITS, COUNTERS
+
+from ..transport.tracing import Trace, probing
+from . import perfetto, summary
 
 #: What the host counts, beside the device's own counters.
 _TALLIES = ("macs", "passes", "estimated_cycles")
@@ -33,9 +39,11 @@ class Tally:
 class Profile:
     """The cost of the work in a `with device.profile()` block, to be read once the block ends."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, uri: str) -> None:
+        self._config, self._uri = config, uri
         self._peak = config.rows * config.cols
         self._figures: dict[str, int] | None = None
+        self._traced: perfetto.Traced | None = None
 
     @property
     def cycles(self) -> int | None:
@@ -80,6 +88,24 @@ class Profile:
         figures = self._finished()
         return MappingProxyType({name: figures[name] for name in COUNTERS if name in figures})
 
+    def summary(self) -> str:
+        """Each unit's cycles by state, the place on the roofline, and what limits the run."""
+        text = summary.as_text(self._summary())
+        if self._traced and self._traced.trace.full_at:
+            text += f"\nThe trace stops at cycle {self._traced.trace.full_at:,}, where it was full."
+        return text
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a trace that Perfetto opens. The device must be `sim:probe`."""
+        self._finished()
+        if self._traced is None:
+            probe = probing(self._uri if self._uri.startswith("sim:") else "sim")
+            raise ValueError(
+                f"{self._uri} keeps no trace; open the device as {probe!r}, or run the script "
+                "with `tilemac profile`. Profile.summary() works on any device."
+            )
+        Path(path).expanduser().write_bytes(perfetto.encode([self._traced]))
+
     def __repr__(self) -> str:
         if self._figures is None:
             return "<Profile, not finished>"
@@ -89,10 +115,17 @@ class Profile:
             cost = f"{self.cycles:,} cycles, {self.utilization:.1%} utilization"
         return f"<Profile: {self.macs:,} MACs in {self.passes} passes, {cost}>"
 
-    def _finish(self, before: Mapping[str, int], after: Mapping[str, int]) -> None:
+    def _summary(self) -> dict[str, Any]:
+        return summary.summarize(self._config, self.counters, self.macs)
+
+    def _finish(
+        self, before: Mapping[str, int], after: Mapping[str, int], trace: Trace | None = None
+    ) -> None:
         self._figures = {name: after[name] - before[name] for name in after}
         for name in COUNTERS.keys() & after.keys():
             self._figures[name] %= 1 << COUNTER_BITS
+        if trace is not None:
+            self._traced = perfetto.Traced(self._uri, trace, self.counters)
 
     def _finished(self) -> dict[str, int]:
         if self._figures is None:

@@ -3,6 +3,8 @@
 import abc
 from collections.abc import Sequence
 
+from .tracing import Tracer
+
 
 class Transport(abc.ABC):
     """Registers, device memory and the interrupt. The driver calls it from one thread at a time.
@@ -56,6 +58,10 @@ class Transport(abc.ABC):
     def remark(self, entry: int) -> str:
         """What the device can add to the fault in the ring entry at this address, in words."""
         return ""
+
+    def trace(self) -> Tracer | None:
+        """Start recording what happens inside the device, if it can be seen."""
+        return None
 
     @abc.abstractmethod
     def close(self) -> None:

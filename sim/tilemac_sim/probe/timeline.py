@@ -57,9 +57,12 @@ class Timeline:
     """Records from now on. Start it while the engine is idle, and read it before closing.
 
     Each kind of event has `most_bytes` of its own, and `full_at` says when one first ran out.
+    Without `ports` there are no `bursts` and no `mmio`.
     """
 
-    def __init__(self, probe: ProbeTransport, *, most_bytes: int = MOST_BYTES) -> None:
+    def __init__(
+        self, probe: ProbeTransport, *, ports: bool = True, most_bytes: int = MOST_BYTES
+    ) -> None:
         self._probe, self._most_bytes = probe, most_bytes
         self.start = probe.now()
         self._jobs: list[Job] = []
@@ -75,16 +78,8 @@ class Timeline:
             )
             self._tap(f"{unit.name} starts", [unit_signal(unit, ".order__payload.index")], starting)
             self._tap(f"{unit.name} finishes", [], finishing)
-        for port in ("reader", "writer"):
-            granted = f"engine.{port}.guard.granted__"
-            fields = ("fetch", "burst.index", "burst.address", "burst.last_byte")
-            signals = [f"{granted}payload.{field}" for field in fields]
-            self._tap(port, signals, f"{granted}valid", f"{granted}ready")
-        channels = {"m_axi_ar": ["len"], "m_axi_r": [], "m_axi_aw": ["len"], "m_axi_w": []}
-        channels |= {"m_axi_b": [], "s_axi_aw": ["addr"], "s_axi_w": ["data"]}
-        for channel, fields_ in (channels | {"s_axi_ar": ["addr"], "s_axi_r": ["data"]}).items():
-            signals = [channel + field for field in fields_]
-            self._tap(channel, signals, f"{channel}valid", f"{channel}ready")
+        if ports:
+            self._tap_ports()
         signals = [_CORE + name for name in ("fetch", "we", "adr", "dat_r", "dat_w")]
         self._tap("core", signals, f"{_CORE}ack")
 
@@ -168,6 +163,18 @@ class Timeline:
             for at, fetch, write, word, read, written in self._rows("core")
             if not fetch
         ]
+
+    def _tap_ports(self) -> None:
+        for port in ("reader", "writer"):
+            granted = f"engine.{port}.guard.granted__"
+            fields = ("fetch", "burst.index", "burst.address", "burst.last_byte")
+            signals = [f"{granted}payload.{field}" for field in fields]
+            self._tap(port, signals, f"{granted}valid", f"{granted}ready")
+        channels = {"m_axi_ar": ["len"], "m_axi_r": [], "m_axi_aw": ["len"], "m_axi_w": []}
+        channels |= {"m_axi_b": [], "s_axi_aw": ["addr"], "s_axi_w": ["data"]}
+        for channel, fields_ in (channels | {"s_axi_ar": ["addr"], "s_axi_r": ["data"]}).items():
+            signals = [channel + field for field in fields_]
+            self._tap(channel, signals, f"{channel}valid", f"{channel}ready")
 
     def _tap(self, key: str, signals: Iterable[str], *high: str) -> None:
         when = dict.fromkeys(high, 1)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tilemac.transport.tracing import Tracer
 from tilemac_spec.commands import Scratchpad
 
 from ..rtl.library import load
@@ -51,6 +52,11 @@ class ProbeTransport(RtlTransport):
         self._removed: list[Tap] = []
         self._raised: BaseException | None = None
         self._stopped = False
+
+    def trace(self) -> Tracer:
+        from .tracks import Tracks  # It is built on this class.
+
+        return Tracks(self)
 
     def names(self, pattern: str = "*") -> list[str]:
         """The signals that fit a pattern with `*` and `?`. To find none is a ValueError."""

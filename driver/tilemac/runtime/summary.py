@@ -1,0 +1,121 @@
+"""Reading the counters: where the cycles went, the place on the roofline, and what limits a run."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tilemac_spec.config import Config
+from tilemac_spec.counters import ENGINE_COUNTERS
+
+#: A unit that is busy for this share of the cycles leaves little to gain elsewhere.
+_SATURATED = 0.8
+#: A channel gets there sooner, since it also waits out the memory's latency.
+_BUS_SATURATED = 2 / 3
+_UNITS = ("load", "matrix", "store")
+_STATES = {
+    "busy": "busy",
+    "stall_memory": "waiting for memory",
+    "stall_token": "waiting for a token",
+    "stall_weights": "waiting for weights",
+    "stall_load": "waiting for loads",
+    "stall_store": "waiting for stores",
+    "stall_fetch": "waiting for commands",
+    "idle": "filling, draining or out of work",
+    "firmware": "waiting for the firmware",
+}
+#: For each way in which the array can lose a cycle: a short name, and the cause in words.
+_LOSSES = {
+    "stall_weights": ("weights", "the array waits for weights, since each tile serves so few rows"),
+    "stall_load": ("reads", "the array waits while its operands are read"),
+    "stall_store": ("writes", "the array waits for stores to free its accumulators"),
+    "stall_fetch": ("fetch", "the array waits for its commands to be fetched"),
+    "idle": ("drain", "the array fills, drains or waits for the last results to be written"),
+    "firmware": ("firmware", "the firmware starts and ends submissions"),
+}
+
+
+def summarize(config: Config, counters: Mapping[str, int], macs: int) -> dict[str, Any]:
+    """The summary, ready for JSON. What needs a clock is None without one, or without any work."""
+    peak, cycles = config.rows * config.cols, counters.get("cycles")
+    # Reads and writes have a channel each, so only the fuller one counts.
+    nbytes = max(counters["bytes_read"], counters["bytes_written"])
+    intensity = macs / nbytes if nbytes else 0.0
+    roofline = {
+        "macs_per_byte": intensity,
+        "ridge_macs_per_byte": peak / config.bus_bytes,
+        "roof_macs_per_cycle": min(peak, intensity * config.bus_bytes),
+        "macs_per_cycle": macs / cycles if cycles else None,
+    }
+    units = {unit: _states(unit, counters) for unit in _UNITS} if cycles else None
+    if units and cycles:
+        limit, sentence = _limit(units, cycles, macs / peak)
+    else:
+        limit = None
+        sentence = "The device did no work." if cycles == 0 else "This device counts no cycles."
+    return {
+        "cycles": cycles,
+        "macs": macs,
+        "utilization": macs / (cycles * peak) if cycles else None,
+        "units": units,
+        "roofline": roofline,
+        "limit": limit,
+        "sentence": sentence,
+    }
+
+
+def as_text(summary: Mapping[str, Any]) -> str:
+    """The same for a terminal."""
+    cycles, roofline = summary["cycles"], summary["roofline"]
+    lines = [f"{summary['macs']:,} MACs"]
+    if cycles:
+        lines[0] += f" in {cycles:,} cycles: {summary['utilization']:.1%} utilization"
+        lines.append("")
+        width = len(f"{cycles:,}")
+        for unit, states in summary["units"].items():
+            spent = [(state, count) for state, count in states.items() if count or state == "busy"]
+            for place, (state, count) in enumerate(spent):
+                label, share = "" if place else unit, count / cycles
+                row = f"{label:8}{_STATES[state]:34}{count:{width},}  {share:6.1%}  "
+                lines.append((row + "#" * round(20 * share)).rstrip())
+    if summary["macs"]:
+        intensity, ridge = roofline["macs_per_byte"], roofline["ridge_macs_per_byte"]
+        roof = f"{'array' if intensity >= ridge else 'bus'} allows"
+        roof += f" {roofline['roof_macs_per_cycle']:,.1f} MACs a cycle"
+        if cycles:
+            roof += f", and this run did {roofline['macs_per_cycle']:,.1f}"
+        lines += ["", f"Roofline: {intensity:,.1f} MACs a byte, with the ridge at {ridge:,.1f}."]
+        lines.append(f"There the {roof}.")
+    return "\n".join([*lines, "", summary["sentence"]])
+
+
+def _states(unit: str, counters: Mapping[str, int]) -> dict[str, int]:
+    """One unit's cycles by state. They add up to `cycles`."""
+    names = [name for name in ENGINE_COUNTERS if name.startswith(f"{unit}_")]
+    states = {name.removeprefix(f"{unit}_"): counters[name] for name in names}
+    # The engine's events trail its running by a cycle, so a few stalls can fall outside that.
+    held = max(counters["engine_cycles"], sum(states.values()))
+    return states | {"idle": held - sum(states.values()), "firmware": counters["cycles"] - held}
+
+
+def _limit(units: Mapping[str, Mapping[str, int]], cycles: int, useful: float) -> tuple[str, str]:
+    """What limits the run, as a name and a sentence. `useful` is the cycles that its MACs need."""
+    busiest = max(("matrix", "load", "store"), key=lambda unit: units[unit]["busy"])
+    share, array = units[busiest]["busy"] / cycles, units["matrix"]
+    if share >= _BUS_SATURATED and busiest != "matrix":
+        name, channel = ("reads", "read") if busiest == "load" else ("writes", "write")
+        return (
+            name,
+            f"The bus limits this run: its {channel} channel is busy in {share:.0%} of the cycles.",
+        )
+    if share >= _SATURATED:
+        if (filled := useful / array["busy"]) < _SATURATED:
+            return "padding", (
+                f"Padding limits this run: the array is busy in {share:.0%} of the cycles, but N "
+                f"and K fill only {filled:.0%} of its multipliers."
+            )
+        return "array", f"The array limits this run: it is busy in {share:.0%} of the cycles."
+    state = max(_LOSSES, key=lambda state: array[state])
+    name, cause = _LOSSES[state]
+    feeder = units["load" if state == "stall_load" else "store"]
+    if state in ("stall_load", "stall_store", "idle") and feeder["stall_memory"] > feeder["busy"]:
+        name, cause = "latency", f"{cause}, mostly for the memory to answer"
+    return name, f"No unit is saturated: in {array[state] / cycles:.0%} of the cycles {cause}."
