@@ -26,6 +26,8 @@ _Bus, _Item, _Source, _Sink, _ = define_stream("Record", signals=["payload", "va
 #: Every bench runs at full speed, and then with stalls.
 each_pace = cocotb.parametrize(stall=[0, 0.4])
 BLOCK_BYTES = BURST_BEATS * CONFIG.bus_bytes
+#: Cycles in which the load and store units walk no row, between one command and the next.
+PAUSE = 3
 MEMORY_BYTES, DATA = 0x8000, 0x4000
 
 
@@ -69,6 +71,14 @@ def masked_bytes(value, mask):
 
 def to_bits(array):
     return int.from_bytes(array.tobytes(), "little")
+
+
+def assert_full_rate(cycles, counts):
+    """Each command's `count` beats came back to back, and at most PAUSE cycles after the last's."""
+    assert len(cycles) == sum(counts)
+    idle, boundaries = np.diff(cycles) - 1, np.cumsum(counts)[:-1] - 1
+    assert not np.delete(idle, boundaries).any(), idle
+    assert idle[boundaries].max() <= PAUSE, idle
 
 
 class Source(_Source):

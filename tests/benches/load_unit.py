@@ -8,6 +8,7 @@ from tests.benches.designs import CONFIG
 from tilemac_hw.engine.records import LOCAL_BITS, burst_layout
 from tilemac_hw.engine.scratchpad import write_layout
 from tilemac_sim.model import accesses
+from tilemac_sim.model.port import beats
 from tilemac_spec.commands import Fill, Load, Scratchpad
 from tilemac_spec.memory import bursts
 
@@ -85,7 +86,8 @@ async def every_pair_of_alignments_at_a_beat_a_cycle(dut):
         for n, length in enumerate(lengths)
     ]
     await bench.check(commands)
-    assert bench.write_cycles[-1] - bench.write_cycles[0] + 1 == len(bench.write_cycles)
+    sources = [accesses.load_source(command, bench.bases[0]) for command in commands]
+    block.assert_full_rate(bench.write_cycles, [beats(source, BUS) for source in sources])
 
 
 @cocotb.test
