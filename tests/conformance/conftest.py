@@ -1,3 +1,6 @@
+import contextlib
+import gc
+
 import pytest
 
 from tilemac.tools.pytest_plugin import RECORDER
@@ -37,5 +40,21 @@ def device(backend, shared_device):
 @pytest.fixture
 def cramped(backend, shared_device):
     """A context with so little memory that modest products must be streamed."""
-    with shared_device.context(memory="7KiB") as context, backend.guard(context):
+    alone = shared_device.config.contexts == 1
+    room = _filled(shared_device, 7 * 1024) if alone else shared_device.context(memory="7KiB")
+    with room as context, backend.guard(context):
         yield context
+
+
+@contextlib.contextmanager
+def _filled(device, spare):
+    """A device that has no second context to give, with all but `spare` bytes taken."""
+    gc.collect()
+    context = device._context
+    hole, ballast = context.allocate(spare), []
+    while context.largest_free:
+        ballast.append(context.allocate(context.largest_free))
+    hole.free()
+    yield device
+    for buffer in ballast:
+        buffer.free()

@@ -50,7 +50,7 @@ def test_a_closed_device_and_its_arrays(backend):
     with backend.open() as device:
         arrays = [device.asarray(B), device.asarray(B / 2)]
         stream = device.stream()
-        context = device.context(memory=4096)
+        context = device.context(memory=4096) if device.config.contexts > 1 else device
     device.close()
     uses = [device.info, device.stream, device.synchronize, stream.record, context.info]
     uses += [lambda: device.matmul(A, B), lambda: device.asarray(A / 2), device.profile().__enter__]
