@@ -143,7 +143,8 @@ def explain_os_errors() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        # Copying a folder gathers its errors into one, which keeps only their text.
+        if error.errno in (errno.ENOSPC, errno.EDQUOT) or tells_of_full_disk(str(error)):
             raise disk_full() from error
         if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EEXIST):
             raise BuildError(
@@ -151,6 +152,11 @@ def explain_os_errors() -> Iterator[None]:
                 "set TILEMAC_CACHE to a folder that you can write"
             ) from error
         raise BuildError(f"a build in the cache at {root()} failed: {error}") from error
+
+
+def tells_of_full_disk(text: str) -> bool:
+    """Whether a message, from Python or from a tool, says that a disk has no room."""
+    return any(sign in text for sign in ("No space left", "NoSpaceLeft", "Disk quota exceeded"))
 
 
 def disk_full() -> BuildError:

@@ -114,7 +114,7 @@ class _Job:
         status = self._process.returncode
         if status == 0:
             return text
-        if any(sign in text for sign in ("No space left", "NoSpaceLeft", "Disk quota exceeded")):
+        if cache.tells_of_full_disk(text):
             raise cache.disk_full()
         if status < 0:
             cause = signal.strsignal(-status)

@@ -1,5 +1,6 @@
 import errno
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -144,10 +145,18 @@ def test_prune_takes_the_old_and_the_damaged_and_spares_a_running_build(start_bu
     assert builder.communicate(timeout=120)[0] == "whole\n"
 
 
+def copy_to_full_disk(folder):
+    (folder / Path(__file__).name).symlink_to("/dev/full")
+    shutil.copytree(
+        Path(__file__).parent, folder, dirs_exist_ok=True, copy_function=shutil.copyfile
+    )
+
+
 @pytest.mark.parametrize(
     "build",
     [
         lambda folder: Path("/dev/full").write_text("x"),
+        copy_to_full_disk,
         lambda folder: process.run(
             [sys.executable, "-c", "open('/dev/full', 'wb', 0).write(b'x')"], what="a tool"
         ),
