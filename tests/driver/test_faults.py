@@ -104,8 +104,9 @@ def test_the_model_reports_a_race(rng):
         Product(context, rng).check()
 
 
-def test_a_slow_memory_trips_nothing(rng):
-    with open_driver("sim:verilator", latency=10_000) as driver:
+@pytest.mark.parametrize("latency", [10_000, 50_000])
+def test_a_slow_memory_trips_nothing(rng, latency):
+    with open_driver("sim:verilator", latency=latency) as driver:
         Product(driver.context, rng).check()
 
 

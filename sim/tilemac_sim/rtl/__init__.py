@@ -10,6 +10,7 @@ from tilemac.transport import uri as uris
 from tilemac_build import BuildError
 from tilemac_hw.export import Top
 from tilemac_spec.config import PRESETS, Config
+from tilemac_spec.mailbox import WATCHDOG_CYCLES
 
 from . import build
 from .transport import Options, RtlTransport
@@ -50,7 +51,8 @@ def _file_to_read(text: str) -> str:
 
 #: The options of every `sim` URI.
 READERS: dict[str, Callable[[str], Any]] = {
-    "latency": uris.integer(1, 1_000_000),
+    # To the watchdog, a memory much slower than this is one that never answers.
+    "latency": uris.integer(1, WATCHDOG_CYCLES // 2),
     "stall": uris.fraction,
     "seed": uris.integer(0, 2**64 - 1),
     "memory": uris.size(1 << 12, 1 << 32, multiple=1 << 12),
