@@ -13,7 +13,7 @@ QUICK = tests/spec tests/hw/control tests/sim/model tests/compiler \
 	tests/firmware/test_build.py tests/firmware/test_image.py tests/driver tests/fuzz
 
 .PHONY: help demo setup bench baseline test quick lint fuzz formal soak test-boards test-install
-.PHONY: test-netlist bitstreams
+.PHONY: test-netlist bitstreams mutate
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' Makefile
@@ -41,6 +41,9 @@ fuzz: setup ## Run 100,000 random command buffers on the RTL and the model, and 
 
 formal: $(VENV)/.dev ## Prove the AXI ports, windows, queues and tokens with SymbiYosys
 	$(RUN) pytest -n auto tests/formal/proofs.py
+
+mutate: setup ## Plant faults one at a time, and check that the tests catch each
+	$(RUN) tests.mutation.campaign
 
 soak: setup ## Run 10,000 matmuls from four threads on the RTL, and check for lost memory
 	$(RUN) tests.runtime.soak

@@ -44,7 +44,8 @@ def zig() -> Tool:
     """The C and C++ compiler: `zig().run(["cc", ...], what=...)`."""
     program = package_folder("ziglang") / ("zig.exe" if os.name == "nt" else "zig")
     folder = os.environ.get("ZIG_GLOBAL_CACHE_DIR") or str(cache.root() / "zig")
-    env = {"ZIG_GLOBAL_CACHE_DIR": folder, "ZIG_LOCAL_CACHE_DIR": folder}
+    local = os.environ.get("ZIG_LOCAL_CACHE_DIR") or folder
+    env = {"ZIG_GLOBAL_CACHE_DIR": folder, "ZIG_LOCAL_CACHE_DIR": local}
     return Tool("zig", program, package_version("ziglang"), env)
 
 

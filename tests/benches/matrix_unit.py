@@ -81,6 +81,14 @@ async def the_widest_operands_do_not_overflow(dut, weight):
 
 
 @cocotb.test
+async def a_pass_may_start_on_any_row_of_the_one_before(dut):
+    bench, points = MatrixBench(dut), accumulators.UPDATE_LATENCY + 2
+    long = dataclasses.replace(PLAIN, points=points, depth=CONFIG.rows, accumulate=True)
+    starts = [row for second in range(points + 1) for row in (0, second)]
+    await bench.check([dataclasses.replace(long, accumulator=row) for row in starts])
+
+
+@cocotb.test
 async def no_cycle_is_lost_between_tiles_or_commands(dut):
     bench = MatrixBench(dut)
     await bench.check([dataclasses.replace(PLAIN, weight=n, accumulate=True) for n in range(4)])

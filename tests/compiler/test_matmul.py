@@ -8,10 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tilemac.compiler import MatmulProblem, compile_matmul
+from tilemac.compiler.lower import check_length
 from tilemac.errors import CompileError
 from tilemac_spec.commands import Load, Matmul, Scratchpad, Unit
 from tilemac_spec.config import PRESETS, Config
 from tilemac_spec.encoding import decode_all, encode
+from tilemac_spec.mailbox import MAX_COMMANDS
 
 from .on_model import run
 
@@ -151,6 +153,9 @@ def test_programs_are_cached():
 def test_too_many_commands():
     with pytest.raises(CompileError, match="a submission holds 1,048,575; split the work"):
         compile_matmul(packed(8192, 8192, 8192), TINY)
+    check_length(MAX_COMMANDS)
+    with pytest.raises(CompileError, match="at least 1,048,576 commands"):
+        check_length(MAX_COMMANDS + 1)
 
 
 @pytest.mark.parametrize("change", [{"m": 0}, {"k": -1}, {"batch": ()}])

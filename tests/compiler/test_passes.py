@@ -7,7 +7,10 @@ from tilemac.compiler.allocate import allocate
 from tilemac.compiler.ir import Dot, Kernel, Load, Store, Type, View, listing
 from tilemac.compiler.lower import lower
 from tilemac.compiler.ramp import ramp
+from tilemac.compiler.tokens import place_tokens
 from tilemac.errors import CompileError
+from tilemac_spec import commands
+from tilemac_spec.commands import Scratchpad
 from tilemac_spec.config import PRESETS
 
 from .on_model import run
@@ -73,6 +76,40 @@ def test_a_ring_steps_over_a_tile_that_is_still_needed():
     kernel.store(int32(2, 30, 4), kernel.dot(kept, weights, into=sums))
     execute(kernel, TINY, a, b, c)
     np.testing.assert_array_equal(c, a.sum(axis=0) @ b)
+
+
+def test_a_tile_that_is_loaded_again_lives_until_its_new_last_use():
+    a, b, c = noise(9, 30, 32), noise(32, 4), np.zeros((30, 4), "<i4")
+    kernel = Kernel()
+    weights = kernel.load(int8(1, 32, 4))
+    sums = kernel.dot(kernel.load(int8(0, 30, 32)), weights)
+    again = kernel.load(int8(0, 30, 32))
+    for index in range(1, 9):
+        sums = kernel.dot(kernel.load(int8(0, 30, 32, offset=960 * index)), weights, into=sums)
+    kernel.store(int32(2, 30, 4), kernel.dot(again, weights, into=sums))
+    execute(kernel, TINY, a, b, c)
+    np.testing.assert_array_equal(c, (a.sum(axis=0) + a[0]) @ b)
+
+
+@pytest.mark.parametrize("spare", range(6))
+def test_a_ragged_tile_at_the_end_of_a_ring_has_room_for_its_last_vector(spare):
+    """The array reads 4 bytes of the tile of 1, which comes `spare` bytes before the end."""
+    kernel, before = Kernel(), TINY.activation_kib * 1024 - spare
+    # Rows of 5 bytes reach 8, so the first tile takes 5 * rows + 3. The rest are whole vectors.
+    rows = next(rows for rows in range(1, 5) if (before - 5 * rows - 3) % 4 == 0)
+    shapes = [(rows, 5), (1, 2048), (1, before - 5 * rows - 3 - 2048), (1, 1)]
+    for index, (m, k) in enumerate(shapes):
+        sums = kernel.dot(kernel.load(int8(0, m, k, offset=index)), kernel.load(int8(1, k, 1)))
+        kernel.store(int32(2, m, 1), sums)
+    last = [op for op in allocate(kernel.ops, TINY) if isinstance(op, Dot)][-1]
+    assert last.a.offset == (before if spare >= TINY.rows else 0)
+
+
+def test_a_store_guards_every_byte_of_its_bias():
+    store = commands.Store(slot=0, accumulator=0, columns=8, add_bias=True, bias=0)
+    refills = [commands.Fill(target=Scratchpad.PARAMETER, local=at, length=1) for at in (32, 31)]
+    place_tokens([store, *refills], TINY)
+    assert [fill.wait for fill in refills] == [commands.NOBODY, commands.Unit.STORE]
 
 
 def test_one_tile_can_be_both_operands():

@@ -1,0 +1,120 @@
+"""Faults in the gateware. A block's own bench goes first, because Icarus builds it in seconds."""
+
+from tests.mutation.mutant import Mutant, first
+
+ENGINE, CONTROL = "hw/tilemac_hw/engine/", "hw/tilemac_hw/control/"
+FUZZ = "tests/fuzz/test_campaign.py::test_the_rtl_agrees_with_the_model[tiny]"
+FAULTS = "tests/driver/test_faults.py"
+
+
+def bench(name):
+    return f"tests/benches/test_benches.py::test_block[{name}-icarus]", FUZZ
+
+
+MUTANTS = [
+    Mutant(
+        "array: a product is one bit too narrow",
+        ENGINE + "array.py",
+        'registers("product", PRODUCT)',
+        'registers("product", signed(16))',
+        bench("matrix_unit"),
+    ),
+    Mutant(
+        "feeders: a byte is read as unsigned",
+        ENGINE + "feeders.py",
+        "read.data[at : at + 8].as_signed()",
+        "read.data[at : at + 8]",
+        bench("matrix_unit"),
+    ),
+    Mutant(
+        "feeders: a row is updated again a cycle before it settles",
+        ENGINE + "feeders.py",
+        "[:bits] < reach)",
+        "[:bits] < reach - 1)",
+        bench("matrix_unit"),
+    ),
+    Mutant(
+        "accumulators: a store reads the bank that the array is using",
+        ENGINE + "accumulators.py",
+        "read.ready.eq(~adds | (update.row[0] != read.row[0]))",
+        "read.ready.eq(~adds | (update.row != read.row))",
+        (FUZZ,),
+    ),
+    Mutant(
+        "loops: a count of exactly one unit takes two steps",
+        ENGINE + "loops.py",
+        "(count[:bits] <= limit)",
+        "(count[:bits] < limit)",
+        bench("load_unit"),
+    ),
+    Mutant(
+        "window check: the last page is left out",
+        ENGINE + "ports.py",
+        "(page <= window.last_page)",
+        "(page < window.last_page)",
+        bench("read_port"),
+    ),
+    Mutant(
+        "window check: a read-only window can be written",
+        ENGINE + "ports.py",
+        "(window.writable if self._write else window.readable)",
+        "(window.writable | window.readable)",
+        bench("write_port"),
+    ),
+    Mutant(
+        "write port: the beats owed after a fault keep their strobes",
+        ENGINE + "ports.py",
+        "Mux(self.halt, 0, self.beat.p.strobes)",
+        "self.beat.p.strobes",
+        bench("write_port"),
+    ),
+    Mutant(
+        "read port: only DECERR counts as an error",
+        ENGINE + "ports.py",
+        "held.error.eq(bus.rresp[1])",
+        "held.error.eq(bus.rresp[0])",
+        bench("read_port"),
+    ),
+    Mutant(
+        "packer: a spill of one byte is not flushed",
+        ENGINE + "packer.py",
+        "placed.p.last & placed.p.spill[0]",
+        "placed.p.last & placed.p.spill[1]",
+        bench("store_unit"),
+    ),
+    Mutant(
+        "tokens: one given as another is taken is dropped",
+        ENGINE + "tokens.py",
+        "with m.If(self.take & ~self.give):",
+        "with m.If(self.take):",
+        bench("front_end"),
+    ),
+    Mutant(
+        "decoder: a field's highest value is refused",
+        ENGINE + "decode.py",
+        "command[field.name] > field.high",
+        "command[field.name] >= field.high",
+        bench("front_end"),
+    ),
+    Mutant(
+        "decoder: the first reserved bit is not checked",
+        ENGINE + "decode.py",
+        "bits[encoding.used_bits(kind) :].any()",
+        "bits[encoding.used_bits(kind) + 1 :].any()",
+        bench("front_end"),
+    ),
+    Mutant(
+        "control block: the second of two finished jobs is forgotten",
+        CONTROL + "dispatcher.py",
+        "finished = Signal(range(3))",
+        "finished = Signal(range(2))",
+        first(FAULTS, "a_job_that_ends_at_once_after_a_fault_is_not_lost"),
+    ),
+    Mutant(
+        "control block: staging a job changes the running job's windows",
+        CONTROL + "dispatcher.py",
+        "table.select.eq(fires(self.engine.job))",
+        "table.select.eq(self.engine.job.valid)",
+        first(FAULTS, "a_fault_stops_one_submission_and_is_raised_to_its_waiter"),
+    ),
+]

@@ -1,0 +1,147 @@
+"""Faults in the firmware, the compiler and the driver. None of them needs a new simulator."""
+
+from tests.mutation.mutant import Mutant, first
+
+SOURCES = "firmware/tilemac_fw/src/"
+COMPILER, DRIVER = "driver/tilemac/compiler/", "driver/tilemac/driver/"
+
+FAULTS, CONTEXT = "tests/driver/test_faults.py", "tests/driver/test_context.py"
+HEAP, MATMUL = "tests/driver/test_heap.py", "tests/compiler/test_matmul.py"
+PASSES = ("tests/compiler/test_passes.py", MATMUL)
+PRODUCTS = PASSES[::-1]
+
+MUTANTS = [
+    Mutant(
+        "firmware: a job of no commands is accepted",
+        SOURCES + "main.c",
+        "count - 1 < TM_MAX_COMMANDS",
+        "count <= TM_MAX_COMMANDS",
+        first(FAULTS, "the_firmware_checks_each_entry"),
+    ),
+    Mutant(
+        "firmware: a request overtakes the staged job",
+        SOURCES + "main.c",
+        "while (flight.running)",
+        "if (flight.running)",
+        first(CONTEXT, "a_request_waits_for_the_running_job_and_the_staged_one"),
+    ),
+    Mutant(
+        "firmware: a fault is written to the newest entry",
+        SOURCES + "faults.c",
+        "entry_of(owner, owner->fence)",
+        "entry_of(owner, owner->head - TM_ENTRY_BYTES)",
+        first(FAULTS, "a_fault_stops_one_submission_and_is_raised_to_its_waiter"),
+    ),
+    Mutant(
+        "firmware: a fault's fence does not wait for the memory",
+        SOURCES + "faults.c",
+        "    await_quiet_memory();\n",
+        "",
+        first(FAULTS, "a_memory_that_never_answers_fails_each_job_promptly"),
+    ),
+    Mutant(
+        "firmware: one window too many can be set",
+        SOURCES + "requests.c",
+        "kind - TM_REQUEST_WINDOW < TM_WINDOWS",
+        "kind - TM_REQUEST_WINDOW <= TM_WINDOWS",
+        first(FAULTS, "the_firmware_checks_each_entry"),
+    ),
+    Mutant(
+        "firmware: start-up leaves variables uncleared",
+        SOURCES + "start.S",
+        "sw zero, 0(t1)",
+        "sw zero, 0(t2)",
+        ("tests/firmware/test_on_rtl.py",),
+    ),
+    Mutant(
+        "compiler: no token guards a write after a read",
+        COMPILER + "tokens.py",
+        "(wrote or access.writes)",
+        "wrote",
+        PRODUCTS,
+    ),
+    Mutant(
+        "compiler: a token that is already implied is sent",
+        COMPILER + "tokens.py",
+        "known = list(map(max, known, finished[needed]))",
+        "known[after.index(needed)] = needed",
+        first(MATMUL, "every_token_is_needed"),
+    ),
+    Mutant(
+        "compiler: uint8's zero point is at the wrong end",
+        COMPILER + "selection.py",
+        "Type.UINT8: -128",
+        "Type.UINT8: 127",
+        PRODUCTS,
+    ),
+    Mutant(
+        "compiler: a dense load runs on to the end of its last pitch",
+        COMPILER + "selection.py",
+        "1, (rows - 1) * source.pitch + length",
+        "1, rows * source.pitch",
+        PRODUCTS,
+    ),
+    Mutant(
+        "compiler: a tile may end one place past its memory",
+        COMPILER + "allocate.py",
+        "elif end > self.size:",
+        "elif end > self.size + 1:",
+        PASSES,
+    ),
+    Mutant(
+        "compiler: a tile that is used again keeps its first lifetime",
+        COMPILER + "allocate.py",
+        "max(copy[1].needed_until, last_use)",
+        "min(copy[1].needed_until, last_use)",
+        PASSES,
+    ),
+    Mutant(
+        "compiler: a load after a store uses the stale copy",
+        COMPILER + "allocate.py",
+        "            loaded.pop(op.target.space, None)\n",
+        "",
+        PASSES,
+    ),
+    Mutant(
+        "compiler: a bias's footprint is in columns and not bytes",
+        COMPILER + "footprint.py",
+        "((4 * command.columns, 1),)",
+        "((command.columns, 1),)",
+        PASSES,
+    ),
+    Mutant(
+        "compiler: a tile has no room for its last whole vector",
+        COMPILER + "layout.py",
+        "size = (rows - 1) * source_pitch + reach",
+        "size = (rows - 1) * source_pitch + length",
+        PASSES,
+    ),
+    Mutant(
+        "compiler: a program may have one command too many",
+        COMPILER + "lower.py",
+        "commands >= 1 << INDEX_BITS",
+        "commands > 1 << INDEX_BITS",
+        first(MATMUL, "too_many_commands"),
+    ),
+    Mutant(
+        "driver: the fence register's wrap is not undone",
+        DRIVER + "ring.py",
+        "(register - position(self.reached)) % _POSITIONS //",
+        "(register - position(self.reached)) //",
+        (CONTEXT,),
+    ),
+    Mutant(
+        "driver: a stopped job's memory is reused at once",
+        DRIVER + "heap.py",
+        "b.last_use.settled",
+        "b.last_use.reached",
+        first(FAULTS, "memory_is_not_reused_while_a_stopped_job_may_still_reach_it"),
+    ),
+    Mutant(
+        "driver: a copy may run one byte past its buffer",
+        DRIVER + "buffer.py",
+        "<= self.nbytes - view.nbytes:",
+        "<= self.nbytes - view.nbytes + 1:",
+        first(HEAP, "misuse"),
+    ),
+]
