@@ -66,6 +66,7 @@ def test_failures_on_the_rtl_keep_a_seed_a_recording_and_a_waveform(project):
     assert f"tilemac replay {folder / 'recording.zip'}" in printed
     assert (folder / "seed.txt").read_text() == "7\n"
     assert re.search(r"\$var .* m_axi_araddr", (folder / "waveform.vcd").read_text())
+    assert "tilemac.engine.units.matrix.busy\n" in (folder / "waveform.gtkw").read_text()
     recording = Recording.load(folder / "recording.zip")
     assert "seed=7" in recording.uri
     outcome = replay(recording)

@@ -13,6 +13,7 @@ from tilemac_spec.config import PRESETS, Config
 from tilemac_spec.mailbox import WATCHDOG_CYCLES
 
 from . import build
+from .layout import write_layout
 from .transport import Options, RtlTransport
 
 
@@ -21,10 +22,15 @@ def connect(uri: uris.Uri, config: Config | None) -> RtlTransport:
     if uri.target and uri.target not in (*build.SIMULATORS, "probe"):
         choices = ", ".join(f"sim:{name}" for name in build.SIMULATORS) + " and sim:probe"
         raise ValueError(f"unknown simulator {uri.target!r} in {str(uri)!r}; there are {choices}")
-    if uri.target == "probe":
+    probing = sorted(uri.options.keys() & {"cycles", "signals"})
+    if probing and uri.target in build.SIMULATORS:
+        raise ValueError(
+            f"only sim:probe takes {probing[0]}; write that in place of sim:{uri.target}"
+        )
+    if probing or uri.target == "probe":
         from ..probe import opening
 
-        return opening.connect(uri, config)
+        return opening.connect(dataclasses.replace(uri, target="probe"), config)
     options = Options(**uri.read_options(**READERS))
     simulator = uri.target or build.preferred_simulator()
     top = Top(config or PRESETS["default"])
@@ -32,7 +38,11 @@ def connect(uri: uris.Uri, config: Config | None) -> RtlTransport:
         library = build.library(simulator, top, trace=options.vcd is not None)
     except BuildError as error:
         raise ToolchainError(str(error)) from None
-    return RtlTransport(library, str(dataclasses.replace(uri, target=simulator)), options)
+    device = RtlTransport(library, str(dataclasses.replace(uri, target=simulator)), options)
+    if options.vcd:
+        device.read([])  # It takes no cycle, and writes out the waveform's header.
+        write_layout(Path(options.vcd))
+    return device
 
 
 def _file_to_write(text: str) -> str:
