@@ -15,6 +15,7 @@ DELAY_SECONDS = 0.7
 # A terminal has room for one live display, so all tasks of the process share it.
 _lock = threading.Lock()
 _display: "Progress | None" = None
+_hidden = threading.Event()
 
 
 class Task:
@@ -70,7 +71,7 @@ class Task:
 def task(description: str, total: float | None = None) -> Iterator[Task]:
     """Show `description` while the block runs. Tasks may nest, and may run in several threads."""
     line = Task(description, total)
-    if sys.stderr is None or not sys.stderr.isatty():
+    if sys.stderr is None or not sys.stderr.isatty() or _hidden.is_set():
         yield line
         return
     timer = threading.Timer(DELAY_SECONDS, line._show)
@@ -81,6 +82,16 @@ def task(description: str, total: float | None = None) -> Iterator[Task]:
     finally:
         timer.cancel()
         line._finish()
+
+
+@contextlib.contextmanager
+def hidden() -> Iterator[None]:
+    """Show no task that starts during the block, which wants the terminal to itself."""
+    _hidden.set()
+    try:
+        yield
+    finally:
+        _hidden.clear()
 
 
 def _start_display() -> "Progress":

@@ -15,6 +15,7 @@ from . import (
     boards,
     build,
     cache,
+    debug,
     demo,
     doctor,
     flash,
@@ -38,6 +39,7 @@ app.command()(demo.demo)
 app.command()(matmul.matmul)
 app.command()(bench.bench)
 app.command()(profile.profile)
+app.command()(debug.debug)
 app.command()(info.info)
 app.command()(verilog.verilog)
 app.command()(boards.boards)

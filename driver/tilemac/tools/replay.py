@@ -12,6 +12,7 @@ from tilemac_spec.memory import Window
 
 from ..driver import Driver
 from ..errors import DeviceFault, DeviceTimeout
+from ..runtime.device import Device
 from ..runtime.opening import open as open_device
 from ..transport import Uri
 from .recording import STEPS, Recording
@@ -33,36 +34,43 @@ class Outcome:
 
 def replay(recording: Recording, uri: str | None = None, vcd: Path | None = None) -> Outcome:
     """Run the steps on the recorded device, or on the one at `uri`."""
-    with open_device(_target(recording, uri, vcd), config=recording.config) as device:
-        memory, needed = device._driver.transport.memory, recording.memory
-        if needed.start < memory.start or needed.stop > memory.stop:
-            raise ValueError(
-                f"the recording used addresses {needed.start:#x} to {needed.stop:#x}, but "
-                f"{device.uri} has {memory.start:#x} to {memory.stop:#x}"
-            )
-        player = _Player(device._driver, recording)
-        with progress.task("Replaying", total=len(recording.steps)) as task:
-            for step in recording.steps:
-                getattr(player, step["kind"])(*(step[name] for name in STEPS[step["kind"]]))
-                task.advance()
-        return player.outcome
+    with open_device(target(recording, uri, vcd), config=recording.config) as device:
+        return play(recording, device)
 
 
-def _target(recording: Recording, uri: str | None, vcd: Path | None) -> str:
-    target = Uri.parse(uri or recording.uri)
-    options = dict(target.options)
+def play(recording: Recording, device: Device) -> Outcome:
+    """Run the steps on a device that has done nothing yet."""
+    memory, needed = device._driver.transport.memory, recording.memory
+    if needed.start < memory.start or needed.stop > memory.stop:
+        raise ValueError(
+            f"the recording used addresses {needed.start:#x} to {needed.stop:#x}, but "
+            f"{device.uri} has {memory.start:#x} to {memory.stop:#x}"
+        )
+    player = _Player(device._driver, recording)
+    with progress.task("Replaying", total=len(recording.steps)) as task:
+        for step in recording.steps:
+            getattr(player, step["kind"])(*(step[name] for name in STEPS[step["kind"]]))
+            task.advance()
+    return player.outcome
+
+
+def target(recording: Recording, uri: str | None, vcd: Path | None = None) -> str:
+    """The URI to replay on: `uri` or else the recorded one, with a waveform if one is wanted."""
+    chosen = Uri.parse(uri or recording.uri)
+    options = dict(chosen.options)
     if uri is None:
         # A file must not choose what is written to: neither a waveform's path nor a port.
         options.pop("vcd", None)
-        if target.scheme not in ("sim", "model"):
+        options.pop("cycles", None)
+        if chosen.scheme not in ("sim", "model"):
             raise ValueError(
                 f"the recording was made on {recording.uri}; name a device to replay it on"
             )
     if vcd is not None:
-        if target.scheme != "sim":
-            raise ValueError(f"{target} has no signals to trace; replay on 'sim' for a waveform")
+        if chosen.scheme != "sim":
+            raise ValueError(f"{chosen} has no signals to trace; replay on 'sim' for a waveform")
         options["vcd"] = str(vcd)
-    return str(dataclasses.replace(target, options=options))
+    return str(dataclasses.replace(chosen, options=options))
 
 
 class _Player:

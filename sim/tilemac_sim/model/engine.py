@@ -7,7 +7,7 @@ each pair of commands whose result would depend on who came first.
 
 import functools
 import struct
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -71,10 +71,14 @@ class Engine:
         self.scratchpads = self._datapath.scratchpads
         #: An int32 array of `accumulator_rows` by `cols`.
         self.accumulators = self._datapath.accumulators
+        #: A debugger's chance to take the steps of each `run`. It gets the first three arguments.
+        self.follower: Callable[[Submission, int, int, int], None] | None = None
 
     def run(self, commands: int, count: int, bindings: int, windows: Sequence[Window]) -> Outcome:
         """Run the `count` commands at the address `commands`, with the bindings at `bindings`."""
         submission = self.start(commands, count, bindings, windows)
+        if self.follower:
+            self.follower(submission, commands, count, bindings)
         for _ in submission:
             pass
         return submission.outcome

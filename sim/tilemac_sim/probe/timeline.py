@@ -8,6 +8,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from tilemac.transport import Transport
 from tilemac_spec import encoding
 from tilemac_spec.commands import COMMAND_BYTES, SLOTS, Command, Unit
 from tilemac_spec.counters import ENGINE_COUNTERS
@@ -29,21 +30,24 @@ def unit_signal(unit: Unit, name: str) -> str:
 
 
 def read_job(probe: ProbeTransport) -> Job:
-    """The job that the engine is taking in this cycle. Memory that is not there reads as zeros."""
+    """The job that the engine is taking in this cycle."""
+    fields = ("commands", "count", "bindings")
+    job = job_in_memory(probe, *(probe.peek(f"engine.control__job__payload.{n}") for n in fields))
+    job.context = probe.peek("control.dispatcher.staged_context")
+    return job
+
+
+def job_in_memory(device: Transport, commands: int, count: int, bindings: int) -> Job:
+    """The job at these addresses, as of now. Memory that is not there reads as zeros."""
 
     def read(address: int, nbytes: int) -> bytes:
-        data = bytearray(len(range(address, min(address + nbytes, probe.memory.stop))))
+        data = bytearray(len(range(address, min(address + nbytes, device.memory.stop))))
         if data:
-            probe.read_memory(address, memoryview(data))
+            device.read_memory(address, memoryview(data))
         return bytes(data).ljust(nbytes, b"\0")
 
-    address, count, bindings = (
-        probe.peek(f"engine.control__job__payload.{name}")
-        for name in ("commands", "count", "bindings")
-    )
     bases = struct.unpack(f"<{SLOTS}I", read(bindings, COMMAND_BYTES))
-    context = probe.peek("control.dispatcher.staged_context")
-    return Job(probe.now(), context, address, read(address, count * COMMAND_BYTES), bases)
+    return Job(int(device.now()), 0, commands, read(commands, count * COMMAND_BYTES), bases)
 
 
 def command_of(job: Job, place: int) -> Command | None:

@@ -1,0 +1,103 @@
+"""`tilemac debug`."""
+
+import codecs
+import contextlib
+import importlib
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from . import files
+from .operands import ShapeOption, parse_shape, random_operands
+from .options import ConfigOption, DeviceOption, parse_config
+
+if TYPE_CHECKING:
+    from ..tools.debug.shell import Line
+
+_PROMPT = "(tilemac) "
+
+
+def debug(
+    inputs: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[A.npy B.npy | RECORDING]", help="Operands, or a recording.zip."),
+    ] = None,
+    shape: ShapeOption = None,
+    lockstep: Annotated[
+        bool, typer.Option("--lockstep", help="Stop where the RTL and the model first differ.")
+    ] = False,
+    execute: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--execute", "-x", metavar="COMMAND", help="A command to run; repeat for more."
+        ),
+    ] = None,
+    script: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Commands to run, one to a line.")
+    ] = None,
+    device: DeviceOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Step through a run's commands. Exit with 1 after a fault, a difference or a bad result."""
+    from ..runtime.opening import default_uri
+    from ..tools import replay
+    from ..tools.debug import run
+    from ..tools.recording import Recording
+
+    inputs, size, uri = inputs or [], parse_config(config), device or default_uri()
+    if shape and not inputs:
+        work = run.product(*random_operands(*parse_shape(shape)))
+    elif len(inputs) == 2 and not shape:
+        work = run.product(*map(files.load_array, inputs))
+    elif len(inputs) == 1 and not shape and inputs[0].suffix != ".npy":
+        recording = Recording.load(inputs[0].expanduser())
+        if size not in (None, recording.config):
+            raise ValueError(f"{inputs[0]} was recorded on {recording.config}; leave out --config")
+        work, size, uri = (
+            run.recorded(recording),
+            recording.config,
+            replay.target(recording, device),
+        )
+    else:
+        raise ValueError("give one thing to debug: --shape M,N,K, two .npy files, or a recording")
+    lines = _scripted(execute or [], script) if execute or script else _typed()
+    if not run.debug(work, uri, size, lines, lockstep=lockstep):
+        raise typer.Exit(1)
+
+
+def _scripted(commands: list[str], script: Path | None) -> Iterator["Line"]:
+    from ..tools.debug.shell import Line
+
+    lines = [Line(text, f"-x {text!r}") for text in commands]
+    if script:
+        data = script.expanduser().read_bytes()
+        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        text = data.decode("utf-16" if wide else "utf-8-sig", errors="replace")
+        lines += [Line(line, f"{script}, line {n}") for n, line in enumerate(text.splitlines(), 1)]
+    return map(_echo, lines)
+
+
+def _typed() -> Iterator["Line"]:
+    from ..tools.debug.shell import Line
+
+    if not sys.stdin.isatty():
+        for number, text in enumerate(sys.stdin, 1):
+            yield _echo(Line(text.strip(), f"line {number}"))
+        return
+    with contextlib.suppress(ImportError):
+        importlib.import_module("readline")  # It gives `input` a history and line editing.
+    print("`help` lists the commands, and an empty line steps.")
+    with contextlib.suppress(EOFError):
+        while True:
+            yield Line(input(_PROMPT).strip() or "step")
+    print()
+    yield Line("quit")
+
+
+def _echo(line: "Line") -> "Line":
+    if line.text.strip():
+        print(_PROMPT + line.text.strip())
+    return line

@@ -1,0 +1,148 @@
+"""Running the model beside the RTL, and comparing what each command writes.
+
+The RTL's units finish commands out of program order, and the model keeps to it. Where tokens leave
+no race, both orders give each command the same result. The first difference in the RTL's order is
+then the cause of all later ones.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tilemac_spec.commands import COMMAND_BYTES, Load, Scratchpad, Store
+from tilemac_spec.faults import Cause, Fault
+from tilemac_spec.memory import PAGE_BYTES, Window
+
+from ..model import accesses
+from ..model.engine import Engine
+from ..model.grid import ADDRESS_SPACE
+from ..model.memory import Memory
+from ..probe.events import Job
+from ..probe.timeline import command_of
+from .machine import Block
+from .model import ModelMemories
+from .rtl import RtlMachine
+
+#: The RTL alone judges the windows, and its verdict ends the submission.
+_EVERYWHERE = [Window(0, ADDRESS_SPACE // PAGE_BYTES - 1, True, True)]
+_WINDOW_FAULTS = (Cause.READ_OUTSIDE_WINDOW, Cause.WRITE_OUTSIDE_WINDOW)
+
+
+class Difference(NamedTuple):
+    """What one command left in the RTL, what it left in the model, and where they differ."""
+
+    found: Block
+    expected: Block
+    wrong: np.ndarray
+
+    def __str__(self) -> str:
+        row, column = np.argwhere(self.wrong)[0].tolist()
+        found, expected = (block.values[row, column] for block in (self.found, self.expected))
+        return (
+            f"{self.found.element(row, column)} is {found} in the RTL and {expected} in the model; "
+            f"{np.count_nonzero(self.wrong):,} of its {self.wrong.size:,} values differ"
+        )
+
+
+class LockStep:
+    """The model's copy of one submission. Make it in the cycle in which the RTL takes that."""
+
+    def __init__(self, rtl: RtlMachine, job: Job) -> None:
+        self._rtl, self._job = rtl, job
+        self._count = len(job.records) // COMMAND_BYTES
+        self._model = ModelMemories(Engine(rtl.config, Memory(rtl.memory_bytes)))
+        bindings = rtl.transport.peek("engine.control__job__payload.bindings")
+        self._copy_state(bindings)
+        self._steps = self._model.engine.start(job.address, self._count, bindings, _EVERYWHERE)
+        #: The model's results that the RTL has yet to match. None is that of a command that faults.
+        self._expected: dict[int, Block | None] = {}
+        self._differences: dict[int, Difference | None] = {}
+
+    @property
+    def race(self) -> str | None:
+        """The first race so far. With one, the two may differ though both are right."""
+        return next(map(str, self._steps.outcome.races), None)
+
+    def settled(self, place: int) -> bool:
+        """Look at a finished command's values: whether each has by now been seen to be right."""
+        while place not in self._expected and (step := next(self._steps, None)):
+            faulted = bool(step.outcome.faults)
+            block = None if faulted else self._model.written(self._job, step.command)
+            self._expected[step.position] = block
+        expected, command = self._expected.get(place), command_of(self._job, place)
+        self._differences.setdefault(place, None)
+        if expected is None or command is None:
+            return True
+        found = self._rtl.written(self._job, command)
+        wrong = found.values != expected.values
+        if earlier := self._differences[place]:
+            found, wrong = earlier.found, wrong & earlier.wrong
+        differs = wrong.any() and not (
+            isinstance(command, Store) and self._overtaken(place, command)
+        )
+        self._differences[place] = Difference(found, expected, wrong) if differs else None
+        return not differs
+
+    def verdict(self, place: int) -> Difference | None:
+        """How a finished command's result differs, if it does."""
+        if place not in self._differences:
+            self.settled(place)
+        self._expected.pop(place, None)
+        return self._differences.pop(place)
+
+    def final_verdict(self, fault: Fault | None) -> str | None:
+        """How the submission's endings differ, if they do."""
+        for _ in self._steps:
+            pass
+        faults = self._steps.outcome.faults
+        if fault and (fault in faults or fault.cause in _WINDOW_FAULTS):
+            return None
+        if fault or faults:
+            rtl, model = (
+                f"has the fault {each.cause.name} at command {each.command}"
+                if each
+                else "has no fault"
+                for each in (fault, next(iter(faults), None))
+            )
+            return f"the RTL {rtl}, and the model {model}"
+        return self._stray_write()
+
+    def _stray_write(self) -> str | None:
+        both = self._rtl, self._model
+        pairs = {accesses.Space.of(s): [each.scratchpad(s) for each in both] for s in Scratchpad}
+        pairs[accesses.Space.ACCUMULATORS] = [each.accumulators() for each in both]
+        for space, (found, expected) in pairs.items():
+            for address, *_ in np.argwhere(found != expected)[:1].tolist():
+                return (
+                    f"each command's own result was right, but {space.value} {address:#x} ends as "
+                    f"{found[address]} in the RTL and {expected[address]} in the model"
+                )
+        return None
+
+    def _overtaken(self, place: int, store: Store) -> bool:
+        """Whether a later store has written over this one while it waited for its answer."""
+        grid = self._rtl.target(self._job, store).grid
+        later = (command_of(self._job, other) for other in self._rtl.under_way() if other > place)
+        targets = (self._rtl.target(self._job, c).grid for c in later if isinstance(c, Store))
+        return any(grid.first_shared(target) is not None for target in targets)
+
+    def _copy_state(self, bindings: int) -> None:
+        """Give the model the on-chip memories, and as much of memory as the submission reads."""
+        engine, job = self._model.engine, self._job
+        for which in Scratchpad:
+            engine.scratchpads[which][:] = self._rtl.scratchpad(which)
+        engine.accumulators[:] = self._rtl.accumulators()
+        spans = [
+            (job.address, job.address + len(job.records)),
+            (bindings, bindings + COMMAND_BYTES),
+        ]
+        for place in range(self._count):
+            if isinstance(load := command_of(job, place), Load):
+                source = accesses.load_source(load, job.bindings[load.slot])
+                spans.append((source.low, source.high))
+        copied = 0
+        for low, high in sorted(spans):
+            start, stop = max(low, copied), min(high, engine.memory.size)
+            if start < stop:
+                self._rtl.read_memory(start, memoryview(engine.memory.array[start:stop]))
+                copied = stop

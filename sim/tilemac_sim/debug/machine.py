@@ -1,0 +1,116 @@
+"""What the debugger needs of a device: news of each command, and a view of the memories."""
+
+import abc
+from collections.abc import Collection
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from tilemac.transport import Transport
+from tilemac_spec.commands import Command, Scratchpad, Store
+from tilemac_spec.config import Config
+from tilemac_spec.faults import Fault
+
+from ..model import accesses
+from ..model.accesses import Access, Space
+from ..model.grid import Grid
+from ..probe.events import Job
+
+
+class Block(NamedTuple):
+    """Values from one space as a matrix, with the address of each of its rows."""
+
+    space: Space
+    starts: list[int]
+    values: np.ndarray
+
+    def element(self, row: int, column: int) -> str:
+        """Where one value lies, in words."""
+        if self.space is Space.ACCUMULATORS:
+            return f"accumulator row {self.starts[row]}, column {column}"
+        address = self.starts[row] + column * self.values.itemsize
+        return f"{self.space.value} {address:#x} (row {row}, column {column})"
+
+
+class Listener(Protocol):
+    """Hears of a machine's work. The machine stands still during each call."""
+
+    def started(self, job: Job) -> None:
+        """The engine has taken a submission."""
+
+    def finished(self, place: int) -> None:
+        """One of its commands has had its whole effect."""
+
+    def ended(self, fault: Fault | None) -> None:
+        """The submission is over."""
+
+
+class Memories(abc.ABC):
+    """A device's scratchpads, accumulators and memory."""
+
+    def __init__(self, config: Config, memory_bytes: int) -> None:
+        self.config, self.memory_bytes = config, memory_bytes
+
+    @abc.abstractmethod
+    def scratchpad(self, which: Scratchpad) -> np.ndarray:
+        """A scratchpad's bytes, as int8."""
+
+    @abc.abstractmethod
+    def accumulators(self) -> np.ndarray:
+        """The accumulators, as rows of int32."""
+
+    @abc.abstractmethod
+    def read_memory(self, address: int, into: memoryview) -> None:
+        """As in Transport."""
+
+    def size(self, space: Space) -> int:
+        """How many addresses a space has."""
+        if space is Space.MEMORY:
+            return self.memory_bytes
+        if space is Space.ACCUMULATORS:
+            return self.config.accumulator_rows
+        return Scratchpad[space.name].size(self.config)
+
+    def block(self, space: Space, grid: Grid, dtype: str = "i1") -> Block:
+        """A copy of a grid's rows. `dtype` is what to take bytes as."""
+        if grid.low < 0 or grid.high > self.size(space):
+            last, end = (f"{n - 1:#x}" for n in (grid.high, self.size(space)))
+            raise ValueError(f"that reaches {space.value} {last}, and the last is {end}")
+        starts = np.concatenate(list(grid.runs())).tolist()
+        if space is Space.ACCUMULATORS:
+            return Block(space, starts, self.accumulators()[starts])
+        if space is Space.MEMORY:
+            values = np.empty((len(starts), grid.width), np.int8)
+            for start, row in zip(starts, values, strict=True):
+                self.read_memory(start, memoryview(row.view(np.uint8)))
+        else:
+            rows = grid.view(self.scratchpad(Scratchpad[space.name]))
+            values = np.array(rows, order="C").reshape(-1, grid.width)
+        return Block(space, starts, values.view(dtype))
+
+    def target(self, job: Job, command: Command) -> Access:
+        """What a command writes."""
+        return next(a for a in accesses.of(command, self.config, job.bindings) if a.writes)
+
+    def written(self, job: Job, command: Command) -> Block:
+        """What is now where a command writes."""
+        target = self.target(job, command)
+        return self.block(target.space, target.grid, "<i4" if isinstance(command, Store) else "i1")
+
+
+class Machine(Memories):
+    """A device that tells a listener of its work."""
+
+    transport: Transport
+
+    @abc.abstractmethod
+    def attach(self, listener: Listener) -> None:
+        """Tell `listener` from now on. The engine must be idle."""
+
+    @abc.abstractmethod
+    def detach(self) -> None:
+        """Tell nobody. It may be called at any time."""
+
+    def under_way(self) -> Collection[int]:
+        """The places of the commands that have started and not finished."""
+        return ()
