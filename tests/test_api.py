@@ -7,6 +7,7 @@ from pathlib import Path
 import tilemac as tm
 from tilemac.runtime.profile import Profile
 from tilemac.runtime.streams import Event, Stream
+from tilemac.tools.explain import Explanation
 
 PAGE = Path(__file__).parents[1] / "docs" / "api.md"
 
@@ -28,7 +29,9 @@ def test_the_page_matches_the_code():
     with tm.open("model") as device, device.profile() as profile:
         stream = device.stream()
         instances = [device, device.asarray([1]), stream, stream.record(), profile]
-    assert list(map(type, instances)) == [tm.Device, tm.DeviceArray, Stream, Event, Profile]
+    instances.append(Explanation("", ""))
+    kinds = [tm.Device, tm.DeviceArray, Stream, Event, Profile, Explanation]
+    assert list(map(type, instances)) == kinds
     for instance in instances:
         kind = type(instance)
         public = [name for name in dir(instance) if not name.startswith("_")]

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from .runtime.array import DeviceArray
     from .runtime.device import Device
     from .runtime.opening import matmul, open
+    from .tools.explain import explain
 
 __all__ = [
     "CompileError",
@@ -33,6 +34,7 @@ __all__ = [
     "OutOfDeviceMemory",
     "TilemacError",
     "ToolchainError",
+    "explain",
     "matmul",
     "open",
 ]
@@ -43,6 +45,7 @@ _HOMES = {
     "Config": "tilemac_spec.config",
     "Device": "tilemac.runtime.device",
     "DeviceArray": "tilemac.runtime.array",
+    "explain": "tilemac.tools.explain",
     "matmul": "tilemac.runtime.opening",
     "open": "tilemac.runtime.opening",
 }

@@ -18,6 +18,7 @@ from . import (
     debug,
     demo,
     doctor,
+    explain,
     flash,
     info,
     matmul,
@@ -40,6 +41,7 @@ app.command()(matmul.matmul)
 app.command()(bench.bench)
 app.command()(profile.profile)
 app.command()(debug.debug)
+app.command()(explain.explain)
 app.command()(info.info)
 app.command()(verilog.verilog)
 app.command()(boards.boards)

@@ -1,0 +1,43 @@
+"""`tilemac explain`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from . import files
+from .operands import ShapeOption, parse_shape, random_operands
+from .options import ConfigOption, parse_config
+
+
+def explain(
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="PAGE.html", help="The page.")],
+    a: Annotated[Path | None, typer.Argument(metavar="[A.npy]", help="The left operand.")] = None,
+    b: Annotated[Path | None, typer.Argument(metavar="[B.npy]", help="The right operand.")] = None,
+    shape: ShapeOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Run one matmul on the RTL, and write a web page that follows it through every layer."""
+    from ..tools.explain import explain_call
+
+    if shape is not None and a is None:
+        m, n, k = parse_shape(shape)
+        left, right = random_operands(m, n, k)
+        origin = [
+            "rng = np.random.default_rng(0)",
+            f"a, b = (rng.integers(-128, 128, shape, np.int8) for shape in {[(m, k), (k, n)]})",
+        ]
+    elif shape is None and a is not None and b is not None:
+        left, right = files.load_array(a), files.load_array(b)
+        # A page gets passed around, so it leaves out the folders.
+        origin = [f"a = np.load({a.name!r})", f"b = np.load({b.name!r})"]
+        target = output.expanduser()
+        if target.exists() and any(target.samefile(path.expanduser()) for path in (a, b)):
+            raise ValueError(f"{output} is an operand; write the page to another file")
+    else:
+        raise typer.BadParameter("give either two .npy files or --shape M,N,K")
+
+    with files.replacing(output) as file:
+        page = explain_call(left, right, parse_config(config), origin)
+        file.write(page.html.encode())
+    print(f"wrote {output}: {page._summary}")

@@ -1,0 +1,134 @@
+"""What the hardware did, as plain data. Cycles count from the start of the call."""
+
+import base64
+import itertools
+import zlib
+from collections.abc import Iterator
+
+import numpy as np
+
+from tilemac_sim.probe.events import Access, Burst
+from tilemac_spec.mailbox import ENTRY_BYTES, MAILBOX, Entry
+from tilemac_spec.registers import CORE, CORE_BASE, HOST
+
+from .program import MATRICES, Data
+from .run import ACCUMULATORS, CELL_REGISTERS, COLUMN, Run, sum_delay, write_delay
+
+_REGISTERS = {register.address: register for register in HOST}
+_ENTRY_DOCS = (
+    "How many commands there are.",
+    "The address of the commands.",
+    "The address of the bindings: where a, b and c lie.",
+    "Stays 0, unless the job faults.",
+)
+
+
+def describe(run: Run, commands: list[Data]) -> Data:
+    """The events of the window, and those of the fence wherever it falls."""
+    end = run.start + run.window
+    [doorbell] = _writes(run.mmio, HOST["doorbell"].address)
+    [fence] = _writes(run.core_accesses, CORE_BASE + CORE["fence"].address)
+    raised = run.interrupt.cycles[run.interrupt["irq"] == 1][-1]
+    milestones = [
+        (run.job.end, "the engine is done", "Memory has answered its last write."),
+        (fence.cycle, f"the firmware sets the fence to {fence.value:#x}", "As the doorbell is."),
+        (raised, "irq rises", "The driver wakes."),
+    ]
+    return {
+        "doorbell": doorbell.cycle - run.start,
+        "fence": fence.cycle - run.start,
+        "milestones": [
+            {"cycle": int(cycle) - run.start, "name": name, "doc": doc}
+            for cycle, name, doc in milestones
+        ],
+        "accesses": [
+            access._asdict() | _register(access.address) | {"cycle": access.cycle - run.start}
+            for access in run.mmio
+            if not end <= access.cycle < fence.cycle
+        ],
+        "bursts": [_burst(run, burst) for burst in run.bursts if burst.start < end],
+        "vectors": _vectors(run, commands),
+        "sumDelay": sum_delay(run.config),
+        "samples": _samples(run),
+    }
+
+
+def _writes(accesses: list[Access], address: int) -> list[Access]:
+    return [access for access in accesses if access.write and access.address == address]
+
+
+def _register(address: int) -> Data:
+    if register := _REGISTERS.get(address):
+        return {"name": register.name, "doc": register.doc}
+    number, byte = divmod(address - MAILBOX["rings"].host, ENTRY_BYTES)
+    return {"name": f"ring[{number}].{Entry._fields[byte // 4]}", "doc": _ENTRY_DOCS[byte // 4]}
+
+
+def _burst(run: Run, burst: Burst) -> Data:
+    """A burst, with the buffer that it lies in and its bytes there."""
+    if not burst.fetch:
+        bases = {name: run.job.bindings[slot] for slot, name in MATRICES.items()}
+        base, buffer = max((base, name) for name, base in bases.items() if base <= burst.address)
+    elif 0 <= burst.address - run.job.address < len(run.job.records):
+        base, buffer = run.job.address, "commands"
+    else:
+        base, buffer = burst.address, "bindings"
+    assert burst.finish is not None
+    return {
+        "write": burst.write,
+        "address": burst.address,
+        "buffer": buffer,
+        "bytes": [burst.address - base, burst.address - base + burst.nbytes],
+        "command": None if burst.fetch else burst.place,
+        "beats": len(burst.beats),
+        "start": burst.start - run.start,
+        "data": [burst.beats[0] - run.start, burst.beats[-1] + 1 - run.start],
+        "end": burst.finish + 1 - run.start,
+    }
+
+
+def _vectors(run: Run, commands: list[Data]) -> list[Data]:
+    """Each row of activations that passed through the array, found by the write that it caused."""
+    cycles = np.flatnonzero(run.datapath[f"{ACCUMULATORS}writing_1"])
+    rows = run.datapath[f"{ACCUMULATORS}written_row_1"][cycles]
+    delay = write_delay(run.config)
+    return [
+        label | {"cycle": cycle - delay, "written": cycle, "row": row}
+        for cycle, row, label in zip(
+            cycles.tolist(), rows.tolist(), _labels(run, commands), strict=False
+        )
+        if cycle - delay < run.window
+    ]
+
+
+def _labels(run: Run, commands: list[Data]) -> Iterator[Data]:
+    """The vectors in the order of a Matmul's loops, which is the order of their writes."""
+
+    def pieces(span: list[int], size: int) -> list[list[int]]:
+        return [[at, min(at + size, span[1])] for at in range(*span, size)]
+
+    tiles = itertools.count()
+    for index, command in enumerate(commands):
+        if command["unit"] != "matrix":
+            continue
+        across, down = pieces(command["j"], run.config.cols), pieces(command["k"], run.config.rows)
+        for (j, k), tile in zip(itertools.product(across, down), tiles, strict=False):
+            for i in range(*command["i"]):
+                yield {"command": index, "tile": tile, "i": i, "j": j, "k": k}
+
+
+def _samples(run: Run) -> dict[str, str]:
+    """Each register as int32 by cycle, column and row: deflated, and then in base 64."""
+    columns, rows = range(run.config.cols), range(run.config.rows)
+    signals = {
+        register: [f"{COLUMN}{column}.{register}_{row}" for column in columns for row in rows]
+        for register in CELL_REGISTERS
+    }
+    signals["sum"] = [f"{COLUMN}{column}.sum" for column in columns]
+    signals["total"] = [f"{ACCUMULATORS}total_{column}" for column in columns]
+
+    def pack(names: list[str]) -> str:
+        values = np.stack([run.datapath.signed(name) for name in names], axis=1).astype("<i4")
+        return base64.b64encode(zlib.compress(values.tobytes())).decode()
+
+    return {name: pack(names) for name, names in signals.items()}

@@ -1,0 +1,143 @@
+"""Running one product on the probing simulator, and keeping what it did."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tilemac_hw.engine.array import tree_latency
+from tilemac_sim.probe.events import Access, Burst, Fetch, Job, Span
+from tilemac_sim.probe.taps import Samples
+from tilemac_sim.probe.timeline import Timeline
+from tilemac_sim.probe.transport import ProbeTransport
+from tilemac_spec.config import Config
+
+from ...compiler import MatmulProblem
+from ...driver import Fence
+from ...runtime.dtypes import INT32_MAX, largest_term
+from ...runtime.heap import Matrix
+from ...runtime.jobs import Launch, Launcher
+from ...runtime.opening import open_through
+from ...transport import Transport
+
+COLUMN = "engine.units.matrix.array.column_"
+ACCUMULATORS = "engine.units.accumulators."
+#: The registers of one multiplier.
+CELL_REGISTERS = ("activation", "weight", "next_weight", "product")
+
+#: The window's multipliers times its cycles. A page takes about 4 bytes for each.
+_CELL_CYCLES = 1 << 19
+_SHORTEST_WINDOW, _LONGEST_WINDOW = 512, 4096
+#: Room for each kind of event: several windows' worth, and little enough to decode at once.
+_EVENT_BYTES = 1 << 18
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    """One call of `matmul`. Its events count cycles from reset, and the call began in `start`."""
+
+    config: Config
+    a: np.ndarray
+    b: np.ndarray
+    c: np.ndarray
+    problem: MatmulProblem
+    start: int
+    #: The cycles of the whole call, and how many of the first of them the page can show.
+    length: int
+    window: int
+    #: From the hardware's counters.
+    cycles: int
+    utilization: float
+    job: Job
+    spans: list[Span]
+    bursts: list[Burst]
+    mmio: list[Access]
+    fetches: list[Fetch]
+    core_accesses: list[Access]
+    interrupt: Samples
+    #: The array and the accumulators in each cycle from `start`, until the window's last sums land.
+    datapath: Samples
+
+
+class _Witness(Launcher):
+    """A launcher that remembers what it asked of the compiler."""
+
+    problems: tuple[MatmulProblem, ...] = ()
+
+    def launch(self, launches: Sequence[Launch], keep: Sequence[Matrix]) -> list[Fence]:
+        self.problems += tuple(problem for problem, _ in launches)
+        return super().launch(launches, keep)
+
+
+def sum_delay(config: Config) -> int:
+    """Cycles from operands in a column's registers to their sum: the product, and then the tree."""
+    return 1 + tree_latency(config.rows)
+
+
+def write_delay(config: Config) -> int:
+    """Cycles from operands in the first column's registers to the accumulators' new totals."""
+    return sum_delay(config) + config.cols
+
+
+def record(a: np.ndarray, b: np.ndarray, config: Config) -> Run:
+    """Multiply two 8-bit matrices just as `tilemac.matmul` does, and watch."""
+    if a.shape[1] > (deepest := INT32_MAX // largest_term(a.dtype, b.dtype)):
+        raise ValueError(
+            f"a depth of {a.shape[1]:,} could overflow an accumulator, so it takes several "
+            f"submissions; explain follows one, of a depth up to {deepest:,}"
+        )
+    window = _CELL_CYCLES // (config.rows * config.cols)
+    window = min(max(window, _SHORTEST_WINDOW), _LONGEST_WINDOW)
+    watched: list[tuple[ProbeTransport, Timeline]] = []
+
+    def watch(probe: Transport) -> Transport:
+        # From reset, since the instruction that waits for the doorbell is fetched before the call.
+        assert isinstance(probe, ProbeTransport)
+        watched.append((probe, Timeline(probe, most_bytes=_EVENT_BYTES)))
+        return probe
+
+    with open_through(watch, "sim:probe", config) as device:
+        [(probe, timeline)] = watched
+        device._launcher = witness = _Witness(device._heap, config, device._tally)
+        with device.profile() as profile:
+            start = probe.now()
+            cycles = range(start, start + window + write_delay(config) + 1)
+            datapath = probe.record(_datapath_signals(config), cycles=cycles)
+            interrupt = probe.record(["irq"], changes=True)
+            c = device.matmul(a, b)
+            end = probe.now()
+        if len(witness.problems) != 1:
+            raise ValueError(
+                f"shapes {a.shape} and {b.shape} do not fit the device's memory at once, so they "
+                "take several submissions; explain follows one"
+            )
+        assert profile.cycles is not None and profile.utilization is not None
+        return Run(
+            config=config,
+            a=a,
+            b=b,
+            c=c,
+            problem=witness.problems[0],
+            start=start,
+            length=end - start,
+            window=min(window, end - start),
+            cycles=profile.cycles,
+            utilization=profile.utilization,
+            job=timeline.jobs()[0],
+            spans=timeline.commands(),
+            bursts=timeline.bursts(),
+            mmio=[access for access in timeline.mmio() if start <= access.cycle < end],
+            fetches=timeline.fetches(),
+            core_accesses=[access for access in timeline.core_accesses() if access.cycle >= start],
+            interrupt=interrupt.samples(),
+            datapath=datapath.samples(),
+        )
+
+
+def _datapath_signals(config: Config) -> list[str]:
+    names = [f"{ACCUMULATORS}writing_1", f"{ACCUMULATORS}written_row_1"]
+    for column in range(config.cols):
+        names += [f"{COLUMN}{column}.sum", f"{ACCUMULATORS}total_{column}"]
+        for row in range(config.rows):
+            names += [f"{COLUMN}{column}.{register}_{row}" for register in CELL_REGISTERS]
+    return names
