@@ -14,6 +14,7 @@ QUICK = tests/spec tests/hw/control tests/sim/model tests/compiler \
 
 .PHONY: help demo setup bench baseline test quick lint fuzz formal soak test-boards test-install
 .PHONY: test-netlist bitstreams mutate
+.PHONY: test-browser test-tour
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' Makefile
@@ -57,6 +58,12 @@ test-netlist: setup ## Simulate the ULX3S's netlist after technology mapping
 bitstreams: $(VENV)/.dev ## Place and route each board, into build/
 	$(RUN) tilemac build --board tang-primer-20k --output build/tang-primer-20k
 	$(RUN) tilemac build --board ulx3s-85f --output build/ulx3s-85f
+
+test-browser: setup ## Drive the explain page in headless Chromium, from PATH or $CHROMIUM
+	$(RUN) pytest tests/tools/explain/in_browser.py
+
+test-tour: setup ## Try every change in the tour, and the solutions that rebuild the gateware
+	$(RUN) pytest tests/tour/slow.py
 
 test-install: setup ## Install from a wheel and from git into clean environments, and run there
 	$(RUN) pytest tests/clean_install.py
