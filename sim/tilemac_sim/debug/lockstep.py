@@ -112,10 +112,11 @@ class LockStep:
         pairs = {accesses.Space.of(s): [each.scratchpad(s) for each in both] for s in Scratchpad}
         pairs[accesses.Space.ACCUMULATORS] = [each.accumulators() for each in both]
         for space, (found, expected) in pairs.items():
-            for address, *_ in np.argwhere(found != expected)[:1].tolist():
+            for place in map(tuple, np.argwhere(found != expected)[:1].tolist()):
+                where = "{}, column {}".format(*place) if place[1:] else hex(place[0])
                 return (
-                    f"each command's own result was right, but {space.value} {address:#x} ends as "
-                    f"{found[address]} in the RTL and {expected[address]} in the model"
+                    f"each command's own result was right, but {space.value} {where} ends as "
+                    f"{found[place]} in the RTL and {expected[place]} in the model"
                 )
         return None
 
@@ -144,5 +145,5 @@ class LockStep:
         for low, high in sorted(spans):
             start, stop = max(low, copied), min(high, engine.memory.size)
             if start < stop:
-                self._rtl.read_memory(start, memoryview(engine.memory.array[start:stop]))
+                self._rtl.read_memory(start, engine.memory.array[start:stop].data)
                 copied = stop

@@ -82,7 +82,7 @@ class Memories(abc.ABC):
         if space is Space.MEMORY:
             values = np.empty((len(starts), grid.width), np.int8)
             for start, row in zip(starts, values, strict=True):
-                self.read_memory(start, memoryview(row.view(np.uint8)))
+                self.read_memory(start, row.view(np.uint8).data)
         else:
             rows = grid.view(self.scratchpad(Scratchpad[space.name]))
             values = np.array(rows, order="C").reshape(-1, grid.width)

@@ -7,14 +7,17 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+import tilemac as tm
 from tests.fuzz import campaign, rounds
 from tilemac.driver import Driver
 from tilemac.transport import connect
 from tilemac_sim.debug.lockstep import LockStep
 from tilemac_sim.debug.rtl import RtlMachine
 from tilemac_spec.config import PRESETS
+from tilemac_spec.faults import Cause, Fault
 
 ROOT = Path(__file__).parents[3]
 TINY = PRESETS["tiny"]
@@ -47,6 +50,20 @@ def test_random_commands_raise_no_false_alarm(seed):
         campaign.play_on(driver, rounds.Round(seed, TINY), 30)
     assert judge.complaints == []
     assert judge.compared > 100
+
+
+def test_endings_are_compared_too():
+    with tm.open("sim:probe", config="tiny") as device:
+        machine = RtlMachine(device._driver.transport, TINY)
+        machine.attach(judge := Judge(machine))
+        device.matmul(np.ones((4, 4), np.int8), np.ones((4, 4), np.int8))
+        lockstep = judge.lockstep
+        assert lockstep.final_verdict(None) is None
+        hang = lockstep.final_verdict(Fault(Cause.WATCHDOG, 2, 0))
+        assert hang == "the RTL has the fault WATCHDOG at command 2, and the model has no fault"
+        lockstep._model.accumulators()[100, 1] = 7
+        stray = lockstep.final_verdict(None)
+        assert "accumulator row 100, column 1 ends as 0 in the RTL and 7 in the model" in stray
 
 
 #: One accumulator adds one too many. Writes to the scratchpads also land two cycles later, which is
