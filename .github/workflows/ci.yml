@@ -28,6 +28,7 @@ jobs:
           path: ~/.cache/tilemac
           key: tilemac-${{ runner.os }}-${{ hashFiles('pyproject.toml', 'hw/**', 'sim/**', 'firmware/**') }}
           restore-keys: tilemac-${{ runner.os }}-
+      # This also installs Chromium if the runner has none, and drives the explain page in it.
       - run: .ci/run
       - run: .venv/bin/python -m tilemac cache prune --days 1
       - uses: actions/upload-artifact@v4

@@ -31,7 +31,7 @@ def describe(run: Run, commands: list[Data]) -> Data:
     raised = run.interrupt.cycles[run.interrupt["irq"] == 1][-1]
     milestones = [
         (run.job.end, "the engine is done", "Memory has answered its last write."),
-        (fence.cycle, f"the firmware sets the fence to {fence.value:#x}", "As the doorbell is."),
+        (fence.cycle, f"the firmware sets the fence to {fence.value:#x}", "It has caught up."),
         (raised, "irq rises", "The driver wakes."),
     ]
     return {

@@ -9,6 +9,7 @@ const isPicked = (vector, column) =>
 function showArray() {
   const grid = byId("cells");
   grid.style.setProperty("--cols", COLS);
+  grid.classList.toggle("roomy", Math.max(ROWS, COLS) <= 8);
   function line(label, make) {
     const made = range(COLS).map(make);
     grid.append(element("div", "edge", label), ...made);

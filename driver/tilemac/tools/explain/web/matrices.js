@@ -111,10 +111,11 @@ function showPython() {
   watch(["pick"], () => {
     const { commands, bursts, passes } = state.made;
     const terms = passes.reduce((sum, pass) => sum + pass.terms.length, 0);
+    const started = [...commands].filter((index) => run.commands[index].start !== null);
     byId("summary").replaceChildren(
       element("span", "picked", `${pickedName()} = ${run.matrices.c.values[state.i][state.j]}`),
       run.window < run.length ? ". In this window it has " : " took ",
-      `${plural(commands.size, "command")}, ${plural(bursts.size, "burst")} and `,
+      `${plural(started.length, "command")}, ${plural(bursts.size, "burst")} and `,
       `${plural(terms, "product")}, in ${plural(passes.length, "cycle")} of one column of the array.`,
     );
   });

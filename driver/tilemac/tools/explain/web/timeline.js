@@ -129,6 +129,8 @@ function showBursts() {
     const lit = (burst) => state.made.bursts.has(burst);
     mark(rows, run.bursts, "lit", lit);
     for (const [burst, pair] of bars) mark(pair, pair, "lit", () => lit(burst));
+    // What is drawn last lies on top.
+    for (const burst of state.made.bursts) chart.querySelector("svg").append(...bars.get(burst));
   });
   watch(["cycle"], () => {
     mark(rows, run.bursts, "now", isNow);
