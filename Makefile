@@ -13,7 +13,7 @@ QUICK = tests/spec tests/hw/control tests/sim/model tests/compiler \
 	tests/firmware/test_build.py tests/firmware/test_image.py tests/driver tests/fuzz
 
 .PHONY: help demo setup bench baseline test quick lint fuzz formal soak test-boards test-install
-.PHONY: test-netlist bitstreams mutate
+.PHONY: test-netlist bitstreams mutate coverage
 .PHONY: test-browser test-tour
 
 help: ## List these targets
@@ -45,6 +45,9 @@ formal: $(VENV)/.dev ## Prove the AXI ports, windows, queues and tokens with Sym
 
 mutate: setup ## Plant faults one at a time, and check that the tests catch each
 	$(RUN) tests.mutation.campaign
+
+coverage: setup ## Measure the gateware's line and toggle coverage
+	$(RUN) tests.coverage.measure
 
 soak: setup ## Run 10,000 matmuls from four threads on the RTL, and check for lost memory
 	$(RUN) tests.runtime.soak
