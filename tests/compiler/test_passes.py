@@ -112,6 +112,18 @@ def test_a_store_guards_every_byte_of_its_bias():
     assert [fill.wait for fill in refills] == [commands.NOBODY, commands.Unit.STORE]
 
 
+def test_a_token_that_two_others_imply_is_not_sent():
+    """The matmul follows both fills, so a store that follows the matmul has its bias too."""
+    targets = Scratchpad.PARAMETER, Scratchpad.WEIGHT
+    fills = [commands.Fill(target=target, local=0, length=4) for target in targets]
+    matmul = commands.Matmul(
+        activation=0, weight=0, accumulator=0, weight_row_stride=4, points=1, depth=1
+    )
+    store = commands.Store(slot=0, accumulator=0, columns=1, add_bias=True, bias=0)
+    place_tokens([*fills, matmul, store], TINY)
+    assert (matmul.wait, store.wait) == (commands.Unit.LOAD, commands.Unit.MATRIX)
+
+
 def test_one_tile_can_be_both_operands():
     a, c = noise(6, 6), np.zeros((6, 6), "<i4")
     kernel = Kernel()

@@ -52,17 +52,6 @@ def test_timestamps_enclose_the_work_between_them():
         assert after.clock < driver.counters()["clock"]
 
 
-def test_a_request_waits_for_the_running_job_and_the_staged_one():
-    with open_driver("sim:verilator") as driver:
-        context, job = driver.context, driver.context.load(busy_for(3000))
-        before = context.timestamp()
-        context.submit(job)
-        context.submit(job)
-        after = context.timestamp()
-        after.wait()
-        assert after.clock - before.clock > 2 * 3000
-
-
 def test_the_model_has_no_clock():
     with open_driver("model") as driver:
         stamp = driver.context.timestamp()

@@ -126,6 +126,14 @@ def test_a_memory_that_never_answers_fails_each_job_promptly(rng):
         assert "memory still owes an answer" in driver.info()["log"][-1]
 
 
+def test_a_request_waits_while_a_stalled_job_is_stopped(rng):
+    with open_driver("sim:verilator", stall=1, watchdog=3000) as driver:
+        product, stamp = Product(driver.context, rng), driver.context.timestamp()
+        assert fault_of(product.fence).cause == Cause.WATCHDOG
+        stamp.wait()
+        assert stamp.clock > 2 * 3000
+
+
 def test_memory_is_not_reused_while_a_stopped_job_may_still_reach_it(rng):
     with open_driver("sim:verilator", latency=20_000, watchdog=1000) as driver:
         context = driver.context

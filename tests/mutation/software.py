@@ -19,18 +19,18 @@ MUTANTS = [
         first(FAULTS, "the_firmware_checks_each_entry"),
     ),
     Mutant(
-        "firmware: a request overtakes the staged job",
+        "firmware: a request overtakes a stalled job",
         SOURCES + "main.c",
         "while (flight.running)",
         "if (flight.running)",
-        first(CONTEXT, "a_request_waits_for_the_running_job_and_the_staged_one"),
+        first(FAULTS, "a_request_waits_while_a_stalled_job_is_stopped"),
     ),
     Mutant(
         "firmware: a fault is written to the newest entry",
         SOURCES + "faults.c",
         "entry_of(owner, owner->fence)",
         "entry_of(owner, owner->head - TM_ENTRY_BYTES)",
-        first(FAULTS, "a_fault_stops_one_submission_and_is_raised_to_its_waiter"),
+        first(FAULTS, "a_job_that_ends_at_once_after_a_fault_is_not_lost"),
     ),
     Mutant(
         "firmware: a fault's fence does not wait for the memory",
@@ -65,7 +65,7 @@ MUTANTS = [
         COMPILER + "tokens.py",
         "known = list(map(max, known, finished[needed]))",
         "known[after.index(needed)] = needed",
-        first(MATMUL, "every_token_is_needed"),
+        PASSES,
     ),
     Mutant(
         "compiler: uint8's zero point is at the wrong end",
