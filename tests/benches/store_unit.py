@@ -102,6 +102,14 @@ async def aligned_rows_go_at_a_beat_a_cycle(dut):
     bench = StoreBench(dut)
     bench.bases[0] = block.DATA
     await bench.check([store(offset=512 * n, rows=9, row_stride=32) for n in range(3)])
+    block.assert_full_rate(bench.beat_cycles, [9 * 2] * 3)
+
+
+@cocotb.test
+async def longer_rows_hide_the_pause_between_commands(dut):
+    bench = StoreBench(dut)
+    bench.bases[0] = block.DATA
+    await bench.check([store(offset=512 * n, columns=5, rows=9, row_stride=32) for n in range(3)])
     assert bench.beat_cycles[-1] - bench.beat_cycles[0] + 1 == len(bench.beat_cycles)
 
 
