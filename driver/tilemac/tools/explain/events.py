@@ -28,7 +28,8 @@ def describe(run: Run, commands: list[Data]) -> Data:
     end = run.start + run.window
     [doorbell] = _writes(run.mmio, HOST["doorbell"].address)
     [fence] = _writes(run.core_accesses, CORE_BASE + CORE["fence"].address)
-    raised = run.interrupt.cycles[run.interrupt["irq"] == 1][-1]
+    raised = int(run.interrupt.cycles[run.interrupt["irq"] == 1][-1])
+    assert run.job.end is not None
     milestones = [
         (run.job.end, "the engine is done", "Memory has answered its last write."),
         (fence.cycle, f"the firmware sets the fence to {fence.value:#x}", "It has caught up."),
@@ -38,7 +39,7 @@ def describe(run: Run, commands: list[Data]) -> Data:
         "doorbell": doorbell.cycle - run.start,
         "fence": fence.cycle - run.start,
         "milestones": [
-            {"cycle": int(cycle) - run.start, "name": name, "doc": doc}
+            {"cycle": cycle - run.start, "name": name, "doc": doc}
             for cycle, name, doc in milestones
         ],
         "accesses": [
@@ -105,7 +106,7 @@ def _labels(run: Run, commands: list[Data]) -> Iterator[Data]:
     """The vectors in the order of a Matmul's loops, which is the order of their writes."""
 
     def pieces(span: list[int], size: int) -> list[list[int]]:
-        return [[at, min(at + size, span[1])] for at in range(*span, size)]
+        return [[at, min(at + size, span[1])] for at in range(span[0], span[1], size)]
 
     tiles = itertools.count()
     for index, command in enumerate(commands):

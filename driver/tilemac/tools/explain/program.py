@@ -20,7 +20,7 @@ from .run import Run
 Data = dict[str, Any]
 
 MATRICES = {A_SLOT: "a", B_SLOT: "b", C_SLOT: "c"}
-_AXES = {"a": "ik", "b": "kj", "c": "ij"}
+_AXES = {"a": ("i", "k"), "b": ("k", "j"), "c": ("i", "j")}
 #: Lists end here, unless more of their commands start in the window.
 _MOST_LINES = 300
 _MOST_TILES_A_SIDE = 32
