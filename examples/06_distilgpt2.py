@@ -1,6 +1,6 @@
 """Real data: distilgpt2's token embeddings times the first weight matrix of its first MLP.
 
-It needs `pip install "tilemac[examples]"`, and downloads the model (350 MB) from the Hugging Face
+It needs `pip install ".[examples]"`, and downloads the model (350 MB) from the Hugging Face
 Hub. To use a copy that you have, name a folder that holds tokenizer.json and model.safetensors.
 """
 

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ..tools.shape_text import parse_shape
 from . import files
-from .operands import ShapeOption, parse_shape, random_operands
+from .operands import ShapeOption, random_operands
 from .options import ConfigOption, DeviceOption, parse_config
 
 if TYPE_CHECKING:

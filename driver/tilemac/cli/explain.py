@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
+from ..tools.shape_text import parse_shape
 from . import files
-from .operands import ShapeOption, parse_shape, random_operands
+from .operands import ShapeOption, random_operands
 from .options import ConfigOption, parse_config
 
 

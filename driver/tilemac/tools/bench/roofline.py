@@ -22,7 +22,7 @@ def check_can_plot(file_format: str) -> None:
         endings = ", ".join(f".{known}" for known in FORMATS)
         raise ValueError(f"a plot's name must end in one of {endings}, not '.{file_format}'")
     if importlib.util.find_spec("matplotlib") is None:
-        raise ToolchainError("plotting needs matplotlib: pip install 'tilemac[plot]'")
+        raise ToolchainError("plotting needs matplotlib: pip install matplotlib")
 
 
 def _intensity(shape: Shape) -> float:

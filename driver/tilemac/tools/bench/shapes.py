@@ -2,13 +2,13 @@
 
 import math
 import random
-import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from tilemac_spec.config import Config
 
 from ...compiler.layout import round_up
+from ..shape_text import parse_shape
 
 
 class Shape(NamedTuple):
@@ -92,11 +92,11 @@ def parse_shapes(words: Iterable[str]) -> list[tuple[str, Shape]]:
         if text in GROUPS:
             named += [(text, shape) for shape in GROUPS[text]]
             continue
-        sizes = re.split(r"\s*[x,\N{MULTIPLICATION SIGN}]\s*", text.strip("() "))
-        if len(sizes) != 3 or not all(size.isdecimal() and int(size) for size in sizes):
+        try:
+            named.append(("given", Shape(*parse_shape(text))))
+        except ValueError:
             raise ValueError(
                 f"{word!r} is neither a shape MxNxK of sizes above 0, such as 35x700x512, "
                 f"nor one of the groups {', '.join(GROUPS)}"
-            )
-        named.append(("given", Shape(*map(int, sizes))))
+            ) from None
     return named
