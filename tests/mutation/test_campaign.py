@@ -35,6 +35,7 @@ def sandbox(tmp_path, empty_cache, monkeypatch):
     files = {
         "pyproject.toml": "",
         "hw/doubling.py": SOURCE,
+        "tests/__init__.py": "",
         "tests/test_it.py": TESTS,
         "tests/mutation/witness.py": (campaign.ROOT / "tests/mutation/witness.py").read_text(),
         **{f"{name}/empty": "" for name in ("firmware", "driver", "sim")},
