@@ -5,6 +5,7 @@ import select
 import signal
 import subprocess
 import sys
+import time
 import types
 
 import pytest
@@ -114,7 +115,10 @@ def test_flash_of_a_given_file_to_a_port_that_comes_back_late(
 ):
     monkeypatch.setattr(ports, "RETURN_SECONDS", 60)
     name = tmp_path / "ttyUSB0"
-    arguments = programmer(f"(/bin/sleep 0.5; /bin/ln -s {port} {name}) &")
+    arguments = programmer()
+    # The port appears only once the command has looked for it in vain and paused.
+    clock = types.SimpleNamespace(monotonic=time.monotonic, sleep=lambda _: name.symlink_to(port))
+    monkeypatch.setattr(ports, "time", clock)
     printed = run(
         "flash", bitstream, "--board", TINY_BOARD, "--port", name, "--persistent", "--json"
     )

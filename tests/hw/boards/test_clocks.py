@@ -1,7 +1,5 @@
 """Each PLL's parameters, put through the vendor's own formulas and limits."""
 
-import gc
-
 import pytest
 from amaranth.hdl import Fragment, Instance
 
@@ -57,13 +55,11 @@ def test_gowin_pll(mhz):
     ]
 
 
-@pytest.mark.filterwarnings("ignore::amaranth.hdl.UnusedElaboratable")
 def test_a_frequency_that_cannot_be_made_names_its_neighbours():
     with pytest.raises(ValueError, match=r"cannot make 76 MHz .* can make 75 or 76\.25 MHz"):
         Ecp5Clocks(25, 76)
     with pytest.raises(ValueError, match=r"cannot make 75 MHz .* can make 100 MHz"):
         Clocks(100, 75)
-    gc.collect()
 
 
 @pytest.mark.parametrize("name", BOARDS)

@@ -107,9 +107,9 @@ def sources(board: "Board", *, bring_up: bool = False) -> Path:
         raise ValueError(f"the platform of {board.name} needs a default clock and a uart resource")
     family = family_of(platform)
     make_clocks = family.clocks if family else Clocks
-    clocks = make_clocks(platform.default_clk_frequency / 1e6, board.clock_mhz)
 
     def write(folder: Path) -> None:
+        clocks = make_clocks(platform.default_clk_frequency / 1e6, board.clock_mhz)
         design = BringUp(board) if bring_up else board.system()
         os.environ.setdefault("AMARANTH_USE_YOSYS", "builtin")
         platform.prepare(BoardTop(board, design, clocks), emit_src=False).extract(folder)

@@ -114,9 +114,8 @@ class Ecp5(Family):
             platform._nextpnr_device_options[platform.device],
             *("--package", platform._nextpnr_package_options[platform.package].upper()),
             *("--speed", platform.speed, "--lpf", self.constraints, "--textcfg", "routed.config"),
-            # On a full design the default placer needs a third more wire, and the default router
-            # slows to a crawl with a third of the connections still to make.
-            *("--placer", "static", "--router", "router2"),
+            # The default placer needs a third more wire for the array.
+            *("--placer", "static"),
         ]
 
     def pack_arguments(self) -> list[str]:
