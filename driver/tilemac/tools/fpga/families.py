@@ -129,7 +129,7 @@ class Gowin(Family):
     bitstream = "top.fs"
     unshared_macs = 2
     cells: ClassVar = {
-        "luts": {"LUT4": 1, "ALU": 1},
+        "luts": {"LUT4": 1},
         "flip_flops": {"DFF": 1},
         "multipliers": {"MULT18X18": 1, "MULT9X9": 0.5},
         "block_rams": {"BSRAM": 1},

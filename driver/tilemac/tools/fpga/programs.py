@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tilemac_build import BuildError, process
 
-#: Place and route of a full part takes a quarter of an hour, and longer on a busy machine.
+#: Place and route of a full part can take an hour, and longer on a busy machine.
 _TIMEOUT_SECONDS = 4 * 3600
 
 
