@@ -73,7 +73,7 @@ def main(scalesim_python: Path) -> None:
             ["Group", *table.HEADINGS], ([group, *table.cells(it)] for group, it in rows), labels=2
         ),
         "cycles": markdown(
-            ["M x N x K", "Busy", *_STALLS, "Drain", "Firmware"],
+            ["M x N x K", "Busy", *_STALLS, "Rest", "Firmware"],
             (breakdown(by_shape[shape]) for shape in _EXPLAINED),
         ),
         "streams": markdown(["M x N x K", "Cycles beyond the bound, each"], stream_rows),

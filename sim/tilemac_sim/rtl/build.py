@@ -15,7 +15,7 @@ HARNESS = Path(__file__).parent / "harness"
 
 
 def preferred_simulator() -> str:
-    """Verilator, the faster one, if a usable one is there."""
+    """Verilator, if a usable one is there."""
     try:
         tools.verilator()
     except BuildError:
