@@ -11,7 +11,6 @@ from tilemac_spec.config import Config, resolve_config
 
 from ...runtime.operand import Operand
 from ..output import replacing
-from . import page, run
 
 
 class Explanation:
@@ -55,6 +54,9 @@ def explain_call(
     a: ArrayLike, b: ArrayLike, config: Config | str | None, origin: list[str]
 ) -> Explanation:
     """As `explain`. `origin` is lines of Python that say where `a` and `b` came from."""
+    # These load Amaranth and the simulator, which `from tilemac import *` must not.
+    from . import page, run
+
     given = {"a": Operand.of(a, "a").values(), "b": Operand.of(b, "b").values()}
     left, right = (_eight_bit_matrix(name, values) for name, values in given.items())
     if left.shape[1] != right.shape[0]:
