@@ -31,7 +31,8 @@ def clocks(nextpnr: dict[str, Any], main_mhz: float) -> dict[str, ClockResult]:
     results = {}
     for net, timing in nextpnr["fmax"].items():
         name = "core" if "core" in net or "half" in net else "main"
-        path = next(p for p in nextpnr["critical_paths"] if p["from"] == p["to"] and net in p["to"])
+        edge = f"posedge {net}"
+        path = next(p for p in nextpnr["critical_paths"] if p["from"] == p["to"] == edge)
         wanted = main_mhz / 2 if name == "core" else main_mhz
         results[name] = ClockResult(wanted, round(timing["achieved"], 2), _summary(path["path"]))
     return results
