@@ -11,15 +11,30 @@ a signed one must be wired to every pin of a multiplier's input.
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal
+from amaranth import Module, Mux, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from ..engine.array import OPERAND, add_up, array_members, sum_shape, tree_latency, wave_layout
+from ..engine.array import (
+    OPERAND,
+    add_up,
+    array_members,
+    shift_and_swap,
+    sum_shape,
+    tree_latency,
+    wave_layout,
+)
 from ..pipeline import delay
 
 FACTOR_BITS = OPERAND.width + 1
 BIAS = 1 << OPERAND.width
+#: Columns that take a wave from one register, in one cycle. Each step from group to group costs a
+#: register for every activation, weight and sum, and a wider group costs a longer wire.
+GROUP = 4
+#: Yosys makes a sum of more than two terms from LUTs, with twice the wires of a carry chain.
+_FAN_IN = 2
+#: The fewest cycles from a swap to its weights' term.
+_WEIGHT_TERM_LATENCY = 4
 
 
 def multipliers(rows: int, cols: int) -> int:
@@ -39,111 +54,137 @@ def _multiply(m: Module, left: Any, right: Any, *, name: str) -> Any:
     return delay(m, left * right, 1, name=name)
 
 
-class PairedColumn(wiring.Component):
-    """One output column. `west_term` is f(a, 0), `term_latency` cycles behind its wave.
+def _term_latency(rows: int) -> int:
+    """Cycles from a wave until both f(a, 0) and f(0, w) are known."""
+    return max(2 + tree_latency(rows // 2, _FAN_IN), _WEIGHT_TERM_LATENCY)
 
-    Each time `paired` is set, `pair` is two more of the next weights. The array returns their part
-    of f(0, w) as `pair_product`, 2 cycles later. Latency: `latency` cycles. It never stalls.
+
+def _sum_of_pairs(m: Module, factors: list[Any], cycles: int, *, name: str) -> Any:
+    """The sum of the biased products of each two `factors`, so many `cycles` later."""
+    products = [
+        _multiply(m, factors[r], factors[r + 1], name=f"{name}_product_{r // 2}")
+        for r in range(0, len(factors), 2)
+    ]
+    total = add_up(m, products, name=f"{name}_partial", fan_in=_FAN_IN)
+    return delay(m, total, cycles - 2 - tree_latency(len(products), _FAN_IN), name=name)
+
+
+class PairedColumn(wiring.Component):
+    """One output column. It never stalls.
+
+    `activations` come a cycle behind their wave's `shift` and `swap`. `activation_term` is f(a, 0)
+    and `weight_term` is f(0, 0) - f(0, w); both come 2 cycles before the `sum` that they correct.
     """
 
     def __init__(self, rows: int) -> None:
         self._rows = rows
-        self.term_latency = 3 + tree_latency(rows // 2 + 1)
-        self.latency = self.term_latency + 1
-        wave, total = wave_layout(rows), sum_shape(rows)
+        total = sum_shape(rows)
         super().__init__(
-            {"west": In(wave), "east": Out(wave), "weight": In(OPERAND), "sum": Out(total)}
-            | {"west_term": In(total), "east_term": Out(total)}
-            | {"paired": Out(1), "pair": Out(OPERAND).array(2), "pair_product": In(2 * FACTOR_BITS)}
+            {"shift": In(1), "swap": In(1), "weight": In(OPERAND)}
+            | {"activations": In(wave_layout(rows)["activations"].shape)}
+            | {"activation_term": In(total), "weight_term": In(total), "sum": Out(total)}
         )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
+        rows, bits = range(self._rows), len(self.sum)
+        w, next_w = (
+            [Signal(OPERAND, name=f"{name}_{r}", reset_less=True) for r in rows]
+            for name in ("weight", "next_weight")
+        )
+        shift_and_swap(m, self, self.weight, next_w, w)
 
-        def registers(name: str) -> list[Signal]:
-            return [Signal(OPERAND, name=f"{name}_{r}", reset_less=True) for r in range(self._rows)]
-
-        a, w, next_w = registers("activation"), registers("weight"), registers("next_weight")
-        for row, arriving in enumerate([*next_w[1:], self.weight]):
-            with m.If(self.west.shift):
-                m.d.sync += next_w[row].eq(arriving)
-            with m.If(self.west.swap):
-                m.d.sync += w[row].eq(next_w[row])
-            m.d.sync += a[row].eq(self.west.activations[row])
-
-        products = [
-            _multiply(m, a[r] + w[r + 1], a[r + 1] + w[r], name=f"product_{r // 2}")
-            for r in range(0, self._rows, 2)
-        ]
-        total = add_up(m, [*products, self._weight_term(m)], name="partial")
-        m.d.comb += [
-            self.pair[0].eq(next_w[-1]),
-            self.pair[1].eq(self.weight),
-            self.east.activations.eq(Cat(a)),
-            self.east.shift.eq(delay(m, self.west.shift, 1, name="shift", reset=True)),
-            self.east.swap.eq(delay(m, self.west.swap, 1, name="swap", reset=True)),
-            self.east_term.eq(delay(m, self.west_term, 1, name="activation_term")),
-            self.sum.eq(delay(m, (total - self.west_term)[: len(self.sum)], 1, name="total")),
-        ]
+        # Each activation meets the weight of the other row of its pair.
+        factors = [self.activations[r] + w[r ^ 1] for r in rows]
+        paired = _sum_of_pairs(m, factors, _term_latency(self._rows), name="paired")
+        correction = (self.weight_term - self.activation_term)[:bits]
+        total = paired + delay(m, correction, 1, name="correction")
+        m.d.comb += self.sum.eq(delay(m, total[:bits], 1, name="total"))
         return m
 
-    def _weight_term(self, m: Module) -> Signal:
-        """f(0, 0) - f(0, w) for the weights at work, in step with their products."""
+
+class WeightTerms(wiring.Component):
+    """f(0, 0) - f(0, w) for two columns, added up while their weights shift in.
+
+    A tile's rows must shift in on consecutive cycles. Each column then has a pair to multiply in
+    every other cycle, so one multiplier serves both. Latency: `_term_latency` from a swap.
+    """
+
+    def __init__(self, rows: int) -> None:
+        self._rows = rows
+        super().__init__(
+            {"shift": In(1), "swap": In(1), "weights": In(OPERAND).array(2)}
+            | {"terms": Out(sum_shape(rows)).array(2)}
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
         odd = Signal()
-        m.d.comb += self.paired.eq(self.west.shift & odd)
-        with m.If(self.west.shift):
+        with m.If(self.shift):
             m.d.sync += odd.eq(~odd)
 
+        # The first column's turn comes with the second row of a pair, and the other's a cycle on.
+        newer = [self.weights[0], delay(m, self.weights[1], 1, name="waiting")]
+        older = [delay(m, weight, 1, name=f"older_{n}") for n, weight in enumerate(newer)]
+        product = _multiply(m, Mux(odd, *newer), Mux(odd, *older), name="product")
+        spare = _term_latency(self._rows) - _WEIGHT_TERM_LATENCY
+        second = delay(m, product, spare, name="second")
+        products = [delay(m, second, 1, name="first"), second]
+        paired = delay(m, self.shift & odd, 3 + spare, name="paired", reset=True)
+        swapped = delay(m, self.swap, 3 + spare, name="swapped", reset=True)
+
         # The sum fits these bits, so its terms may wrap.
-        bits = len(self.sum)
+        bits = len(self.terms[0])
         start = self._rows // 2 * BIAS**2 % 2**bits
-        running = Signal(bits, init=start)
-        term = Signal(bits, reset_less=True)
-        with m.If(delay(m, self.paired, 2, name="paired", reset=True)):
-            m.d.sync += running.eq(running - self.pair_product)
-        with m.If(delay(m, self.east.swap, 1, name="swapped", reset=True)):
-            m.d.sync += [term.eq(running), running.eq(start)]
-        return term
+        for n in range(2):
+            running = Signal(bits, name=f"running_{n}", init=start)
+            term = Signal(bits, name=f"term_{n}", reset_less=True)
+            with m.If(paired):
+                m.d.sync += running.eq(running - products[n])
+            with m.If(swapped):
+                m.d.sync += [term.eq(running), running.eq(start)]
+            m.d.comb += self.terms[n].eq(term)
+        return m
 
 
 class WinogradArray(wiring.Component):
-    """Has the ports of `MacArray`, and gives the same sums a few cycles later.
+    """Has the ports of `MacArray`, and gives the same sums. A wave passes from group to group.
 
-    A tile's rows must shift in on consecutive cycles. Neighbouring columns then complete their
-    pairs in alternate cycles, and share one multiplier for them.
+    A tile's rows must shift in on consecutive cycles.
     """
 
     def __init__(self, rows: int, cols: int) -> None:
         if rows % 2:
             raise ValueError(f"this board pairs the array's rows, so rows must be even, not {rows}")
-        self._columns = [PairedColumn(rows) for _ in range(cols)]
-        self.latency = cols - 1 + self._columns[0].latency
+        self._rows, self._cols = rows, cols
+        self._groups = -(-cols // GROUP)
+        self.latency = self._groups - 1 + _term_latency(rows) + 2
         super().__init__(array_members(rows, cols))
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        columns, a = self._columns, self.wave.activations
-        products = [
-            _multiply(m, a[r], a[r + 1], name=f"activation_product_{r // 2}")
-            for r in range(0, len(a), 2)
-        ]
-        early = columns[0].term_latency - 2 - tree_latency(len(products))
-        term = delay(m, add_up(m, products, name="activation_sum"), early, name="activation_term")
-
-        wave = self.wave
-        for n, column in enumerate(columns):
-            m.submodules[f"column_{n}"] = column
-            m.d.comb += [
-                column.west.eq(wave),
-                column.west_term.eq(term),
-                column.weight.eq(delay(m, self.weights[n], n, name=f"weight_{n}")),
-                self.sums[n].eq(delay(m, column.sum, len(columns) - 1 - n, name=f"sum_{n}")),
-            ]
-            wave, term = column.east, column.east_term
-
-        for n in range(0, len(columns), 2):
-            one, other = columns[n], columns[min(n + 1, len(columns) - 1)]
-            pair = (Mux(one.paired, one.pair[side], other.pair[side]) for side in range(2))
-            product = _multiply(m, *pair, name=f"weight_product_{n // 2}")
-            m.d.comb += [one.pair_product.eq(product), other.pair_product.eq(product)]
+        activations, shift, swap = self.wave.activations, self.wave.shift, self.wave.swap
+        term = _sum_of_pairs(m, list(activations), _term_latency(self._rows), name="alone")
+        for group in range(self._groups):
+            activations = delay(m, activations, 1, name=f"activations_{group}")
+            for n in range(self._cols)[GROUP * group :][:GROUP]:
+                m.submodules[f"column_{n}"] = column = PairedColumn(self._rows)
+                if n % 2 == 0:
+                    m.submodules[f"terms_{n // 2}"] = terms = WeightTerms(self._rows)
+                    m.d.comb += [terms.shift.eq(shift), terms.swap.eq(swap)]
+                weight = delay(m, self.weights[n], group, name=f"weight_{n}")
+                to_go = self._groups - 1 - group
+                m.d.comb += [
+                    column.shift.eq(shift),
+                    column.swap.eq(swap),
+                    column.weight.eq(weight),
+                    column.activations.eq(activations),
+                    column.activation_term.eq(term),
+                    terms.weights[n % 2].eq(weight),
+                    column.weight_term.eq(terms.terms[n % 2]),
+                    self.sums[n].eq(delay(m, column.sum, to_go, name=f"sum_{n}")),
+                ]
+            shift = delay(m, shift, 1, name=f"shift_{group}", reset=True)
+            swap = delay(m, swap, 1, name=f"swap_{group}", reset=True)
+            term = delay(m, term, 1, name=f"activation_term_{group}")
         return m

@@ -22,20 +22,20 @@ def sum_shape(terms: int) -> Any:
     return signed(PRODUCT.width + ceil_log2(terms))
 
 
-def tree_latency(terms: int) -> int:
+def tree_latency(terms: int, fan_in: int = FAN_IN) -> int:
     """The cycles that `add_up` takes."""
-    return 0 if terms == 1 else 1 + tree_latency(-(-terms // FAN_IN))
+    return 0 if terms == 1 else 1 + tree_latency(-(-terms // fan_in), fan_in)
 
 
-def add_up(m: Module, terms: Sequence[Any], *, name: str) -> Any:
-    """The sum of `terms`, through a tree of adders with a register after every FAN_IN."""
+def add_up(m: Module, terms: Sequence[Any], *, name: str, fan_in: int = FAN_IN) -> Any:
+    """The sum of `terms`, through a tree of adders with a register after every `fan_in`."""
 
     def balanced(group: Sequence[Any]) -> Any:
         half = len(group) // 2
         return balanced(group[:half]) + balanced(group[half:]) if half else group[0]
 
-    for level in range(tree_latency(len(terms))):
-        groups = [terms[at : at + FAN_IN] for at in range(0, len(terms), FAN_IN)]
+    for level in range(tree_latency(len(terms), fan_in)):
+        groups = [terms[at : at + fan_in] for at in range(0, len(terms), fan_in)]
         terms = [
             delay(m, balanced(group), 1, name=f"{name}_{level}_{place}")
             for place, group in enumerate(groups)
@@ -52,6 +52,17 @@ def wave_layout(rows: int) -> data.StructLayout:
     return data.StructLayout(
         {"activations": data.ArrayLayout(OPERAND, rows), "shift": 1, "swap": 1}
     )
+
+
+def shift_and_swap(
+    m: Module, wave: Any, weight: Any, next_weights: Sequence[Signal], weights: Sequence[Signal]
+) -> None:
+    """Drive one column's two sets of weights, as `wave` says. `weight` is the one to take in."""
+    for row, arriving in enumerate([*next_weights[1:], weight]):
+        with m.If(wave.shift):
+            m.d.sync += next_weights[row].eq(arriving)
+        with m.If(wave.swap):
+            m.d.sync += weights[row].eq(next_weights[row])
 
 
 class Column(wiring.Component):
@@ -85,11 +96,8 @@ class Column(wiring.Component):
         next_weights = registers("next_weight", OPERAND)
         products = registers("product", PRODUCT)
 
-        for row, arriving in enumerate([*next_weights[1:], self.weight]):
-            with m.If(self.west.shift):
-                m.d.sync += next_weights[row].eq(arriving)
-            with m.If(self.west.swap):
-                m.d.sync += weights[row].eq(next_weights[row])
+        shift_and_swap(m, self.west, self.weight, next_weights, weights)
+        for row in range(self._rows):
             m.d.sync += activations[row].eq(self.west.activations[row])
             m.d.sync += products[row].eq(activations[row] * weights[row])
 

@@ -47,7 +47,7 @@ def run(array, tiles, passes, rng):
 
 
 @pytest.mark.parametrize("kind", [MacArray, WinogradArray])
-@pytest.mark.parametrize(("rows", "cols"), [(2, 2), (6, 3), (16, 2)])
+@pytest.mark.parametrize(("rows", "cols"), [(2, 2), (6, 3), (16, 2), (4, 9)])
 def test_sums_are_exact_to_the_ends_of_the_range(kind, rows, cols, rng):
     tiles = [np.full((rows, cols), value) for value in (255, -255, -255, 255, 0)]
     passes = [np.array([[255] * rows, [-255] * rows, [0] * rows]) for _ in tiles]
