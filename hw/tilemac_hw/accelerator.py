@@ -22,7 +22,12 @@ class Accelerator(wiring.Component):
     """
 
     def __init__(
-        self, config: Config, *, source_hash: int = 0, core_domain: str = "sync", **options: Any
+        self,
+        config: Config,
+        *,
+        source_hash: int | Signal = 0,
+        core_domain: str = "sync",
+        **options: Any,
     ) -> None:
         self._control = ControlBlock(config, source_hash=source_hash, core_domain=core_domain)
         self._engine = Engine(config, **options)

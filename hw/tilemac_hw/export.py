@@ -40,16 +40,19 @@ class Top:
 
     def key(self) -> str:
         """A digest of everything that its netlist and its Verilog depend on."""
-        versions = [tools.package_version(name) for name in ("amaranth", "sentinel-cpu")]
-        return cache.digest(
-            self.request(), source_digest(), *self.sources, *versions, yosys.version()
-        )
+        return cache.digest(self.request(), elaboration_key(*self.sources), yosys.version())
 
     def request(self) -> str:
         """What `tilemac_hw.elaborate` needs to know, as JSON."""
         arguments = {"source_hash": source_hash(), **self.arguments}
         request = {"name": self.name, "factory": self.factory, "arguments": arguments}
         return json.dumps(request | {"config": dataclasses.asdict(self.config)}, sort_keys=True)
+
+
+def elaboration_key(*sources: Path) -> str:
+    """A digest of what a design is elaborated from: the gateware, its libraries and `sources`."""
+    versions = [tools.package_version(name) for name in ("amaranth", "sentinel-cpu")]
+    return cache.digest(source_digest(), *sources, *versions)
 
 
 def netlist(top: Top) -> Path:

@@ -77,8 +77,11 @@ class Board:
         """How far the UART's true rate is above `baud`, as a fraction."""
         return self.clock_mhz * 1e6 / self.divisor / self.baud - 1
 
-    def system(self, *, divisor: int | None = None) -> Any:
-        """The gateware from the UART's pins inward. Its domain "core" runs at half the clock."""
+    def system(self, *, divisor: int | None = None, stamp: Any = None) -> Any:
+        """The gateware from the UART's pins inward. Its domain "core" runs at half the clock.
+
+        It shows the hash of its sources in a register, or else the value of a `stamp`.
+        """
         from ..engine.array import MacArray
         from ..engine.records import Reach
         from ..export import source_hash
@@ -90,7 +93,7 @@ class Board:
             self.config,
             memory_bytes=self.memory_bytes,
             divisor=divisor or self.divisor,
-            source_hash=source_hash(),
+            source_hash=source_hash() if stamp is None else stamp.value,
             array=WinogradArray if self.share_multipliers else MacArray,
             core_domain="core",
             **(savings if self.compact else {}),

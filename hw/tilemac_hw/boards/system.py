@@ -29,7 +29,7 @@ class System(wiring.Component):
         *,
         memory_bytes: int,
         divisor: int,
-        source_hash: int,
+        source_hash: int | Signal,
         **accelerator_options: Any,
     ) -> None:
         self._memory = BlockRam(size=memory_bytes, bus_bits=config.bus_bits)

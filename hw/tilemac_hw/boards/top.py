@@ -10,6 +10,7 @@ from ..pipeline import Queue
 from . import uart
 from .board import Board
 from .clocks import Clocks
+from .stamp import Stamp
 
 
 class BringUp(wiring.Component):
@@ -54,16 +55,20 @@ class BringUp(wiring.Component):
 class BoardTop(Elaboratable):
     """Joins `design`, which has the ports of `BringUp`, to a platform's pins.
 
-    Each domain stays in reset until the PLL has locked.
+    Each domain stays in reset until the PLL has locked. `stamp` is one that the design reads.
     """
 
-    def __init__(self, board: Board, design: Any, clocks: Clocks) -> None:
-        self._board, self._design, self._clocks = board, design, clocks
+    def __init__(
+        self, board: Board, design: Any, clocks: Clocks, stamp: Stamp | None = None
+    ) -> None:
+        self._board, self._design, self._clocks, self._stamp = board, design, clocks, stamp
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         m.submodules.design = design = self._design
         m.submodules.clocks = clocks = self._clocks
+        if self._stamp is not None:
+            m.submodules.stamp = self._stamp
 
         def pin(name: str, direction: str, port: Any) -> Any:
             m.submodules[f"{name}_pin"] = buffer = io.Buffer(direction, port)

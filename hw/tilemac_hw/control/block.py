@@ -45,10 +45,10 @@ _QUIET_LAG = 3
 class ControlBlock(wiring.Component):
     """Everything between the register port and the engine."""
 
-    def __init__(self, config: Config, *, source_hash: int, core_domain: str) -> None:
-        if not 0 <= source_hash < 1 << 32:
+    def __init__(self, config: Config, *, source_hash: int | Signal, core_domain: str) -> None:
+        if isinstance(source_hash, int) and not 0 <= source_hash < 1 << 32:
             raise ValueError(f"source_hash must fit 32 bits, which {source_hash!r} does not")
-        self._constants = {"magic": MAGIC_WORD, "version": INTERFACE_VERSION}
+        self._constants: dict[str, Any] = {"magic": MAGIC_WORD, "version": INTERFACE_VERSION}
         self._constants |= {"source_hash": source_hash}
         self._constants |= {f"config_{name}": n for name, n in dataclasses.asdict(config).items()}
         self._file = RegisterFile(

@@ -1,33 +1,30 @@
-"""The steps from a board to a bitstream. Each is cached, so a new seed skips synthesis."""
+"""The steps from a board to a bitstream. Each is cached, so a new seed skips synthesis.
+
+Each is keyed by the files that it reads. The hash of the sources goes in only at the last, so an
+edit that leaves the circuit alone leaves its layout alone.
+"""
 
 import dataclasses
 import json
-import os
 import shutil
+import tempfile
 import time
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import tilemac_hw
-from tilemac_build import BuildError, cache, tools
-from tilemac_hw import export
+from tilemac_build import BuildError, cache
+from tilemac_build.sources import source_hash
 from tilemac_spec.config import Config, resolve_config
 
 from . import estimate, programs, report
+from .design import circuit, sources
 from .families import Family, family_of
 
 if TYPE_CHECKING:
     from tilemac_hw.boards import Board
 
 REPORT_VERSION = 1
-_UNTESTED = """\
-These files are UNTESTED. tilemac has not run this platform's tools on them, so nothing is known
-about whether the design fits or meets timing. Run build_top.sh (or build_top.bat) with those tools
-on PATH, and read their timing report before you load the result. The net "half", which clocks the
-control core, is the main clock divided by two.
-"""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,12 +74,13 @@ def build_bitstream(board: "Board", *, bring_up: bool = False) -> Build:
     found = json.loads((routed / "nextpnr.json").read_text(encoding="utf-8"))
     clocks = report.clocks(found, board.clock_mhz)
     _require_timing(clocks, routed)
-    packed = _pack(board, family, routed)
+    packed = _pack(board, family, routed, None if bring_up else source_hash())
 
     summary |= {
         "untested": False,
         "part": family.part,
         "seed": board.seed,
+        "circuit": circuit(board, bring_up=bring_up),
         "fmax_mhz": clocks["main"].fmax_mhz,
         "critical_path": clocks["main"].critical_path,
         "core_fmax_mhz": clocks["core"].fmax_mhz,
@@ -91,40 +89,6 @@ def build_bitstream(board: "Board", *, bring_up: bool = False) -> Build:
     }
     bitstream = packed / family.bitstream
     return Build((bitstream, netlist / "yosys.log", routed / "nextpnr.log"), bitstream, summary)
-
-
-def sources(board: "Board", *, bring_up: bool = False) -> Path:
-    """The folder of what Amaranth writes for the board: netlist, constraints and build script."""
-    from amaranth.hdl import UnusedElaboratable
-
-    from tilemac_hw.boards.clocks import Clocks
-    from tilemac_hw.boards.top import BoardTop, BringUp
-
-    # An error below leaves half a design, which is no news to whoever reads that error.
-    warnings.simplefilter("ignore", UnusedElaboratable)
-    platform = board.platform()
-    if platform.default_clk is None or ("uart", 0) not in platform.resources:
-        raise ValueError(f"the platform of {board.name} needs a default clock and a uart resource")
-    family = family_of(platform)
-    make_clocks = family.clocks if family else Clocks
-
-    def write(folder: Path) -> None:
-        clocks = make_clocks(platform.default_clk_frequency / 1e6, board.clock_mhz)
-        design = BringUp(board) if bring_up else board.system()
-        os.environ.setdefault("AMARANTH_USE_YOSYS", "builtin")
-        platform.prepare(BoardTop(board, design, clocks), emit_src=False).extract(folder)
-        if family is None:
-            (folder / "UNTESTED.txt").write_text(_UNTESTED)
-
-    choices = dataclasses.replace(board, platform=type(platform), seed=0)
-    versions = [tools.package_version(name) for name in ("amaranth", "sentinel-cpu")]
-    key = cache.digest(
-        repr((choices, bring_up, family and family.part, platform.resources, platform.connectors)),
-        export.source_digest(),
-        Path(tilemac_hw.__file__).with_name("boards"),
-        *versions,
-    )
-    return cache.entry("board", key, write, label=f"the design for {board.name}")
 
 
 def synthesise(board: "Board", family: Family, *, bring_up: bool = False) -> Path:
@@ -145,6 +109,7 @@ def _route(board: "Board", family: Family, netlist: Path) -> Path:
     # Timing is judged afterwards, for each clock, so that a miss can be explained.
     arguments = [
         *("-q", "-l", "nextpnr.log", "--json", "top.json", "--report", "nextpnr.json"),
+        *("--write", "routed.json"),
         *("--freq", str(board.clock_mhz), "--timing-allow-fail", "--seed", str(board.seed)),
         *family.route_arguments(),
     ]
@@ -153,10 +118,17 @@ def _route(board: "Board", family: Family, netlist: Path) -> Path:
     return _step("layout", family.router, arguments, inputs=inputs, label=label)
 
 
-def _pack(board: "Board", family: Family, routed: Path) -> Path:
-    inputs = list(routed.glob("routed.*"))
+def _pack(board: "Board", family: Family, routed: Path, value: int | None) -> Path:
+    """The bitstream's folder. `value` is for the design's stamp, if it has one."""
+    from tilemac_hw.boards import stamp
+
     label = f"the bitstream for {board.name}"
-    return _step("bitstream", family.packer, family.pack_arguments(), inputs=inputs, label=label)
+    tables = {} if value is None else stamp.tables(value)
+    with tempfile.TemporaryDirectory() as folder:
+        layout = Path(folder, family.layout)
+        layout.write_text(family.with_tables(routed, tables), encoding="utf-8", newline="")
+        arguments = family.pack_arguments()
+        return _step("bitstream", family.packer, arguments, inputs=[layout], label=label)
 
 
 def _step(

@@ -1,7 +1,12 @@
 """What differs between the FPGA families that the open tools can build for."""
 
 import abc
+import json
+import re
+from pathlib import Path
 from typing import Any, ClassVar
+
+from tilemac_build import BuildError
 
 from .estimate import Resources
 
@@ -30,6 +35,10 @@ class Family(abc.ABC):
     packer: str
     constraints: str
     bitstream: str
+    #: The file that the packer reads.
+    layout: str
+    #: The inputs of a LUT4, and its output.
+    lut_pins: tuple[str, ...]
     #: Plain 9 x 9 products that one 18 x 18 multiplier can hold.
     unshared_macs: int
     #: For each kind of resource, nextpnr's cells and how much of it each one takes.
@@ -61,11 +70,15 @@ class Family(abc.ABC):
 
     @abc.abstractmethod
     def route_arguments(self) -> list[str]:
-        """nextpnr's arguments that name the part, the pins and the output."""
+        """nextpnr's arguments that name the part and the pins, and any output but `routed.json`."""
 
     @abc.abstractmethod
     def pack_arguments(self) -> list[str]:
         """The packer's arguments."""
+
+    @abc.abstractmethod
+    def with_tables(self, routed: Path, tables: dict[str, str]) -> str:
+        """The `layout` in the folder `routed`, with new tables for the LUTs of these names."""
 
 
 class Ecp5(Family):
@@ -73,6 +86,8 @@ class Ecp5(Family):
     packer = "yowasp-ecppack"
     constraints = "top.lpf"
     bitstream = "top.bit"
+    layout = "routed.config"
+    lut_pins = ("A", "B", "C", "D", "Z")
     unshared_macs = 1
     cells: ClassVar = {
         "luts": {"TRELLIS_COMB": 1},
@@ -113,13 +128,26 @@ class Ecp5(Family):
         return [
             platform._nextpnr_device_options[platform.device],
             *("--package", platform._nextpnr_package_options[platform.package].upper()),
-            *("--speed", platform.speed, "--lpf", self.constraints, "--textcfg", "routed.config"),
+            *("--speed", platform.speed, "--lpf", self.constraints, "--textcfg", self.layout),
             # The default placer needs a third more wire for the array.
             *("--placer", "static"),
         ]
 
     def pack_arguments(self) -> list[str]:
-        return ["--compress", "--input", "routed.config", "--bit", self.bitstream]
+        return ["--compress", "--input", self.layout, "--bit", self.bitstream]
+
+    def with_tables(self, routed: Path, tables: dict[str, str]) -> str:
+        text = (routed / self.layout).read_text(encoding="utf-8")
+        cells = _read_layout(routed)["modules"]["top"]["cells"]
+        for name, table in tables.items():
+            x, y, lut = cells[name]["attributes"]["NEXTPNR_BEL"].split("/")
+            # A tile's settings are the lines up to the next blank one.
+            tile = rf"^\.tile R{y[1:]}C{x[1:]}:PLC2\n(?:.+\n)*?"
+            found = re.search(rf"{tile}word: {re.escape(lut)}\.INIT (0{{16}})$", text, re.M)
+            if found is None:
+                raise BuildError(f"{routed / self.layout} has no blank LUT where {name} was placed")
+            text = text[: found.start(1)] + table + text[found.end(1) :]
+        return text
 
 
 class Gowin(Family):
@@ -127,6 +155,8 @@ class Gowin(Family):
     packer = "gowin_pack"
     constraints = "top.cst"
     bitstream = "top.fs"
+    layout = "routed.json"
+    lut_pins = ("I0", "I1", "I2", "I3", "F")
     unshared_macs = 2
     cells: ClassVar = {
         "luts": {"LUT4": 1},
@@ -159,13 +189,23 @@ class Gowin(Family):
     def route_arguments(self) -> list[str]:
         return [
             *("--device", self.part, "--vopt", f"family={self.platform._chipdb_device}"),
-            *("--vopt", f"cst={self.constraints}", "--write", "routed.json"),
+            *("--vopt", f"cst={self.constraints}"),
         ]
 
     def pack_arguments(self) -> list[str]:
         # Boards put LEDs on the pins that otherwise show the state of configuration.
         spare = ["--ready_as_gpio", "--done_as_gpio"]
-        return ["-d", self.platform._chipdb_device, *spare, "-o", self.bitstream, "routed.json"]
+        return ["-d", self.platform._chipdb_device, *spare, "-o", self.bitstream, self.layout]
+
+    def with_tables(self, routed: Path, tables: dict[str, str]) -> str:
+        design = _read_layout(routed)
+        for name, table in tables.items():
+            design["modules"]["top"]["cells"][name]["parameters"]["INIT"] = table
+        return json.dumps(design)
+
+
+def _read_layout(routed: Path) -> Any:
+    return json.loads((routed / "routed.json").read_text(encoding="utf-8"))
 
 
 def family_of(platform: Any) -> Family | None:
