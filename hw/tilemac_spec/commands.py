@@ -1,4 +1,4 @@
-"""The command set: what the engine's three units can be told to do.
+"""The command set: what the engine's three units can be told to do. `vector` has the rest.
 
 Fields are packed in the order declared, from the least significant bit of a little-endian
 64-byte record whose first byte is the opcode. Bits after the last field must be zero. A new field
@@ -17,8 +17,6 @@ OPCODE_BITS = 8
 INDEX_BITS = 20
 #: A submission's bindings are one 64-byte record: the 32-bit base address of each slot.
 SLOTS = 16
-#: Opcodes kept for the vector unit and for custom units. Both belong to the store unit's queue.
-RESERVED_OPCODES = {"vector": range(0x10, 0x20), "custom": range(0x80, 0x100)}
 
 
 class Unit(enum.IntFlag):
@@ -33,7 +31,7 @@ NOBODY = Unit(0)
 
 
 class Scratchpad(enum.IntEnum):
-    """The on-chip memories that the load unit fills. Each is addressed by the byte, from 0."""
+    """The on-chip memories that hold operands. Each is addressed by the byte, from 0."""
 
     ACTIVATION = 0
     WEIGHT = 1
@@ -193,6 +191,3 @@ class Store(Command):
     plane_stride: int = _bits(32, "Memory bytes from one plane to the next.", 0)
     accumulator_plane_stride: int = _bits(16, "Accumulator rows from one plane to the next.", 0)
     bias: int = _bits(24, "Address of the first column's bias in the parameter scratchpad.", 0)
-
-
-COMMANDS: dict[int, type[Command]] = {kind.OPCODE: kind for kind in (Load, Fill, Matmul, Store)}

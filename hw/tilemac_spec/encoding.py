@@ -1,12 +1,22 @@
-"""Commands to bytes and back, by the layouts that `commands` declares."""
+"""Commands to bytes and back, by the layouts that `commands` and `vector` declare."""
 
 import dataclasses
+import enum
 import struct
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from .commands import COMMAND_BYTES, COMMANDS, OPCODE_BITS, SLOTS, Command, Scratchpad
+from .commands import COMMAND_BYTES, OPCODE_BITS, SLOTS, Command, Fill, Load, Matmul, Store
+from .custom import MAX_UNITS
 from .faults import Cause
+from .vector import Configure, Custom, Vector
+
+#: Each kind of command, by its first opcode.
+COMMANDS: dict[int, type[Command]] = {
+    kind.OPCODE: kind for kind in (Load, Fill, Matmul, Store, Vector, Configure, Custom)
+}
+#: Every opcode that some device knows.
+OPCODES = COMMANDS | {Custom.OPCODE + unit: Custom for unit in range(MAX_UNITS)}
 
 
 class Field(NamedTuple):
@@ -30,7 +40,7 @@ class IllegalCommand(ValueError):
 
 
 def layout(kind: type[Command]) -> tuple[Field, ...]:
-    """The fields of a kind of command, lowest bits first."""
+    """The fields of a kind of command, in the order declared."""
     return _LAYOUTS[kind]
 
 
@@ -41,11 +51,12 @@ def _place_fields(kind: type[Command]) -> tuple[Field, ...]:
         low, high = int(declared.metadata["count"]), 2**width - 1
         if declared.metadata["signed"]:
             low, high = -(2 ** (width - 1)), 2 ** (width - 1) - 1
-        elif declared.type is Scratchpad:
-            high = max(Scratchpad).value
-        doc = declared.metadata["doc"]
-        placed.append(Field(declared.name, declared.type, offset, width, low, high, doc))
-        offset += width
+        elif isinstance(declared.type, type) and issubclass(declared.type, enum.IntEnum):
+            high = max(declared.type).value
+        # A field with an offset of its own is part of the opcode.
+        at, doc = declared.metadata.get("offset", offset), declared.metadata["doc"]
+        placed.append(Field(declared.name, declared.type, at, width, low, high, doc))
+        offset = max(offset, at + width)
     return tuple(placed)
 
 
@@ -54,8 +65,7 @@ _LAYOUTS = {kind: _place_fields(kind) for kind in COMMANDS.values()}
 
 def used_bits(kind: type[Command]) -> int:
     """How many of a record's bits this kind of command uses. The rest must be zero."""
-    last = layout(kind)[-1]
-    return last.offset + last.width
+    return max(field.offset + field.width for field in layout(kind))
 
 
 def _problem(command: Command) -> str | None:
@@ -86,7 +96,7 @@ def decode(record: bytes) -> Command:
     """Unpack one record, or raise IllegalCommand."""
     if len(record) != COMMAND_BYTES:
         raise ValueError(f"a command is {COMMAND_BYTES} bytes, not {len(record)}")
-    kind = COMMANDS.get(record[0])
+    kind = OPCODES.get(record[0])
     if kind is None:
         raise IllegalCommand(Cause.UNKNOWN_OPCODE, f"unknown opcode {record[0]:#04x}")
     bits = int.from_bytes(record, "little")

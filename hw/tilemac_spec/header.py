@@ -1,12 +1,11 @@
 """The spec as a C header, for the firmware and for a host program that drives exported Verilog."""
 
-import dataclasses
 import enum
 from collections.abc import Iterable, Iterator, Mapping
 
-from . import commands, counters, mailbox, memory, registers
+from . import commands, counters, mailbox, memory, registers, vector
 from .config import Config
-from .encoding import layout
+from .encoding import COMMANDS, layout
 from .faults import Cause
 
 _CONSTANTS = {
@@ -44,6 +43,9 @@ _ENUMS: dict[str, type[enum.IntEnum | enum.IntFlag]] = {
     "CAUSE": Cause,
     "UNIT": commands.Unit,
     "SCRATCHPAD": commands.Scratchpad,
+    "WIDTH": vector.Width,
+    "ROUNDING": vector.Rounding,
+    "COMBINE": vector.Combine,
 }
 
 
@@ -64,7 +66,9 @@ def c_header(config: Config | None = None) -> str:
 
 def _definitions(config: Config | None) -> Iterator[str]:
     if config:
-        yield _defines("The Config of this export.", "CONFIG_", dataclasses.asdict(config))
+        values = registers.config_values(config)
+        wanted = {name: value for name, value in values.items() if name.startswith("config_")}
+        yield _defines("The Config of this export.", "", wanted)
     constants = {name: getattr(home, name) for home, names in _CONSTANTS.items() for name in names}
     yield _defines("Sizes, addresses and versions.", "", constants)
     stride = "Those of context n are n * TM_CONTEXT_STRIDE further on."
@@ -86,7 +90,7 @@ def _definitions(config: Config | None) -> Iterator[str]:
     for prefix, kind in _ENUMS.items():
         summary = (kind.__doc__ or "").splitlines()[0]
         yield _defines(summary, f"{prefix}_", kind.__members__)
-    for opcode, command in commands.COMMANDS.items():
+    for opcode, command in COMMANDS.items():
         values = {"opcode": opcode}
         for field in layout(command):
             values |= {f"{field.name}_bit": field.offset, f"{field.name}_width": field.width}

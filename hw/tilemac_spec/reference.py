@@ -8,13 +8,12 @@ import textwrap
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from .commands import COMMANDS
 from .config import PRESETS, Config
 from .counters import COUNTERS, UNTIMED_COUNTERS
-from .encoding import layout
+from .encoding import COMMANDS, layout
 from .faults import MEANINGS
 from .mailbox import LOG_TEXT, MAILBOX, Request
-from .registers import BIT_MEANINGS, CORE, HOST, Access, Register
+from .registers import BIT_MEANINGS, CORE, HOST, Access, Register, config_values
 
 _MARKED = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 _ACCESS = {
@@ -41,8 +40,9 @@ def _config() -> str:
     for parameter in dataclasses.fields(Config):
         limits = parameter.metadata
         span = f"{limits['low']} to {limits['high']}" + ", a power of two" * limits["power_of_two"]
-        address = HOST[f"config_{parameter.name}"].address
-        presets = [getattr(preset, parameter.name) for preset in PRESETS.values()]
+        register = HOST[f"config_{parameter.name}"]
+        address = register.address
+        presets = [config_values(preset)[register.name] for preset in PRESETS.values()]
         rows.append([f"`{parameter.name}`", span, *presets, f"`{address:#x}`", limits["doc"]])
     names = ", ".join(f"`{name}`" for name in PRESETS)
     return _table(f"Parameter, Range, {names}, Register, Meaning", rows)
@@ -63,7 +63,7 @@ def _registers(registers: Iterable[Register]) -> str:
 
 
 def _host_registers() -> str:
-    listed_elsewhere = ("config_", *(f"{name}_" for name in COUNTERS))
+    listed_elsewhere = ("config_", "unit_", *(f"{name}_" for name in COUNTERS))
     return _registers(r for r in HOST if not r.name.startswith(listed_elsewhere))
 
 

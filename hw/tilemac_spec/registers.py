@@ -11,11 +11,12 @@ from dataclasses import dataclass, fields
 from .commands import INDEX_BITS
 from .config import Config
 from .counters import COUNTER_BITS, COUNTERS
+from .custom import MAX_UNITS, UNIT_WORDS
 
 #: "TMAC", as it reads in a hex dump of the little-endian word.
 MAGIC_WORD = int.from_bytes(b"TMAC", "little")
 #: Rises with any change to the registers or the mailbox that an older driver would misread.
-INTERFACE_VERSION = 1
+INTERFACE_VERSION = 2
 
 HOST_ADDRESS_BITS = 16
 #: The core sees its RAM at address 0, and the host sees it here.
@@ -150,6 +151,27 @@ def _config_registers(base: int) -> Iterator[Register]:
         yield Register(f"config_{parameter.name}", base + 4 * index, _R, parameter.metadata["doc"])
 
 
+def unit_registers(unit: int) -> list[str]:
+    """The names of the registers that describe one custom unit."""
+    return [f"unit_{unit}_{word}" for word in range(UNIT_WORDS)]
+
+
+def _unit_registers(base: int) -> Iterator[Register]:
+    for unit in range(MAX_UNITS):
+        for word, name in enumerate(unit_registers(unit)):
+            yield Register(name, base + 0x40 * unit + 4 * word, _R, "Describes a custom unit.")
+
+
+def config_values(config: Config) -> dict[str, int]:
+    """What the registers that describe a Config hold. Those of absent units hold 0."""
+    numbers = vars(config) | {"units": len(config.units)}
+    values = {f"config_{name}": int(number) for name, number in numbers.items()}
+    for place in range(MAX_UNITS):
+        words = config.units[place].words() if place < len(config.units) else [0] * UNIT_WORDS
+        values |= zip(unit_registers(place), words, strict=True)
+    return values
+
+
 def _counter_registers(base: int) -> Iterator[Register]:
     for index, (name, doc) in enumerate(COUNTERS.items()):
         yield Register(f"{name}_low", base + 8 * index, _R, doc)
@@ -182,6 +204,7 @@ HOST = RegisterMap(
     _position("head", 0x204, _R, "The position after the last entry that the firmware took."),
     _position("fence", 0x208, _R, "The position after the last entry that is finished."),
     *_counter_registers(0x400),
+    *_unit_registers(0x600),
 )
 
 CORE = RegisterMap(

@@ -8,8 +8,8 @@ from tests.benches.designs import CONFIG
 from tilemac_hw.engine.decode import WIDEST
 from tilemac_hw.engine.interface import JOB
 from tilemac_hw.engine.records import burst_layout, order_layout
-from tilemac_spec.commands import COMMAND_BYTES, COMMANDS, Fill, Scratchpad, Unit
-from tilemac_spec.encoding import encode, encode_bindings, layout, used_bits
+from tilemac_spec.commands import COMMAND_BYTES, Fill, Scratchpad, Unit
+from tilemac_spec.encoding import COMMANDS, encode, encode_bindings, layout, used_bits
 from tilemac_spec.faults import Cause, Fault
 from tilemac_spec.memory import Window
 

@@ -1,12 +1,26 @@
 import dataclasses
+import json
 
 import numpy as np
 import pytest
 
 from tilemac_spec.config import PRESETS, Config, resolve_config
+from tilemac_spec.custom import UnitSpec
+
+NUMBERS = [parameter for parameter in dataclasses.fields(Config) if parameter.type is int]
+UNIT = UnitSpec(
+    name="größe",
+    inputs=64,
+    input_bits=12,
+    input_signed=True,
+    outputs=1,
+    output_bits=32,
+    output_signed=False,
+    hash=0xFEDCBA98,
+)
 
 
-@pytest.mark.parametrize("parameter", dataclasses.fields(Config), ids=lambda field: field.name)
+@pytest.mark.parametrize("parameter", NUMBERS, ids=lambda field: field.name)
 def test_a_parameter_takes_its_limits_and_nothing_beyond(parameter):
     name, low, high = parameter.name, parameter.metadata["low"], parameter.metadata["high"]
     for value in (low, high):
@@ -55,3 +69,35 @@ def test_resolve_config():
         resolve_config("huge")
     with pytest.raises(TypeError, match="not 16"):
         resolve_config(16)
+
+
+@pytest.mark.parametrize("value", [2, "yes", 1.0, None])
+def test_an_option_is_on_or_off(value):
+    assert Config(int4=1).int4 is True
+    with pytest.raises(TypeError, match=f"int4 must be True or False, not {value!r}"):
+        Config(int4=value)
+
+
+@pytest.mark.parametrize(
+    ("parameters", "lanes"),
+    [({}, 16), ({"cols": 12}, 4), ({"cols": 7}, 1), ({"bus_bits": 64}, 8), ({"lanes": 0}, 0)],
+)
+def test_the_vector_unit_has_the_lanes_that_fit(parameters, lanes):
+    assert Config(**parameters).vector_lanes == lanes
+
+
+def test_units_survive_json_and_registers():
+    config = Config(units=[UNIT])
+    assert Config(**json.loads(json.dumps(dataclasses.asdict(config)))) == config
+    assert UnitSpec.from_words(UNIT.words()) == UNIT
+
+
+def test_units_that_cannot_be_built_are_refused():
+    with pytest.raises(ValueError, match="named apart"):
+        Config(units=[UNIT, UNIT])
+    with pytest.raises(ValueError, match="lanes=0"):
+        Config(units=[UNIT], lanes=0)
+    with pytest.raises(TypeError, match=r"tm\.open"):
+        Config(units=[abs])
+    with pytest.raises(ValueError, match="1 to 32 input_bits, not 33"):
+        dataclasses.replace(UNIT, input_bits=33)

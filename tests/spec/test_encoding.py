@@ -6,8 +6,6 @@ from hypothesis import strategies as st
 
 from tilemac_spec.commands import (
     COMMAND_BYTES,
-    COMMANDS,
-    RESERVED_OPCODES,
     Fill,
     Load,
     Matmul,
@@ -16,6 +14,8 @@ from tilemac_spec.commands import (
     Unit,
 )
 from tilemac_spec.encoding import (
+    COMMANDS,
+    OPCODES,
     IllegalCommand,
     decode,
     decode_all,
@@ -25,9 +25,20 @@ from tilemac_spec.encoding import (
     used_bits,
 )
 from tilemac_spec.faults import MEANINGS, Cause
+from tilemac_spec.vector import Configure, Custom, Vector
 
 seeded = settings(derandomize=True, deadline=None)
 each_kind = pytest.mark.parametrize("kind", COMMANDS.values())
+
+
+def marked(kind):
+    """A command whose fields each have their top bit set, and differ from their neighbours."""
+    values = {
+        f.name: f.type(min(f.high, 1 << f.width - 1 | place % 2**f.width) if f.low >= 0 else -place)
+        for place, f in enumerate(layout(kind))
+    }
+    return kind(**values | {"wait": Unit.LOAD, "signal": Unit.MATRIX})
+
 
 #: Stored command buffers must keep their meaning, so these bytes may never change.
 GOLDEN = [
@@ -115,6 +126,21 @@ GOLDEN = [
         ),
         "0491260000002c0034003c0044004c00000054005c00000064006c000004",
     ),
+    (
+        marked(Vector),
+        "1091260000002c0034003c0044004c00000054005c0000006400d410002a01e0"
+        "04809415005a5e003803403700e40010",
+    ),
+    (
+        marked(Configure),
+        "1191d7ffffffcfffffff47efffedffffff57bbfcffffff6b74ff6fffffff67ff"
+        "ffffaf6801e005801800d60010",
+    ),
+    (
+        marked(Custom),
+        "8591260000002c0034003c0044004c00000054005c0000006400d410002a01e0"
+        "04809415005a5e003803403700e40010",
+    ),
 ]
 
 
@@ -156,9 +182,17 @@ def test_round_trip(commands):
 
 
 @each_kind
-def test_fields_fit_a_record_and_the_opcode_is_not_reserved(kind):
+def test_fields_fit_a_record(kind):
     assert used_bits(kind) <= 8 * COMMAND_BYTES
-    assert not any(kind.OPCODE in opcodes for opcodes in RESERVED_OPCODES.values())
+
+
+def test_each_custom_unit_has_an_opcode():
+    assert [encode([Custom(columns=1, unit=unit)])[0] for unit in (0, 1, 7)] == [0x80, 0x81, 0x87]
+
+
+def test_a_vector_walks_its_rows_by_the_fields_of_a_store():
+    store, vector = ({f.name: f[2:4] for f in layout(kind)} for kind in (Store, Vector))
+    assert store.items() - vector.items() == {(name, store[name]) for name in ("add_bias", "bias")}
 
 
 @each_kind
@@ -183,7 +217,7 @@ def test_a_fourth_scratchpad_is_a_bad_field():
 
 
 def test_unknown_opcodes():
-    assert {refusal(code) for code in range(256) if code not in COMMANDS} == {Cause.UNKNOWN_OPCODE}
+    assert {refusal(code) for code in range(256) if code not in OPCODES} == {Cause.UNKNOWN_OPCODE}
 
 
 def test_a_truncated_buffer_is_refused():

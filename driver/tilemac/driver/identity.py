@@ -1,12 +1,13 @@
 """Finding out what is at the other end of a transport."""
 
 from dataclasses import fields
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tilemac.errors import DeviceNotFound, FirmwareMismatch
 from tilemac.transport.base import Transport
 from tilemac_spec.config import Config
-from tilemac_spec.registers import HOST, INTERFACE_VERSION, MAGIC_WORD
+from tilemac_spec.custom import MAX_UNITS, UnitSpec
+from tilemac_spec.registers import HOST, INTERFACE_VERSION, MAGIC_WORD, unit_registers
 
 #: What many buses return when nothing answers.
 ALL_ONES = 0xFFFF_FFFF
@@ -40,9 +41,16 @@ def identify(transport: Transport) -> Identity:
     names = [parameter.name for parameter in fields(Config)]
     addresses = [HOST[f"config_{name}"].address for name in names]
     source_hash, *values = transport.read([HOST["source_hash"].address, *addresses])
+    parameters: dict[str, Any] = dict(zip(names, values, strict=True))
     try:
-        return Identity(Config(**dict(zip(names, values, strict=True))), source_hash)
-    except ValueError as error:
+        units = [_unit(transport, place) for place in range(min(parameters["units"], MAX_UNITS))]
+        return Identity(Config(**parameters | {"units": units}), source_hash)
+    except (TypeError, ValueError) as error:
         raise FirmwareMismatch(
             f"the gateware of {transport.uri} has a Config that this driver cannot use: {error}"
         ) from None
+
+
+def _unit(transport: Transport, place: int) -> UnitSpec:
+    addresses = [HOST[name].address for name in unit_registers(place)]
+    return UnitSpec.from_words(transport.read(addresses))

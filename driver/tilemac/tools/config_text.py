@@ -1,8 +1,11 @@
 """A Config as it is typed in an option: a preset, with any changes, as in `tiny,rows=8`."""
 
 import dataclasses
+from typing import Any
 
 from tilemac_spec.config import Config, resolve_config
+
+_SWITCHES = {"true": "1", "false": "0"}
 
 
 def parse_config(text: str | None) -> Config | None:
@@ -11,14 +14,17 @@ def parse_config(text: str | None) -> Config | None:
         return None
     parts = [part.strip() for part in text.split(",")]
     base = resolve_config("default" if "=" in parts[0] else parts.pop(0))
-    known = [field.name for field in dataclasses.fields(Config)]
-    changes = {}
+    known = [field.name for field in dataclasses.fields(Config) if field.name != "units"]
+    changes: dict[str, Any] = {}
     for part in filter(None, parts):
         name, _, value = (word.strip() for word in part.partition("="))
         if name not in known:
             raise ValueError(f"--config has no parameter {name!r}; it has {', '.join(known)}")
         try:
-            changes[name] = int(value)
+            changes[name] = int(_SWITCHES.get(value.lower(), value))
         except ValueError:
             raise ValueError(f"--config needs a whole number for {name}, not {value!r}") from None
-    return dataclasses.replace(base, **changes)
+    try:
+        return dataclasses.replace(base, **changes)
+    except TypeError as error:
+        raise ValueError(str(error)) from None

@@ -7,7 +7,6 @@ host --AXI4-Lite--> bridge --+--> host registers <--> dispatcher --> engine
                                            core
 """
 
-import dataclasses
 from typing import Any
 
 from amaranth import Cat, Module, Mux, Signal
@@ -26,6 +25,7 @@ from tilemac_spec.registers import (
     RAM_BYTES,
     STOPPED,
     Status,
+    config_values,
 )
 
 from .. import axi
@@ -50,7 +50,7 @@ class ControlBlock(wiring.Component):
             raise ValueError(f"source_hash must fit 32 bits, which {source_hash!r} does not")
         self._constants: dict[str, Any] = {"magic": MAGIC_WORD, "version": INTERFACE_VERSION}
         self._constants |= {"source_hash": source_hash}
-        self._constants |= {f"config_{name}": n for name, n in dataclasses.asdict(config).items()}
+        self._constants |= config_values(config)
         self._file = RegisterFile(
             HOST, contexts=config.contexts, address_bits=HOST_ADDRESS_BITS, pipelined=True
         )

@@ -8,7 +8,6 @@ from amaranth.lib.wiring import In, Out
 
 from tilemac_spec import encoding
 from tilemac_spec.commands import (
-    COMMANDS,
     OPCODE_BITS,
     Command,
     Load,
@@ -24,6 +23,7 @@ from .interface import FAULT, JOB
 from .records import FULL_REACH, Check, Reach, command_layout, order_layout, record_fault
 from .tokens import Tokens
 
+COMMANDS = {code: kind for code, kind in encoding.COMMANDS.items() if code <= Store.OPCODE}
 #: The widest command of each unit, which sets the width of its queue.
 WIDEST = {Unit.LOAD: Load, Unit.MATRIX: Matmul, Unit.STORE: Store}
 

@@ -1,6 +1,5 @@
 """The `model` device: the host's registers, in front of an emulated firmware and engine."""
 
-import dataclasses
 from collections.abc import Sequence
 
 from tilemac.transport.base import Transport
@@ -13,6 +12,7 @@ from tilemac_spec.registers import (
     RAM_BYTES,
     Access,
     Status,
+    config_values,
 )
 
 from .engine import Engine
@@ -49,7 +49,7 @@ class ModelTransport(Transport):
                 self._words[register.of(context)] = 0
                 if register.access is Access.STORED:
                     self._masks[register.of(context)] = (1 << register.width) - 1
-        constants = {f"config_{name}": value for name, value in dataclasses.asdict(config).items()}
+        constants = config_values(config)
         constants |= {"magic": MAGIC_WORD, "version": INTERFACE_VERSION}
         self._words.update({HOST[name].address: value for name, value in constants.items()})
         self._firmware = EmulatedFirmware(config, self.engine, self._words)

@@ -12,7 +12,8 @@ from tilemac_sim.model.accesses import Space
 from tilemac_sim.model.grid import Grid
 from tilemac_sim.probe.events import Job
 from tilemac_sim.probe.timeline import Timeline, command_of
-from tilemac_spec.commands import COMMAND_BYTES, COMMANDS, Command
+from tilemac_spec.commands import COMMAND_BYTES, Command
+from tilemac_spec.encoding import COMMANDS
 
 from ...transport.uri import integer
 from . import display

@@ -8,7 +8,8 @@ import enum
 from typing import Any
 
 from tilemac_spec import encoding
-from tilemac_spec.commands import COMMAND_BYTES, COMMANDS, OPCODE_BITS, Unit
+from tilemac_spec.commands import COMMAND_BYTES, OPCODE_BITS, Unit
+from tilemac_spec.encoding import COMMANDS
 
 from ...compiler import A_SLOT, B_SLOT, C_SLOT, ir
 from ...compiler.cuts import Tiling
