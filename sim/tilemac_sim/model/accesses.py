@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from tilemac_spec.commands import Command, Fill, Load, Matmul, Scratchpad, ScratchpadWrite, Store
 from tilemac_spec.config import Config
+from tilemac_spec.vector import TABLE_BYTES, Configure, Custom, Vector
 
 from .grid import Grid
 
@@ -100,7 +101,7 @@ def matmul_target(matmul: Matmul) -> Grid:
     return Grid(matmul.accumulator, 1, tiles, (matmul.lines * matmul.points, 1))
 
 
-def store_source(store: Store, config: Config) -> Grid:
+def store_source(store: Store | Vector, config: Config) -> Grid:
     """The accumulator rows that a store reads, by plane, row and tile."""
     planes = store.planes, store.accumulator_plane_stride
     tiles = -(-store.columns // config.cols), store.accumulator_tile_stride
@@ -116,6 +117,59 @@ def store_target(store: Store, base: int) -> Grid:
     """The memory that a store writes."""
     loops = (store.planes, store.plane_stride), (store.rows, store.row_stride)
     return Grid.in_memory(base + store.offset, VALUE_BYTES * store.columns, *loops)
+
+
+def configure_sources(configure: Configure) -> dict[str, Grid]:
+    """The parameter bytes that a Configure copies, by the field that holds their address."""
+    columns = VALUE_BYTES * configure.columns
+    lengths = {
+        "biases": columns * configure.add_bias,
+        "multipliers": columns * configure.scale_by_column,
+        "shifts": columns * configure.scale_by_column,
+        "table": TABLE_BYTES * configure.copy_table,
+    }
+    return {name: Grid(getattr(configure, name), size) for name, size in lengths.items() if size}
+
+
+def vector_first(vector: Vector) -> Grid:
+    """The parameter bytes of a first operand that lies there, by plane, row, tap_y and tap_x."""
+    return Grid(
+        vector.first,
+        vector.columns * vector.first_width.nbytes,
+        (vector.planes, vector.first_plane_stride),
+        (vector.rows, vector.first_row_stride),
+        (vector.taps_y, vector.tap_y_stride),
+        (vector.taps_x, vector.tap_x_stride),
+    )
+
+
+def vector_second(vector: Vector) -> Grid:
+    """The parameter bytes of the second operand, if there is one."""
+    loops = (vector.planes, vector.second_plane_stride), (vector.rows, vector.second_row_stride)
+    return Grid(vector.second, vector.columns * vector.second_width.nbytes, *loops)
+
+
+def vector_sources(vector: Vector, config: Config) -> list[Access]:
+    """A Vector's one or two operands."""
+    if vector.from_accumulators:
+        first = Access(Space.ACCUMULATORS, store_source(vector, config))
+    else:
+        first = Access(Space.PARAMETER, vector_first(vector))
+    return [first, Access(Space.PARAMETER, vector_second(vector))] if vector.has_second else [first]
+
+
+def vector_target(vector: Vector, config: Config, bases: Sequence[int]) -> Access:
+    """The memory, or the scratchpad bytes, that a Vector writes."""
+    columns = vector.columns
+    if isinstance(vector, Custom) and vector.unit < len(config.units):
+        unit = config.units[vector.unit]
+        columns = columns if unit.elementwise else unit.outputs
+    width = columns * vector.width.nbytes
+    loops = (vector.planes, vector.plane_stride), (vector.rows, vector.row_stride)
+    if vector.to_scratchpad:
+        return Access(Space.of(vector.target), Grid(vector.offset, width, *loops), writes=True)
+    grid = Grid.in_memory(bases[vector.slot] + vector.offset, width, *loops)
+    return Access(Space.MEMORY, grid, writes=True, slot=vector.slot)
 
 
 def of(command: Command, config: Config, bases: Sequence[int]) -> list[Access]:
@@ -141,4 +195,8 @@ def of(command: Command, config: Config, bases: Sequence[int]) -> list[Access]:
                 *([Access(Space.PARAMETER, store_bias(command))] if command.add_bias else []),
                 Access(Space.MEMORY, target, writes=True, slot=command.slot),
             ]
+        case Configure():
+            return [Access(Space.PARAMETER, grid) for grid in configure_sources(command).values()]
+        case Vector():
+            return [*vector_sources(command, config), vector_target(command, config, bases)]
     raise NotImplementedError(f"the model cannot run {type(command).__name__}")

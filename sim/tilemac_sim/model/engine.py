@@ -22,9 +22,10 @@ from tilemac_spec.commands import (
     Store,
 )
 from tilemac_spec.config import Config
-from tilemac_spec.encoding import IllegalCommand, decode
+from tilemac_spec.encoding import OPCODES, IllegalCommand, decode
 from tilemac_spec.faults import Cause, Fault
 from tilemac_spec.memory import Window
+from tilemac_spec.vector import Configure, Custom, Vector
 
 from . import accesses
 from .accesses import Space
@@ -33,12 +34,28 @@ from .grid import ADDRESS_SPACE, Grid
 from .memory import Memory
 from .port import Port, beats
 from .races import Ordering, Race
+from .vector import VectorUnit
 
 #: The counters whose values do not depend on timing.
 COUNTERS = ("bytes_read", "bytes_written", "matrix_busy", "store_busy")
 
 # Compiled command buffers run again and again.
 _decode = functools.lru_cache(maxsize=1 << 14)(decode)
+
+
+def _knows(config: Config, opcode: int) -> bool:
+    kind = OPCODES.get(opcode)
+    if kind is Custom:
+        return opcode - Custom.OPCODE < len(config.units)
+    return kind is not None and (config.lanes > 0 or kind not in (Configure, Vector))
+
+
+def _fits(config: Config, vector: Vector) -> bool:
+    """Whether a Custom's rows are as long as its unit needs."""
+    if not isinstance(vector, Custom):
+        return True
+    unit = config.units[vector.unit]
+    return unit.elementwise or vector.columns == unit.inputs
 
 
 @dataclass
@@ -71,6 +88,7 @@ class Engine:
         self.scratchpads = self._datapath.scratchpads
         #: An int32 array of `accumulator_rows` by `cols`.
         self.accumulators = self._datapath.accumulators
+        self.vector_unit = VectorUnit(self._datapath)
         #: A debugger's chance to take the steps of each `run`. It gets the first three arguments.
         self.follower: Callable[[Submission, int, int, int], None] | None = None
 
@@ -87,7 +105,7 @@ class Engine:
         self, commands: int, count: int, bindings: int, windows: Sequence[Window]
     ) -> "Submission":
         """Like `run`, but each command runs only when the submission is asked for its next Step."""
-        return Submission(self._datapath, commands, count, bindings, windows)
+        return Submission(self._datapath, self.vector_unit, commands, count, bindings, windows)
 
 
 class Submission(Iterator[Step]):
@@ -96,6 +114,7 @@ class Submission(Iterator[Step]):
     def __init__(
         self,
         datapath: Datapath,
+        vector_unit: VectorUnit,
         commands: int,
         count: int,
         bindings: int,
@@ -103,6 +122,8 @@ class Submission(Iterator[Step]):
     ) -> None:
         self.outcome = Outcome()
         self._datapath, self._config, self._memory = datapath, datapath.config, datapath.memory
+        self._vector_unit = vector_unit
+        self._settings: Configure | None = None
         self._reads = Port(windows, self._memory.size, writes=False)
         self._writes = Port(windows, self._memory.size, writes=True)
         self._ordering = Ordering()
@@ -146,10 +167,16 @@ class Submission(Iterator[Step]):
         address = self._records(self._index).start
         if not (record := self._fetch(address)):
             return None
+        if not _knows(self._config, record[0]):
+            self._report([(Cause.UNKNOWN_OPCODE, address)])
+            return None
         try:
             command = _decode(record)
         except IllegalCommand as error:
             self._report([(error.cause, address)])
+            return None
+        if isinstance(command, Vector) and not (self._settings and _fits(self._config, command)):
+            self._report([(Cause.BAD_FIELD, address)])
             return None
         if self._ordering.deadlocks(command):
             self._report([(Cause.DEADLOCK, address)])
@@ -167,6 +194,10 @@ class Submission(Iterator[Step]):
                 self._matmul(command)
             case Store():
                 self._store(command)
+            case Configure():
+                self._configure(command)
+            case Vector():
+                self._vector(command)
         self._ordering.advance(self._index, command)
         # A command that faults may name more rows than could be listed, and is an error anyway.
         if len(self.outcome.faults) == earlier_faults:
@@ -207,6 +238,37 @@ class Submission(Iterator[Step]):
             self._check_unfetched(target)
         if not self.outcome.faults:
             self._datapath.store(store, source, target)
+            self._add(bytes_written=target.rows * target.width)
+            self._add(store_busy=beats(target, self._config.bus_bytes))
+
+    def _configure(self, configure: Configure) -> None:
+        self._settings = configure
+        for source in accesses.configure_sources(configure).values():
+            self._check_scratchpad(Scratchpad.PARAMETER, source)
+        if not self.outcome.faults:
+            self._vector_unit.configure(configure)
+
+    def _vector(self, vector: Vector) -> None:
+        sources = accesses.vector_sources(vector, self._config)
+        space, target, *_ = accesses.vector_target(vector, self._config, self._bases)
+        for source in sources:
+            if source.space is Space.ACCUMULATORS:
+                self._check_accumulators(source.grid)
+            else:
+                self._check_scratchpad(Scratchpad.PARAMETER, source.grid)
+        if vector.to_scratchpad:
+            self._check_scratchpad(vector.target, target)
+        elif not self._report(self._writes.faults(target)):
+            self._check_unfetched(target)
+        if self.outcome.faults:
+            return
+        for source in sources:
+            if source.space is space and (address := target.first_shared(source.grid)) is not None:
+                remedy = "a command may not write bytes that it reads"
+                self.outcome.races.append(Race(self._index, self._index, space, address, remedy))
+        assert self._settings
+        self._vector_unit.run(vector, self._settings, target)
+        if not vector.to_scratchpad:
             self._add(bytes_written=target.rows * target.width)
             self._add(store_busy=beats(target, self._config.bus_bytes))
 

@@ -16,7 +16,10 @@ _UNITS = tuple(Unit)
 
 
 class Race(NamedTuple):
-    """Two commands that touch one address, one of them to write it, with no token between."""
+    """Two commands that touch one address, one of them to write it, with no token between.
+
+    A command that writes what it reads races with itself.
+    """
 
     earlier: int
     later: int
@@ -25,10 +28,10 @@ class Race(NamedTuple):
     remedy: str
 
     def __str__(self) -> str:
-        return (
-            f"commands {self.earlier} and {self.later} race for "
-            f"{self.space.value} {self.address:#x}: {self.remedy}"
-        )
+        who = f"commands {self.earlier} and {self.later} race"
+        if self.earlier == self.later:
+            who = f"command {self.later} races with itself"
+        return f"{who} for {self.space.value} {self.address:#x}: {self.remedy}"
 
 
 class _History:
@@ -46,14 +49,16 @@ class _History:
         while self.accesses and self.accesses[0][0] <= finished:
             self.accesses.popleft()
 
-    def conflict(self, access: Access) -> tuple[int, int] | None:
-        """The latest command that `access` conflicts with, and an address that they share."""
+    def conflict(self, access: Access, finished: int) -> tuple[int, int] | None:
+        """The latest command after `finished` that `access` conflicts with, and where."""
         grid = access.grid
         wraps = grid.wraps or self.low < 0 or self.high > ADDRESS_SPACE
         # Loads seldom wait for stores, so without this bound each would be tried against them all.
         if not wraps and (grid.high <= self.low or self.high <= grid.low):
             return None
         for index, earlier in reversed(self.accesses):
+            if index <= finished:
+                break
             hazard = earlier.writes or access.writes
             if hazard and (address := grid.first_shared(earlier.grid)) is not None:
                 return index, address
@@ -90,9 +95,8 @@ class Ordering:
         for (other, _), history in histories.items():
             if other == unit:
                 continue
-            # Each space has two users, so what this unit has waited for can matter to no one.
-            history.forget(self._clocks[unit][other])
-            if found := history.conflict(access):
+            history.forget(min(clock[other] for clock in self._clocks.values()))
+            if found := history.conflict(access, self._clocks[unit][other]):
                 remedy = f"the {unit.name} unit must wait for a token from the {other.name} unit"
                 yield Race(found[0], index, access.space, found[1], remedy)
         histories[unit, access.slot].add(index, access)

@@ -167,7 +167,7 @@ FAULTS = {
         Cause.OUTSIDE_SCRATCHPAD,
         5000,
     ),
-    "bias": ([store(add_bias=True, bias=1009)], Cause.OUTSIDE_SCRATCHPAD, 1009),
+    "bias": ([store(add_bias=True, bias=4081)], Cause.OUTSIDE_SCRATCHPAD, 4081),
     "matmul rows": ([matmul(points=65, lines=2)], Cause.OUTSIDE_ACCUMULATORS, 128),
     "store rows": (
         [store(columns=5, accumulator_tile_stride=200)],
@@ -189,7 +189,7 @@ def test_accesses_that_just_fit_are_no_fault():
     commands = [
         load(offset=0x1FFC, local=4092, signal=Unit.MATRIX),
         matmul(activation=4092, weight=4084, depth=3, accumulator=127, wait=Unit.LOAD),
-        store(offset=0x1FF0, add_bias=True, bias=1008),
+        store(offset=0x1FF0, add_bias=True, bias=4080),
     ]
     assert run(new_engine(), commands, NARROW).faults == []
 
