@@ -10,6 +10,7 @@ from dataclasses import MISSING, dataclass, field
 from typing import Any, ClassVar
 
 from .config import Config
+from .formats import Format
 
 COMMAND_BYTES = 64
 OPCODE_BITS = 8
@@ -129,6 +130,20 @@ class Matmul(Command):
                     weights[w + r * weight_row_stride :][:C] - weight_zero)
 
     The R bytes at each `a`, and the C bytes of each weight row used, must lie in their scratchpad.
+
+    The other formats change the depth of a step, and the stored rows at `w`, which are still
+    `weight_row_stride` apart. Each step moves `a` on by the bytes of its whole vector:
+
+        format  step   vector     stored rows
+        BF16    R / 2  R bytes    one for each r, of C little-endian bfloat16
+        INT4    R      R bytes    one for each two r: signed nibbles, the even r in the low one
+        SPARSE  2 R    2 R bytes  five for each eight r: one of positions, then four of weights
+
+    For SPARSE, bits 2j + 1 and 2j of a column's positions place its weight j among the first four
+    r if j is 0 or 1, and among the last four if not. Each of the four gives a product, unless its
+    place is past `depth`. All five rows are used if `depth` reaches any of the eight.
+
+    BF16 ignores the zero points, and adds each step's sum to accumulators that hold float32.
     """
 
     OPCODE = 0x03
@@ -145,7 +160,7 @@ class Matmul(Command):
     activation_point_stride: int = _bits(24, "Activation bytes from one point to the next.", 0)
     lines: int = _count(16, "Lines: a convolution's output height.", 1)
     activation_line_stride: int = _bits(24, "Activation bytes from one line to the next.", 0)
-    depth: int = _count(16, "Contiguous activation bytes in one tap: K, or width x channels.")
+    depth: int = _count(16, "Contiguous activations in one tap: K, or width x channels.")
     weight_step_stride: int = _bits(24, "Weight bytes from one step of R rows to the next.", 0)
     taps_x: int = _count(8, "Taps across a window whose columns are not contiguous.", 1)
     activation_tap_x_stride: int = _bits(24, "Activation bytes from one such tap to the next.", 0)
@@ -157,6 +172,7 @@ class Matmul(Command):
     activation_tile_stride: int = _bits(24, "Activation bytes between tiles, for groups.", 0)
     weight_tile_stride: int = _bits(24, "Weight bytes from one tile to the next.", 0)
     accumulator_tile_stride: int = _bits(16, "Accumulator rows from one tile to the next.", 0)
+    format: Format = _bits(2, "The operands' format, which the device must have.", Format.INT8)
 
 
 @dataclass(kw_only=True, slots=True)

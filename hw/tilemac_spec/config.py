@@ -6,6 +6,7 @@ from dataclasses import Field, dataclass, field, fields
 from typing import Any
 
 from .custom import MAX_UNITS, UnitSpec
+from .formats import Format
 
 
 def _parameter(default: Any, low: int, high: int, doc: str, *, power_of_two: bool = False) -> Any:
@@ -87,11 +88,27 @@ class Config:
                 "Config.accumulator_rows must be even, since rows alternate between two banks, "
                 f"not {self.accumulator_rows}"
             )
-        if self.weight_kib * 1024 < 2 * self.rows * self.cols:
+        for format in self.formats:
+            self._check_format(format)
+
+    def _check_format(self, format: Format) -> None:
+        multiple = {Format.INT8: 1, Format.SPARSE: 4}.get(format, 2)
+        if self.rows % multiple:
+            raise ValueError(
+                f"Config.{format.name.lower()} needs rows to be a multiple of {multiple}, "
+                f"not {self.rows}"
+            )
+        if self.weight_kib * 1024 < 2 * format.load_cycles(self.rows) * self.cols:
             raise ValueError(
                 f"Config.weight_kib={self.weight_kib} cannot hold two tiles of "
-                f"{self.rows} x {self.cols} weights"
+                f"{format.step(self.rows)} x {self.cols} weights"
             )
+
+    @property
+    def formats(self) -> tuple[Format, ...]:
+        """The formats that the array takes."""
+        present = (True, self.bf16, self.int4, self.sparse)
+        return tuple(format for format in Format if present[format])
 
     @property
     def bus_bytes(self) -> int:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from .commands import COMMAND_BYTES, OPCODE_BITS, SLOTS, Command, Fill, Load, Matmul, Store
+from .config import Config
 from .custom import MAX_UNITS
 from .faults import Cause
 from .vector import Configure, Custom, Vector
@@ -112,6 +113,14 @@ def decode(record: bytes) -> Command:
     if problem := _problem(command):
         raise IllegalCommand(Cause.BAD_FIELD, problem)
     return command
+
+
+def check_format(command: Command, config: Config) -> None:
+    """Raise IllegalCommand if `command` asks for a format that this Config lacks."""
+    if isinstance(command, Matmul) and command.format not in config.formats:
+        name = command.format.name
+        reason = f"Matmul.format {name} needs a device with Config({name.lower()}=True)"
+        raise IllegalCommand(Cause.BAD_FIELD, reason)
 
 
 def decode_all(buffer: bytes) -> list[Command]:

@@ -11,6 +11,7 @@ from tilemac_hw.engine.records import burst_layout, order_layout
 from tilemac_spec.commands import COMMAND_BYTES, Fill, Scratchpad, Unit
 from tilemac_spec.encoding import COMMANDS, encode, encode_bindings, layout, used_bits
 from tilemac_spec.faults import Cause, Fault
+from tilemac_spec.formats import Format
 from tilemac_spec.memory import Window
 
 BINDINGS, FIRST = 0x2000, 0x0F80
@@ -85,6 +86,8 @@ async def each_rule_of_the_encoding_is_checked(dut):
         for field in layout(kind):
             if field.low == 1:
                 spoilt.append(bits & ~(field.high << field.offset))
+            elif field.type is Format:
+                spoilt += [bits | other << field.offset for other in list(Format)[1:]]
             elif field.type in (Unit, Scratchpad):
                 spoilt.append(bits | (kind.UNIT.value if field.type is Unit else 3) << field.offset)
     for bits in spoilt:

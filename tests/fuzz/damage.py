@@ -5,7 +5,7 @@ import copy
 from tilemac_sim.model import accesses
 from tilemac_sim.model.accesses import Space
 from tilemac_spec.commands import COMMAND_BYTES, Matmul
-from tilemac_spec.encoding import IllegalCommand, decode, encode, layout, used_bits
+from tilemac_spec.encoding import IllegalCommand, check_format, decode, encode, layout, used_bits
 from tilemac_spec.memory import PAGE_BYTES
 
 #: Roughly the most cycles that one damaged command may ask for.
@@ -70,6 +70,7 @@ def _is_usable(generator, record):
     """Whether a command is short, and reads nothing on chip that the setup left undefined."""
     try:
         command = decode(record)
+        check_format(command, generator.config)
     except IllegalCommand:
         return True
     config = generator.config

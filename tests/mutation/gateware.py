@@ -99,8 +99,8 @@ MUTANTS = [
     Mutant(
         "decoder: the first reserved bit is not checked",
         ENGINE + "decode.py",
-        "bits[encoding.used_bits(kind) :].any()",
-        "bits[encoding.used_bits(kind) + 1 :].any()",
+        "bits[command.shape().size :].any()",
+        "bits[command.shape().size + 1 :].any()",
         bench("front_end"),
     ),
     Mutant(

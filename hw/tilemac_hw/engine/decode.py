@@ -16,11 +16,12 @@ from tilemac_spec.commands import (
     Unit,
 )
 from tilemac_spec.faults import Cause
+from tilemac_spec.formats import Format
 
 from ..pipeline import delay, fires
 from .fetch import RECORDS, record_address
 from .interface import FAULT, JOB
-from .records import FULL_REACH, Check, Reach, command_layout, order_layout, record_fault
+from .records import FULL_REACH, PLAIN, Check, Reach, command_layout, order_layout, record_fault
 from .tokens import Tokens
 
 COMMANDS = {code: kind for code, kind in encoding.COMMANDS.items() if code <= Store.OPCODE}
@@ -28,20 +29,23 @@ COMMANDS = {code: kind for code, kind in encoding.COMMANDS.items() if code <= St
 WIDEST = {Unit.LOAD: Load, Unit.MATRIX: Matmul, Unit.STORE: Store}
 
 
-def _view(bits: Any, kind: type[Command]) -> Any:
-    return command_layout(kind)(bits[: encoding.used_bits(kind)])
+def _view(bits: Any, kind: type[Command], formats: tuple[Format, ...]) -> Any:
+    layout = command_layout(kind, formats)
+    return layout(bits[: layout.size])
 
 
-def _illegal(bits: Any, kind: type[Command]) -> Any:
+def _illegal(bits: Any, kind: type[Command], formats: tuple[Format, ...]) -> Any:
     """Whether a command of this kind breaks a rule that `encoding.decode` checks too."""
-    command = _view(bits, kind)
-    problems = [bits[encoding.used_bits(kind) :].any()]
+    command = _view(bits, kind, formats)
+    problems = [bits[command.shape().size :].any()]
     problems.append(((command.wait | command.signal) & kind.UNIT.value).any())
     for field in encoding.layout(kind):
         if field.low > 0:
             problems.append(command[field.name] == 0)
         if field.low >= 0 and field.high < 2**field.width - 1:
             problems.append(command[field.name] > field.high)
+        if field.type is Format and formats != PLAIN:
+            problems.append(~command[field.name].matches(*formats))
     return Cat(problems).any()
 
 
@@ -55,18 +59,20 @@ class Decoder(wiring.Component):
     Latency: none. It stalls while the command's queue is full.
     """
 
-    job: In(JOB)
-    record: In(RECORDS)
-    load: Out(stream.Signature(order_layout(Load)))
-    matrix: Out(stream.Signature(order_layout(Matmul)))
-    store: Out(stream.Signature(order_layout(Store)))
-    #: Every command has been handed out.
-    finished: Out(1)
-    fault: Out(FAULT)
-
-    def __init__(self, reach: Reach = FULL_REACH) -> None:
-        self._index_bits = reach.command
-        super().__init__()
+    def __init__(self, reach: Reach = FULL_REACH, formats: tuple[Format, ...] = PLAIN) -> None:
+        self._index_bits, self._formats = reach.command, formats
+        super().__init__(
+            {
+                "job": In(JOB),
+                "record": In(RECORDS),
+                "load": Out(stream.Signature(order_layout(Load))),
+                "matrix": Out(stream.Signature(order_layout(Matmul, formats))),
+                "store": Out(stream.Signature(order_layout(Store))),
+                # Every command has been handed out.
+                "finished": Out(1),
+                "fault": Out(FAULT),
+            }
+        )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -85,7 +91,7 @@ class Decoder(wiring.Component):
             codes = [code for code, kind in COMMANDS.items() if unit is kind.UNIT]
             # The high bits of an opcode are left to the checks.
             mine = opcode[: max(COMMANDS).bit_length()].matches(*codes)
-            command = _view(bits, WIDEST[unit])
+            command = _view(bits, WIDEST[unit], self._formats)
             m.d.comb += [
                 output.valid.eq(self.record.valid & bound & mine),
                 output.p.command.eq(command),
@@ -106,7 +112,7 @@ class Decoder(wiring.Component):
             with m.If(bound), m.Switch(opcode):
                 for code, kind in COMMANDS.items():
                     with m.Case(code):
-                        m.d.sync += illegal.eq(_illegal(bits, kind))
+                        m.d.sync += illegal.eq(_illegal(bits, kind, self._formats))
                 with m.Default():
                     m.d.sync += unknown.eq(1)
 

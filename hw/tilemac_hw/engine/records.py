@@ -10,6 +10,7 @@ from tilemac_spec import encoding
 from tilemac_spec.commands import COMMAND_BYTES, INDEX_BITS, Command, Scratchpad, Unit
 from tilemac_spec.config import Config
 from tilemac_spec.faults import Cause
+from tilemac_spec.formats import Format
 from tilemac_spec.memory import ADDRESS_BITS, BURST_BEATS
 
 UNITS = len(Unit)
@@ -43,19 +44,24 @@ FULL_REACH = Reach()
 FINISH = data.StructLayout({"valid": 1, "signal": UNITS})
 
 
-def command_layout(kind: type[Command]) -> data.FlexibleLayout:
-    """A command's fields, where the spec puts them."""
+#: The formats of an array that has no option.
+PLAIN = (Format.INT8,)
+
+
+def command_layout(kind: type[Command], formats: tuple[Format, ...] = PLAIN) -> data.FlexibleLayout:
+    """A command's fields, where the spec puts them. To a plain array, `format` is reserved bits."""
     fields = {
         field.name: data.Field((signed if field.low < 0 else unsigned)(field.width), field.offset)
         for field in encoding.layout(kind)
+        if field.type is not Format or formats != PLAIN
     }
-    return data.FlexibleLayout(encoding.used_bits(kind), fields)
+    return data.FlexibleLayout(max(f.offset + f.width for f in fields.values()), fields)
 
 
-def order_layout(kind: type[Command]) -> data.StructLayout:
+def order_layout(kind: type[Command], formats: tuple[Format, ...] = PLAIN) -> data.StructLayout:
     """A command as its unit gets it: with its place in the buffer and its slot's base."""
     return data.StructLayout(
-        {"command": command_layout(kind), "index": INDEX_BITS, "base": ADDRESS_BITS}
+        {"command": command_layout(kind, formats), "index": INDEX_BITS, "base": ADDRESS_BITS}
     )
 
 

@@ -32,7 +32,7 @@ class Units(wiring.Component):
     def __init__(self, config: Config, reach: Reach, *, array: ArrayKind, queue_depth: int) -> None:
         self._config, self._reach, self._queue_depth = config, reach, queue_depth
         self._fetcher = Fetcher(config, reach)
-        self._decoder = Decoder(reach)
+        self._decoder = Decoder(reach, config.formats)
         self._load = LoadUnit(config, reach)
         self._matrix = MatrixUnit(config, reach, array=array)
         self._store = StoreUnit(config, reach)

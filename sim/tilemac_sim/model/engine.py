@@ -22,7 +22,7 @@ from tilemac_spec.commands import (
     Store,
 )
 from tilemac_spec.config import Config
-from tilemac_spec.encoding import OPCODES, IllegalCommand, decode
+from tilemac_spec.encoding import OPCODES, IllegalCommand, check_format, decode
 from tilemac_spec.faults import Cause, Fault
 from tilemac_spec.memory import Window
 from tilemac_spec.vector import Configure, Custom, Vector
@@ -172,6 +172,7 @@ class Submission(Iterator[Step]):
             return None
         try:
             command = _decode(record)
+            check_format(command, self._config)
         except IllegalCommand as error:
             self._report([(error.cause, address)])
             return None
