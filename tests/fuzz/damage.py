@@ -5,8 +5,10 @@ import copy
 from tilemac_sim.model import accesses
 from tilemac_sim.model.accesses import Space
 from tilemac_spec.commands import COMMAND_BYTES, Matmul
+from tilemac_spec.custom import MAX_UNITS
 from tilemac_spec.encoding import IllegalCommand, check_format, decode, encode, layout, used_bits
 from tilemac_spec.memory import PAGE_BYTES
+from tilemac_spec.vector import Configure, Custom, Vector
 
 #: Roughly the most cycles that one damaged command may ask for.
 MOST_WORK = 20_000
@@ -36,13 +38,31 @@ def _change_field(generator, command, record):
     return _set(record, field, rng.choice((0, -1, old + 1, old - 1, rng.getrandbits(field.width))))
 
 
+def _change_opcode(generator, command, record):
+    """A Vector and a Custom have the same fields, so only the unit can be wrong."""
+    if not isinstance(command, Vector):
+        return _flip_used_bit(generator, command, record)
+    return record & ~0xFF | Custom.OPCODE + generator.rng.randrange(MAX_UNITS + 1)
+
+
+def _address_field(command, touched, access):
+    """The name of the field that says where one of a command's accesses starts."""
+    if isinstance(command, Configure):
+        return list(accesses.configure_sources(command))[touched.index(access)]
+    if name := {Space.MEMORY: "offset", Space.ACCUMULATORS: "accumulator"}.get(access.space):
+        return name
+    if isinstance(command, Vector):
+        return "offset" if access.writes else ("first", "second")[touched.index(access)]
+    return "local" if access.writes else access.space.name.lower().replace("parameter", "bias")
+
+
 def _move_to_an_edge(generator, command, record):
     """Slide one access until it ends at, or just past, the end of its memory or of a page."""
     rng = generator.rng
-    access = rng.choice(accesses.of(command, generator.config, generator.bases))
-    name = {Space.MEMORY: "offset", Space.ACCUMULATORS: "accumulator"}.get(access.space)
-    if name is None:
-        name = "local" if access.writes else access.space.name.lower().replace("parameter", "bias")
+    if not (touched := accesses.of(command, generator.config, generator.bases)):
+        return _change_field(generator, command, record)
+    access = rng.choice(touched)
+    name = _address_field(command, touched, access)
     if access.space is Space.MEMORY:
         edge = (access.grid.high // PAGE_BYTES + rng.randint(-8, 8)) * PAGE_BYTES
     else:
@@ -61,6 +81,7 @@ _DAMAGE = {
     _flip_used_bit: 4,
     _flip_token: 4,
     _change_field: 5,
+    _change_opcode: 1,
     _move_to_an_edge: 8,
     _replace_with_noise: 0.5,
 }
@@ -78,6 +99,11 @@ def _is_usable(generator, record):
         vectors = accesses.activation_vectors(command, config)
         tiles_of_weights = vectors.rows // (command.lines * command.points)
         if vectors.rows + tiles_of_weights * config.rows > MOST_WORK:
+            return False
+    if isinstance(command, Vector):
+        taps = 1 if command.from_accumulators else command.taps_x * command.taps_y
+        groups = -(-command.columns // max(1, config.vector_lanes))
+        if command.planes * command.rows * groups * (taps + 1) > MOST_WORK:
             return False
     touched = accesses.of(command, config, generator.bases)
     if any(grid.rows * -(-grid.width // 16) > MOST_WORK for _, grid, _, _ in touched):

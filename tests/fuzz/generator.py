@@ -1,9 +1,11 @@
 """Random valid commands that use every field, with no more tokens than they need."""
 
+from tests.fuzz.vectors import VectorCommands
 from tilemac_sim.model import accesses
 from tilemac_sim.model.accesses import Space
 from tilemac_spec.commands import SLOTS, Fill, Load, Matmul, Scratchpad, Store, Unit
 from tilemac_spec.memory import BURST_BEATS
+from tilemac_spec.vector import TABLE_BYTES
 
 #: The size of the buffer that each slot is bound to. It is over a page, so bursts meet an edge.
 BUFFER_BYTES = 6000
@@ -12,43 +14,48 @@ BUFFER_BYTES = 6000
 class Generator:
     """Commands confined to one arena of each on-chip memory, so that they often meet.
 
-    Arenas are mostly small, and often touch an end of their memory.
+    Arenas are mostly small, and often touch an end of their memory. With `vector`, there are also
+    commands for the vector unit, if the Config has one.
     """
 
-    def __init__(self, rng, config, bases):
+    def __init__(self, rng, config, bases, *, vector=False):
         self.rng, self.config, self.bases = rng, config, bases
+        vector = vector and config.lanes
         smallest = {
             Space.ACTIVATION: 8 * config.rows,
             Space.WEIGHT: 2 * config.rows * config.cols,
             Space.PARAMETER: 16 * config.cols,
         }
+        if vector:
+            smallest[Space.PARAMETER] = max(TABLE_BYTES, 4 * config.vector_columns)
         self.sizes = {Space.of(kind): kind.size(config) for kind in Scratchpad}
         self.arenas = {space: self._arena(smallest[space], self.sizes[space]) for space in smallest}
         self.sizes[Space.ACCUMULATORS] = config.accumulator_rows
         self.arenas[Space.ACCUMULATORS] = self._arena(8, config.accumulator_rows)
+        self.vectors = VectorCommands(self) if vector else None
 
     def _arena(self, smallest, size):
         growth = size if self.rng.random() < 0.02 else self.rng.uniform(1, 6)
         length = min(size, int(smallest * growth))
-        start = self._between(0, size - length)
+        start = self.between(0, size - length)
         return range(start, start + length)
 
-    def _between(self, low, high):
+    def between(self, low, high):
         """Any value, with the ends favoured."""
         return self.rng.choice((low, high, *[self.rng.randint(low, high)] * 3))
 
-    def _count(self, high, ones=0.5):
+    def count(self, high, ones=0.5):
         return 1 if self.rng.random() < ones else self.rng.randint(1, max(1, high))
 
-    def _around(self, unit, limit):
+    def around(self, unit, limit):
         """A length up to `limit`, often at or beside a multiple of `unit`."""
         near = unit * self.rng.randint(1, 3) + self.rng.randint(-1, 1)
         return min(limit, self.rng.choice((near, self.rng.randint(1, 4 * unit))))
 
     def _byte(self):
-        return self._between(-128, 127) if self.rng.random() < 0.5 else 0
+        return self.between(-128, 127) if self.rng.random() < 0.5 else 0
 
-    def _place(self, region, width, counts, bits):
+    def place(self, region, width, counts, bits):
         """A start, and a stride for each count from the innermost, that fit rows in `region`."""
         extent, back, strides = width, 0, []
         for count in counts:
@@ -64,39 +71,39 @@ class Generator:
                 back += (count - 1) * stride
                 stride = -stride % 2**32
             strides.append(stride)
-        return region.start + back + self._between(0, len(region) - extent), strides
+        return region.start + back + self.between(0, len(region) - extent), strides
 
     def _scratchpad_write(self):
         target = self.rng.choice((*Scratchpad, Scratchpad.ACTIVATION, Scratchpad.WEIGHT))
         arena, bus = self.arenas[Space.of(target)], self.config.bus_bytes
         unit = self.rng.choice((2, bus, bus, self.config.cols, BURST_BEATS * bus))
-        length = self._around(unit, min(len(arena), BUFFER_BYTES))
-        rows = self._count(48 if length <= 2 * bus else 5, ones=0.3)
-        planes = self._count(3, ones=0.6)
-        local, (row_stride, plane_stride) = self._place(arena, length, (rows, planes), 24)
+        length = self.around(unit, min(len(arena), BUFFER_BYTES))
+        rows = self.count(48 if length <= 2 * bus else 5, ones=0.3)
+        planes = self.count(3, ones=0.6)
+        local, (row_stride, plane_stride) = self.place(arena, length, (rows, planes), 24)
         shape = {"target": target, "local": local, "length": length, "rows": rows, "planes": planes}
         return shape | {"local_row_stride": row_stride, "local_plane_stride": plane_stride}
 
-    def _in_buffer(self, width, rows, planes):
-        offset, (row, plane) = self._place(range(BUFFER_BYTES), width, (rows, planes), 32)
+    def in_buffer(self, width, rows, planes):
+        offset, (row, plane) = self.place(range(BUFFER_BYTES), width, (rows, planes), 32)
         slot = self.rng.randrange(SLOTS)
         return {"slot": slot, "offset": offset, "row_stride": row, "plane_stride": plane}
 
     def load(self):
         shape = self._scratchpad_write()
-        source = self._in_buffer(shape["length"], shape["rows"], shape["planes"])
+        source = self.in_buffer(shape["length"], shape["rows"], shape["planes"])
         return Load(**shape, **source, flip=self.rng.random() < 0.3)
 
     def fill(self):
-        return Fill(**self._scratchpad_write(), value=self._between(-128, 127))
+        return Fill(**self._scratchpad_write(), value=self.between(-128, 127))
 
     def matmul(self):
         rows, arenas = self.config.rows, self.arenas
         accumulators = arenas[Space.ACCUMULATORS]
-        points = self._count(min(len(accumulators), self.rng.choice((3, rows + 8))), ones=0.2)
-        lines = self._count(min(3, len(accumulators) // points), ones=0.6)
-        taps_x, taps_y, tiles = self._count(3, 0.7), self._count(3, 0.7), self._count(3)
-        depth = self._around(rows, len(arenas[Space.ACTIVATION]) // rows * rows)
+        points = self.count(min(len(accumulators), self.rng.choice((3, rows + 8))), ones=0.2)
+        lines = self.count(min(3, len(accumulators) // points), ones=0.6)
+        taps_x, taps_y, tiles = self.count(3, 0.7), self.count(3, 0.7), self.count(3)
+        depth = self.around(rows, len(arenas[Space.ACTIVATION]) // rows * rows)
         steps, outer = -(-depth // rows), (taps_x, taps_y, tiles)
 
         fields = {"points": points, "lines": lines, "depth": depth}
@@ -106,11 +113,11 @@ class Generator:
             ("weight", self.config.cols, ("row", "step"), (min(rows, depth), steps)),
         ):
             arena = arenas[Space[operand.upper()]]
-            fields[operand], strides = self._place(arena, width, counts + outer, 24)
+            fields[operand], strides = self.place(arena, width, counts + outer, 24)
             for loop, stride in zip((*loops, "tap_x", "tap_y", "tile"), strides, strict=True):
                 fields[f"{operand}_{loop}_stride"] = stride
             fields[f"{operand}_zero"] = self._byte()
-        first, (stride,) = self._place(accumulators, lines * points, (tiles,), 16)
+        first, (stride,) = self.place(accumulators, lines * points, (tiles,), 16)
         accumulate = self.rng.random() < 0.5
         return Matmul(
             **fields, accumulator=first, accumulator_tile_stride=stride, accumulate=accumulate
@@ -120,14 +127,14 @@ class Generator:
         cols, parameters = self.config.cols, self.arenas[Space.PARAMETER]
         accumulators = self.arenas[Space.ACCUMULATORS]
         unit = self.rng.choice((2, cols, cols, BURST_BEATS * self.config.bus_bytes // 4))
-        columns = self._around(unit, min(len(parameters), BUFFER_BYTES) // 4)
-        rows = self._count(min(len(accumulators), 24 if columns <= cols else 4), ones=0.3)
-        planes = self._count(3, ones=0.6)
-        first, strides = self._place(accumulators, rows, (-(-columns // cols), planes), 16)
+        columns = self.around(unit, min(len(parameters), BUFFER_BYTES) // 4)
+        rows = self.count(min(len(accumulators), 24 if columns <= cols else 4), ones=0.3)
+        planes = self.count(3, ones=0.6)
+        first, strides = self.place(accumulators, rows, (-(-columns // cols), planes), 16)
         add_bias = self.rng.random() < 0.5
-        bias = self._place(parameters, 4 * columns, (), 24)[0]
+        bias = self.place(parameters, 4 * columns, (), 24)[0]
         return Store(
-            **self._in_buffer(4 * columns, rows, planes),
+            **self.in_buffer(4 * columns, rows, planes),
             columns=columns,
             rows=rows,
             planes=planes,
@@ -141,8 +148,14 @@ class Generator:
     def commands(self, count):
         """`count` commands without tokens. The mix varies, so that each queue sometimes fills."""
         makers = self.load, self.fill, self.matmul, self.store
-        weights = [share * self.rng.random() + 0.01 for share in (3, 1, 3, 3)]
-        return [make() for make in self.rng.choices(makers, weights, k=count)]
+        shares = 3, 1, 3, 3
+        if vectors := self.vectors:
+            makers, shares = (*makers, vectors.configure, vectors.vector), (*shares, 2, 6)
+        weights = [share * self.rng.random() + 0.01 for share in shares]
+        chosen = self.rng.choices(makers, weights, k=count)
+        if vectors and vectors.vector in chosen:
+            chosen.insert(self.rng.randint(0, chosen.index(vectors.vector)), vectors.configure)
+        return [make() for make in chosen]
 
     def setup(self):
         """Commands that give every arena contents that depend on the buffers alone."""
@@ -152,6 +165,8 @@ class Generator:
             for local in arena[::BUFFER_BYTES]:
                 length, slot = min(BUFFER_BYTES, arena.stop - local), self.rng.randrange(SLOTS)
                 commands.append(Load(target=target, local=local, length=length, slot=slot))
+        if self.vectors:
+            commands.append(self.vectors.setup())
         return self.with_tokens([*commands, self._digest(accumulate=False)])
 
     def _digest(self, *, accumulate):
@@ -180,7 +195,7 @@ class Generator:
         cols, parameters = self.config.cols, self.arenas[Space.PARAMETER]
         accumulators = self.arenas[Space.ACCUMULATORS]
         rows = min(len(accumulators), BUFFER_BYTES // 2 // (4 * cols))
-        first = self._between(accumulators.start, accumulators.stop - rows)
+        first = self.between(accumulators.start, accumulators.stop - rows)
         columns = min(len(parameters), BUFFER_BYTES // 2) // 4
         return [
             self._digest(accumulate=True),

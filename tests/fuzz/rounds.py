@@ -10,6 +10,7 @@ import numpy as np
 
 from tests.fuzz.damage import damaged
 from tests.fuzz.generator import BUFFER_BYTES, Generator
+from tests.fuzz.vectors import with_corners
 from tilemac_sim.model.engine import Engine
 from tilemac_sim.model.memory import Memory
 from tilemac_spec.commands import COMMAND_BYTES, SLOTS
@@ -31,16 +32,17 @@ class Disagreement(AssertionError):
 class Round:
     """Run each of `buffers()` on a device with `bases` bound, and give the result to `judge`."""
 
-    def __init__(self, seed, config):
+    def __init__(self, seed, config, *, vector=False):
         self.seed, self._rng = seed, random.Random(seed)
         highest = BUFFER_AREA.stop - BUFFER_BYTES
         places = [BUFFER_AREA.start, highest, self._rng.randint(BUFFER_AREA.start, highest)]
         self.bases = self._rng.choices(places, k=SLOTS)
         #: What memory must hold at the start, from the end of COMMAND_AREA on.
         self.contents = self._rng.randbytes(MEMORY_BYTES - COMMAND_AREA.stop)
+        self.contents = with_corners(self._rng, self.contents)
         #: How the random buffers ended: by the name of the fault, or "race" or "exact".
         self.endings = collections.Counter()
-        self._generator = Generator(self._rng, config, self.bases)
+        self._generator = Generator(self._rng, config, self.bases, vector=vector)
         self._model = Engine(config, Memory(MEMORY_BYTES))
         self._model.memory.write(COMMAND_AREA.stop, self.contents)
         self._records, self._ending = b"", None

@@ -7,29 +7,44 @@ import numpy as np
 import pytest
 
 from tests.fuzz.generator import BUFFER_BYTES, Generator
+from tests.fuzz.vectors import with_corners
 from tests.sim.model.literal import Literal
+from tilemac.transport.units import provide
 from tilemac_sim.model.accesses import Space
 from tilemac_sim.model.engine import Engine
 from tilemac_sim.model.memory import Memory
 from tilemac_spec.commands import NOBODY, SLOTS, Fill, Load, Matmul, Scratchpad, Store, Unit
 from tilemac_spec.config import PRESETS, Config
+from tilemac_spec.custom import UnitSpec
 from tilemac_spec.encoding import encode, encode_bindings
 from tilemac_spec.faults import Cause, Fault
 from tilemac_spec.memory import Window
 
 TINY = PRESETS["tiny"]
+TYPES = {"input_bits": 4, "input_signed": False, "output_bits": 5, "output_signed": True}
+TRIPLE = UnitSpec(name="triple", inputs=1, outputs=1, hash=1, **TYPES)
+ENDS = UnitSpec(name="ends", inputs=3, outputs=2, hash=2, **TYPES)
+provide(TRIPLE, lambda rows: 3 * rows)
+provide(ENDS, lambda rows: rows[:, [2, 0]])
 UNEVEN = Config(
-    rows=3, cols=5, activation_kib=1, weight_kib=1, parameter_kib=1, accumulator_rows=30
+    rows=3,
+    cols=5,
+    activation_kib=1,
+    weight_kib=1,
+    parameter_kib=1,
+    accumulator_rows=30,
+    units=(TRIPLE, ENDS),
 )
 BINDINGS, COMMANDS, DATA, MEMORY_BYTES = 0, 0x40, 0x4000, 0x10000
 BASES = [DATA + slot % 3 * (BUFFER_BYTES + 1) for slot in range(SLOTS)]
+CONTENTS = with_corners(random.Random(1), random.Random(0).randbytes(MEMORY_BYTES - DATA))
 EVERYTHING = [Window(0, 2**20 - 1, True, True)]
 
 
 def new_engine(config=TINY, size=MEMORY_BYTES):
     engine = Engine(config, Memory(size))
     engine.memory.write(BINDINGS, encode_bindings(BASES))
-    engine.memory.write(DATA, random.Random(0).randbytes(MEMORY_BYTES - DATA))
+    engine.memory.write(DATA, CONTENTS)
     return engine
 
 
@@ -54,8 +69,9 @@ def store(**fields):
 
 @pytest.mark.parametrize("config", [TINY, UNEVEN], ids=["tiny", "uneven"])
 def test_random_commands_match_the_pseudocode(config):
-    for seed in range(15):
-        generator, engine = Generator(random.Random(seed), config, BASES), new_engine(config)
+    for seed in range(30):
+        generator = Generator(random.Random(seed), config, BASES, vector=True)
+        engine = new_engine(config)
         literal = Literal(config, engine.memory, BASES)
         for commands in (generator.setup(), generator.with_tokens(generator.commands(12))):
             outcome = run(engine, commands)
@@ -84,13 +100,14 @@ def test_races_match_a_comparison_of_every_pair_of_commands():
     verdicts = set()
     for seed in range(60):
         rng, engine = random.Random(seed), new_engine(UNEVEN)
-        generator = Generator(rng, UNEVEN, BASES)
+        generator = Generator(rng, UNEVEN, BASES, vector=True)
         commands = generator.with_tokens(generator.commands(8))
         rng.choice(commands).wait = NOBODY
         literal, before = Literal(UNEVEN, engine.memory, BASES), finished_before(commands)
         reads, writes = zip(*map(literal.run, commands), strict=True)
         shared = {
-            (earlier, later): writes[earlier] & reads[later] | reads[earlier] & writes[later]
+            (earlier, later): writes[earlier] & (reads[later] | writes[later])
+            | reads[earlier] & writes[later]
             for earlier, later in itertools.combinations(range(len(commands)), 2)
             if earlier not in before[later]
         }

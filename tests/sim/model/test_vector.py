@@ -7,12 +7,21 @@ import numpy as np
 import pytest
 
 from tests.sim.model import literal
-from tests.sim.model.test_engine import COMMANDS, DATA, NARROW, TINY, load, matmul, new_engine, run
-from tilemac.transport.units import provide
+from tests.sim.model.test_engine import (
+    COMMANDS,
+    DATA,
+    ENDS,
+    NARROW,
+    TINY,
+    TRIPLE,
+    load,
+    matmul,
+    new_engine,
+    run,
+)
 from tilemac_sim.model import arithmetic, vector
 from tilemac_sim.model.accesses import Space
 from tilemac_spec.commands import Scratchpad, Unit
-from tilemac_spec.custom import UnitSpec
 from tilemac_spec.encoding import encode
 from tilemac_spec.faults import Cause, Fault
 from tilemac_spec.vector import (
@@ -26,11 +35,6 @@ from tilemac_spec.vector import (
     Width,
 )
 
-TYPES = {"input_bits": 4, "input_signed": False, "output_bits": 5, "output_signed": True}
-TRIPLE = UnitSpec(name="triple", inputs=1, outputs=1, hash=1, **TYPES)
-ENDS = UnitSpec(name="ends", inputs=3, outputs=2, hash=2, **TYPES)
-provide(TRIPLE, lambda rows: 3 * rows)
-provide(ENDS, lambda rows: rows[:, [2, 0]])
 WITH_UNITS = dataclasses.replace(TINY, units=(TRIPLE, ENDS))
 WORDS = {"width": Width.WORD, "first_width": Width.WORD, "second_width": Width.WORD}
 
