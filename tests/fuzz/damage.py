@@ -109,7 +109,7 @@ def _is_usable(generator, record):
     if any(grid.rows * -(-grid.width // 16) > MOST_WORK for _, grid, _, _ in touched):
         return False
     on_chip = [access for access in touched if access.space is not Space.MEMORY]
-    if any(grid.high > generator.sizes[space] for space, grid, _, _ in on_chip):
+    if any(grid.first_beyond(generator.sizes[space]) for space, grid, _, _ in on_chip):
         return True
     return all(
         grid.low in generator.arenas[space] and grid.high - 1 in generator.arenas[space]

@@ -149,6 +149,6 @@ class VectorCommands:
         arena, nbytes = generator.arenas[Space.of(target)], columns * width.nbytes
         if rng.random() < 0.55 or nbytes > len(arena):
             return {"width": width} | generator.in_buffer(nbytes, *counts)
-        offset, (row, plane) = generator.place(arena, nbytes, counts, 31)
+        offset, (row, plane) = generator.place(arena, nbytes, counts, 32)
         place = {"offset": offset, "row_stride": row, "plane_stride": plane}
         return {"width": width, "to_scratchpad": True, "target": target} | place

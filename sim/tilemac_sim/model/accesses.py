@@ -167,7 +167,8 @@ def vector_target(vector: Vector, config: Config, bases: Sequence[int]) -> Acces
     width = columns * vector.width.nbytes
     loops = (vector.planes, vector.plane_stride), (vector.rows, vector.row_stride)
     if vector.to_scratchpad:
-        return Access(Space.of(vector.target), Grid(vector.offset, width, *loops), writes=True)
+        grid = Grid.in_memory(vector.offset, width, *loops)
+        return Access(Space.of(vector.target), grid, writes=True)
     grid = Grid.in_memory(bases[vector.slot] + vector.offset, width, *loops)
     return Access(Space.MEMORY, grid, writes=True, slot=vector.slot)
 

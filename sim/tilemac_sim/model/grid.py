@@ -57,9 +57,11 @@ class Grid:
         return True
 
     def first_beyond(self, size: int) -> tuple[tuple[int, ...], int] | None:
-        """The counters and address of the first row that passes `size`. Strides must be >= 0."""
-        if self.high <= size:
+        """The counters and address of the first row that passes `size`, or starts below 0."""
+        if self.low >= 0 and self.high <= size:
             return None
+        if any(stride < 0 for _, stride in self.loops):
+            return self._first_beyond_by_rows(size)
         address, inner_reach, counters = self.start, self.high - self.start, []
         for count, stride in self.loops:
             inner_reach -= (count - 1) * stride
@@ -68,6 +70,13 @@ class Grid:
             counters.append(counter)
             address += counter * stride
         return tuple(counters), address
+
+    def _first_beyond_by_rows(self, size: int) -> tuple[tuple[int, ...], int] | None:
+        outer = itertools.product(*(range(count) for count, _ in self.loops[:-1]))
+        for counters, starts in zip(outer, self.runs(), strict=True):
+            for row in np.flatnonzero(starts + self.width > size)[:1].tolist():
+                return (*counters, row), int(starts[row])
+        return None
 
     def runs(self) -> Iterator[np.ndarray]:
         """The rows' first addresses, in order, one run of the innermost loop at a time."""

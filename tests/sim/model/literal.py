@@ -127,7 +127,8 @@ class Literal:
             size = c.width.nbytes
             data = b"".join((y % 256**size).to_bytes(size, "little") for y in results)
             if c.to_scratchpad:
-                where = Space.of(c.target), c.offset + plane * c.plane_stride + row * c.row_stride
+                at = c.offset + plane * c.plane_stride + row * c.row_stride
+                where = Space.of(c.target), at % 2**32
             else:
                 where = Space.MEMORY, self._address(c, plane, row)
             self._put(*where, np.frombuffer(data, np.int8))

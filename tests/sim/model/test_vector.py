@@ -128,6 +128,11 @@ FAULTS = {
     "tap": (Vector(columns=2, taps_x=2, tap_x_stride=4095), OUTSIDE, 4095),
     "second": (Vector(columns=1, has_second=True, second=4093, **WORDS), OUTSIDE, 4093),
     "target": (Vector(columns=2, to_scratchpad=True, offset=4095), OUTSIDE, 4095),
+    "a step below 0": (
+        Vector(columns=1, to_scratchpad=True, offset=5, rows=3, row_stride=2**32 - 3),
+        OUTSIDE,
+        2**32 - 1,
+    ),
     "memory": (Vector(columns=2, offset=0x1FFF), Cause.WRITE_OUTSIDE_WINDOW, 0x6000),
     "accumulators": (
         Vector(columns=1, from_accumulators=True, accumulator=127, rows=2),
