@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from tilemac.compiler.allocate import allocate
-from tilemac.compiler.ir import Dot, Kernel, Load, Store, Type, View, listing
+from tilemac.compiler.ir import Dot, Load, Store, Type, View, listing
+from tilemac.compiler.kernel import Kernel
 from tilemac.compiler.lower import lower
 from tilemac.compiler.ramp import ramp
 from tilemac.compiler.tokens import place_tokens

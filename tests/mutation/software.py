@@ -69,9 +69,9 @@ MUTANTS = [
     ),
     Mutant(
         "compiler: uint8's zero point is at the wrong end",
-        COMPILER + "selection.py",
-        "Type.UINT8: -128",
-        "Type.UINT8: 127",
+        COMPILER + "layout.py",
+        "return 128 if",
+        "return 127 if",
         PRODUCTS,
     ),
     Mutant(
@@ -83,7 +83,7 @@ MUTANTS = [
     ),
     Mutant(
         "compiler: a tile may end one place past its memory",
-        COMPILER + "allocate.py",
+        COMPILER + "ring.py",
         "elif end > self.size:",
         "elif end > self.size + 1:",
         PASSES,
@@ -91,22 +91,22 @@ MUTANTS = [
     Mutant(
         "compiler: a tile that is used again keeps its first lifetime",
         COMPILER + "allocate.py",
-        "max(copy[1].needed_until, last_use)",
-        "min(copy[1].needed_until, last_use)",
+        "max(block.needed_until,",
+        "min(block.needed_until,",
         PASSES,
     ),
     Mutant(
         "compiler: a load after a store uses the stale copy",
         COMPILER + "allocate.py",
-        "            loaded.pop(op.target.space, None)\n",
-        "",
+        "block.overwritten or (source.offset < end and start < source.end)",
+        "block.overwritten",
         PASSES,
     ),
     Mutant(
         "compiler: a bias's footprint is in columns and not bytes",
         COMPILER + "footprint.py",
-        "((4 * command.columns, 1),)",
-        "((command.columns, 1),)",
+        "_parameters(command.bias, length)",
+        "_parameters(command.bias, command.columns)",
         PASSES,
     ),
     Mutant(

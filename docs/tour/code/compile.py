@@ -1,6 +1,7 @@
 """A kernel of two blocks, before and after the compiler gives its tiles addresses."""
 
-from tilemac.compiler.ir import Kernel, Type, View, listing
+from tilemac.compiler.ir import Type, View, listing
+from tilemac.compiler.kernel import Kernel
 from tilemac.compiler.lower import lower, place
 from tilemac_spec.config import PRESETS
 from tilemac_spec.encoding import decode_all

@@ -3,7 +3,8 @@
 import numpy as np
 from by_hand import open_tiny, run
 
-from tilemac.compiler.ir import Kernel, Type, View
+from tilemac.compiler.ir import Type, View
+from tilemac.compiler.kernel import Kernel
 from tilemac.compiler.lower import lower
 
 SHAPES = [(6, 10), (10, 5), (6, 3), (3, 5)]

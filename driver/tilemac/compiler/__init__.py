@@ -1,6 +1,6 @@
 """The compiler: from a problem, through the tile IR, to a command buffer for one Config.
 
-Read `matmul` (a product as a kernel), `ir`, then `lower`, which lists the passes.
+Read `matmul` (a product as a kernel), `ir` and `kernel`, then `lower`, which lists the passes.
 """
 
 from .matmul import compile_matmul

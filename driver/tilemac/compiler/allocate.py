@@ -4,114 +4,116 @@ Each on-chip memory is a ring. A new tile goes after the last one and overwrites
 the unit that fills a memory can run as far ahead of the unit that drains it as space allows.
 """
 
-from collections import deque
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator
+from dataclasses import replace
 
 from tilemac_spec.config import Config
 
-from ..errors import CompileError
-from .ir import Chip, Dot, Load, Op, PlacedOp, Store, Tile, View
-from .layout import capacity, ceil_div, scratchpad_layout
-
-
-@dataclass(slots=True)
-class _Block:
-    """The space that one tile holds in a ring."""
-
-    start: int
-    end: int
-    #: The index of the last operation known to need it.
-    needed_until: int
-    overwritten: bool = False
-
-
-class _Ring:
-    """One on-chip memory. `blocks` is in the order in which the head will reach them."""
-
-    def __init__(self, memory: Chip, config: Config) -> None:
-        self.memory = memory
-        self.size = capacity(memory, config)
-        self.head = 0
-        self.blocks: deque[_Block] = deque()
-
-    def take(self, size: int, now: int, needed_until: int) -> _Block:
-        """The next `size` units that no tile needs at operation `now`."""
-        laps = 0
-        while laps < 2:
-            end = self.head + size
-            if self.blocks and self.head <= self.blocks[0].start < end:
-                oldest = self.blocks.popleft()
-                if oldest.needed_until >= now:
-                    self.blocks.append(oldest)
-                    self.head = oldest.end
-                else:
-                    oldest.overwritten = True
-            elif end > self.size:
-                self.head, laps = 0, laps + 1
-            else:
-                self.blocks.append(_Block(self.head, end, needed_until))
-                self.head = end
-                return self.blocks[-1]
-        unit = "rows" if self.memory is Chip.ACCUMULATOR else "bytes"
-        held = sum(block.end - block.start for block in self.blocks)
-        raise CompileError(
-            f"a tile of {size} {unit} does not fit the {self.memory.value}, which have "
-            f"{self.size} {unit} with {held} held by other tiles; use smaller tiles"
-        )
-
-
-def _uses(ops: list[Op]) -> dict[int, dict[Chip, int]]:
-    """For each tile, the memories that it is read from and the last operation to do so."""
-    uses: dict[int, dict[Chip, int]] = {}
-    for index, op in enumerate(ops):
-        if isinstance(op, Dot):
-            uses.setdefault(op.a.number, {})[Chip.ACTIVATION] = index
-            uses.setdefault(op.b.number, {})[Chip.WEIGHT] = index
-        elif isinstance(op, Store) and op.bias:
-            uses.setdefault(op.bias.number, {})[Chip.PARAMETER] = index
-        if not isinstance(op, Load):
-            uses.setdefault(op.tile.number, {})[Chip.ACCUMULATOR] = index
-    return uses
+from .ir import Chip, Dot, Fill, Load, Map, Op, PlacedOp, Store, Tile, Type, View
+from .layout import ceil_div, dense_layout, scratchpad_layout
+from .lifetimes import Lifetimes
+from .ring import Block, Ring
+from .windows import NO_PADDING
 
 
 def allocate(ops: list[Op], config: Config) -> list[PlacedOp]:
     """Replace tiles with views of the on-chip memories."""
-    uses = _uses(ops)
-    rings = {memory: _Ring(memory, config) for memory in Chip}
-    places: dict[tuple[Tile, Chip], View] = {}
-    # By slot, so that a store can forget all that was loaded from the buffer it changes.
-    loaded: dict[int | Chip, dict[tuple[View, Chip], tuple[View, _Block]]] = {}
-    placed: list[PlacedOp] = []
+    allocator = _Allocator(ops, config)
+    return [placed for now, op in enumerate(ops) for placed in allocator.place(now, op)]
 
-    def load(source: View, memory: Chip, now: int, last_use: int) -> View:
-        copies = loaded.setdefault(source.space, {})
-        if (copy := copies.get((source, memory))) and not copy[1].overwritten:
-            copy[1].needed_until = max(copy[1].needed_until, last_use)
-            return copy[0]
-        length = source.columns * source.type.nbytes
-        pitch, size = scratchpad_layout(memory, source.rows, length, source.pitch, config)
-        block = rings[memory].take(size, now, last_use)
-        place = View(memory, block.start, source.rows, source.columns, pitch, source.type)
-        copies[source, memory] = place, block
-        placed.append(Load(place, source))
-        return place
 
-    def new_sums(tile: Tile, now: int) -> View:
-        size = tile.rows * ceil_div(tile.columns, config.cols)
-        block = rings[Chip.ACCUMULATOR].take(size, now, uses[tile.number][Chip.ACCUMULATOR])
-        return View(Chip.ACCUMULATOR, block.start, tile.rows, tile.columns, tile.rows, tile.type)
+class _Allocator:
+    def __init__(self, ops: list[Op], config: Config) -> None:
+        self._config = config
+        self._lifetimes = Lifetimes(ops)
+        self._rings = {memory: Ring(memory, config) for memory in Chip}
+        self._places: dict[tuple[int, Chip], View] = {}
+        # By slot, so that a store can forget what was loaded from the bytes that it changes.
+        self._loaded: dict[int | Chip, dict[Hashable, tuple[View, View, Block]]] = {}
 
-    for now, op in enumerate(ops):
-        if isinstance(op, Load):
-            for memory, last_use in uses.get(op.tile.number, {}).items():
-                places[op.tile, memory] = load(op.source, memory, now, last_use)
+    def place(self, now: int, op: Op) -> Iterator[PlacedOp]:
+        """What one operation becomes. A tile is made once for each memory that it is read from."""
+        if isinstance(op, Store):
+            yield self._store(now, op)
         elif isinstance(op, Dot):
             if not op.accumulate:
-                places[op.tile, Chip.ACCUMULATOR] = new_sums(op.tile, now)
-            a, b = places[op.a, Chip.ACTIVATION], places[op.b, Chip.WEIGHT]
-            placed.append(Dot(places[op.tile, Chip.ACCUMULATOR], a, b, op.accumulate))
+                self._new_sums(op.tile, now)
+            a, b = self._at(op.a, Chip.ACTIVATION), self._at(op.b, Chip.WEIGHT)
+            yield Dot(self._at(op.tile), a, b, op.accumulate, op.window, op.a_zero, op.b_zero)
         else:
-            bias = places[op.bias, Chip.PARAMETER] if op.bias else None
-            placed.append(Store(op.target, places[op.tile, Chip.ACCUMULATOR], bias))
-            loaded.pop(op.target.space, None)
-    return placed
+            for memory in self._lifetimes.memories(op.tile):
+                if isinstance(op, Load):
+                    yield from self._load(now, op, memory)
+                elif isinstance(op, Fill):
+                    yield Fill(self._take(op.tile, memory, now)[0], op.value)
+                else:
+                    yield self._map(op, self._take(op.tile, memory, now)[0])
+
+    def _at(self, tile: Tile, memory: Chip | None = None) -> View:
+        return self._places[tile.number, memory or self._lifetimes.home(tile)]
+
+    def _take(
+        self, tile: Tile, memory: Chip, now: int, source: View | None = None
+    ) -> tuple[View, Block]:
+        """Room in a scratchpad. Given a `source`, the rows may keep the pitch that it has."""
+        length, rows = tile.columns * tile.type.nbytes, tile.planes * tile.rows
+        if source:
+            pitch, size = scratchpad_layout(memory, rows, length, source.pitch, self._config)
+        else:
+            pitch, size = dense_layout(memory, rows, length, self._config)
+        block = self._rings[memory].take(tile, size, now, self._lifetimes.memories(tile)[memory])
+        planes = (tile.planes, tile.rows * pitch) if tile.planes > 1 else ()
+        place = View(memory, block.start, tile.rows, tile.columns, pitch, tile.type, *planes)
+        self._places[tile.number, memory] = place
+        return place, block
+
+    def _new_sums(self, tile: Tile, now: int) -> None:
+        memory, rows = Chip.ACCUMULATOR, tile.planes * tile.rows
+        size = rows * ceil_div(tile.columns, self._config.cols)
+        block = self._rings[memory].take(tile, size, now, self._lifetimes.memories(tile)[memory])
+        planes = (tile.planes, tile.rows) if tile.planes > 1 else ()
+        place = View(memory, block.start, tile.rows, tile.columns, rows, tile.type, *planes)
+        self._places[tile.number, memory] = place
+
+    def _load(self, now: int, op: Load[Tile], memory: Chip) -> Iterator[PlacedOp]:
+        tile, source = op.tile, op.source
+        plain = tile.planes == 1 and op.padding == NO_PADDING and not self._lifetimes.slides(tile)
+        copies = self._loaded.setdefault(source.space, {})
+        key = source, memory, plain, op.padding, op.value
+        if key in copies and not copies[key][2].overwritten:
+            _, self._places[tile.number, memory], block = copies[key]
+            block.needed_until = max(block.needed_until, self._lifetimes.memories(tile)[memory])
+            return
+        place, block = self._take(tile, memory, now, source if plain else None)
+        copies[key] = source, place, block
+        if op.padding != NO_PADDING:
+            (top, bottom), (left, right) = op.padding
+            middle = place.some_planes(top, source.planes)
+            borders = (
+                place.some_planes(0, top),
+                place.some_planes(top + source.planes, bottom),
+                middle.part(0, left, 0, tile.columns),
+                middle.part(left + source.rows, right, 0, tile.columns),
+            )
+            yield from (Fill(part, op.value) for part in borders if part.planes and part.rows)
+            place = middle.part(left, source.rows, 0, tile.columns)
+        yield Load(place, source)
+
+    def _map(self, op: Map[Tile], result: View) -> Map[View]:
+        operands = {name: self._at(tile) for name, tile in op.operands().items()}
+        return replace(op, tile=result, **operands)  # type: ignore[arg-type, return-value]
+
+    def _store(self, now: int, op: Store[Tile]) -> PlacedOp:
+        target = op.target
+        if copies := self._loaded.get(target.space):
+            start, end = target.offset, target.end
+            for key, (source, _, block) in list(copies.items()):
+                if block.overwritten or (source.offset < end and start < source.end):
+                    del copies[key]
+        if maker := self._lifetimes.computed_at(now):
+            return self._map(maker, target)
+        tile = self._at(op.tile)
+        if tile.space is not Chip.ACCUMULATOR:
+            return Map(target, tile)
+        assert tile.type is Type.INT32
+        return Store(target, tile, self._at(op.bias) if op.bias else None)

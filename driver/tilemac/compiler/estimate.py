@@ -12,8 +12,10 @@ from dataclasses import dataclass
 from tilemac_spec.commands import Command, Load, Matmul, ScratchpadWrite, Store, Unit
 from tilemac_spec.config import Config
 from tilemac_spec.memory import BURST_BEATS
+from tilemac_spec.vector import TABLE_BYTES, Configure, Custom, Vector
 
 from . import timing
+from .footprint import result_bytes
 from .layout import ceil_div
 
 # Iterating over a flag is slow, and there are only eight sets of units.
@@ -95,11 +97,34 @@ def _work(command: Command, config: Config) -> tuple[float, int]:
         writes = _traffic(command, 4 * command.columns, config)
         drain = timing.drain_cycles(command.planes * command.rows, command.columns, config)
         return max(drain, writes.cycles(timing.WRITE_BURST_CYCLES)), timing.STORE_LATENCY
+    if isinstance(command, Configure):
+        words = command.columns * (command.add_bias + 2 * command.scale_by_column)
+        return timing.CONFIGURE_CYCLES + words + TABLE_BYTES // 4 * command.copy_table, 0
+    if isinstance(command, Vector):
+        return _vector_work(command, config)
     assert isinstance(command, ScratchpadWrite)
     return command.planes * command.rows * ceil_div(command.length, config.bus_bytes), 0
 
 
-def _traffic(command: Load | Store, length: int, config: Config) -> timing.Traffic:
+def _vector_work(command: Vector, config: Config) -> tuple[float, int]:
+    widths = [command.width] + [command.second_width] * command.has_second
+    terms = 1 + command.has_second
+    if not command.from_accumulators:
+        widths.append(command.first_width)
+        terms += command.taps_y * command.taps_x - 1
+    steps = timing.vector_steps(command.columns, max(widths).nbytes, config)
+    if isinstance(command, Custom):
+        steps = command.columns
+    rows = command.planes * command.rows
+    cycles: float = rows * max(steps * terms, timing.VECTOR_ROW_CYCLES)
+    if command.to_scratchpad:
+        return cycles + timing.VECTOR_CYCLES, 0
+    writes = _traffic(command, result_bytes(command, config), config)
+    cycles = max(cycles, writes.cycles(timing.WRITE_BURST_CYCLES))
+    return cycles + timing.VECTOR_CYCLES, timing.STORE_LATENCY
+
+
+def _traffic(command: Load | Store | Vector, length: int, config: Config) -> timing.Traffic:
     rows = command.rows * command.planes
     stride = command.row_stride if rows > 1 else 0
     alignment = math.gcd(command.offset, stride)

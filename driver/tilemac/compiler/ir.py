@@ -1,16 +1,20 @@
-"""The tile IR: a straight line of loads, dots and stores on two-dimensional tiles.
+"""The tile IR: a straight line of loads, dots, maps and stores on tiles.
 
-A `Kernel` names no property of the array, so one kernel lowers to any Config whose memories can
-hold its tiles. Its operations refer to `Tile`s. Allocation replaces each tile with a `View` of an
-on-chip memory, and the later passes work on the same three operations.
+A tile is rows of columns, and for an image planes of those: its lines, points and channels. The IR
+names no property of the array, so one kernel lowers to any Config whose memories can hold its
+tiles. Operations refer to `Tile`s. Allocation replaces each tile with a `View` of an on-chip
+memory, and the later passes work on the same operations. `kernel.Kernel` builds well-typed ones.
 """
 
 import enum
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
-from ..errors import CompileError
+from tilemac_spec.custom import UnitSpec
+
+from .arithmetic import IDENTITY, Arithmetic
+from .windows import NO_PADDING, POINT, Padding, Window
 
 
 class Type(enum.StrEnum):
@@ -18,12 +22,22 @@ class Type(enum.StrEnum):
 
     INT8 = "i8"
     UINT8 = "u8"
+    INT16 = "i16"
     INT32 = "i32"
 
     @property
     def nbytes(self) -> int:
         """Bytes in one element."""
-        return 4 if self is Type.INT32 else 1
+        return _BYTES[self]
+
+    @property
+    def limits(self) -> tuple[int, int]:
+        """The least value and the largest."""
+        half = 1 << 8 * self.nbytes - 1
+        return (0, 255) if self is Type.UINT8 else (-half, half - 1)
+
+
+_BYTES = {Type.INT8: 1, Type.UINT8: 1, Type.INT16: 2, Type.INT32: 4}
 
 
 class Chip(enum.Enum):
@@ -36,7 +50,7 @@ class Chip(enum.Enum):
 
 
 class View(NamedTuple):
-    """A rectangle of elements in the buffer bound to a slot, or in an on-chip memory.
+    """Planes of rows of elements in the buffer bound to a slot, or in an on-chip memory.
 
     `offset` and `pitch` are in bytes, and `pitch` leads from one row to the next. The accumulators
     are the exception: they count in rows, and `pitch` leads from one array's width of columns to
@@ -49,28 +63,46 @@ class View(NamedTuple):
     columns: int
     pitch: int
     type: Type
+    planes: int = 1
+    plane_pitch: int = 0
+
+    @property
+    def end(self) -> int:
+        """The offset after the last byte of a view that counts in bytes."""
+        last_row = (self.planes - 1) * self.plane_pitch + (self.rows - 1) * self.pitch
+        return self.offset + last_row + self.columns * self.type.nbytes
 
     def part(self, row: int, rows: int, column: int, columns: int) -> "View":
-        """The rectangle at (row, column) of a view that counts in bytes."""
+        """The rectangle at (row, column) of each plane of a view that counts in bytes."""
         offset = self.offset + row * self.pitch + column * self.type.nbytes
-        return View(self.space, offset, rows, columns, self.pitch, self.type)
+        return View(self.space, offset, rows, columns, *self[4:])
+
+    def some_planes(self, plane: int, planes: int) -> "View":
+        """So many planes, from `plane` on."""
+        return self._replace(offset=self.offset + plane * self.plane_pitch, planes=planes)
 
     def __str__(self) -> str:
         space = self.space.value if isinstance(self.space, Chip) else f"slot{self.space}"
-        shape = f"{self.rows}x{self.columns}x{self.type}"
-        return f"{space}[{self.offset}, {shape}, pitch {self.pitch}]"
+        planes = f", plane pitch {self.plane_pitch}" * (self.planes > 1)
+        return f"{space}[{self.offset}, {shape_text(self)}, pitch {self.pitch}{planes}]"
 
 
 class Tile(NamedTuple):
-    """A value on the chip that has no address yet."""
+    """A value on the chip that has no address yet. `number` is that of the operation making it."""
 
     number: int
     rows: int
     columns: int
     type: Type
+    planes: int = 1
 
     def __str__(self) -> str:
         return f"%{self.number}"
+
+
+def shape_text(tile: Tile | View) -> str:
+    """Such as 8x20xi8, with the planes in front if there are several."""
+    return f"{tile.planes}x" * (tile.planes > 1) + f"{tile.rows}x{tile.columns}x{tile.type}"
 
 
 Operand = TypeVar("Operand", Tile, View)
@@ -78,31 +110,82 @@ Operand = TypeVar("Operand", Tile, View)
 
 @dataclass(slots=True)
 class Load(Generic[Operand]):
-    """Bring a view of a buffer onto the chip."""
+    """Bring a view of a buffer onto the chip, with planes and rows of `value` round it."""
 
     tile: Operand
     source: View
+    padding: Padding = NO_PADDING
+    value: int = 0
 
     def __str__(self) -> str:
         return f"{self.tile} = load {self.source}"
 
 
 @dataclass(slots=True)
+class Fill(Generic[Operand]):
+    """An 8-bit tile of one value."""
+
+    tile: Operand
+    value: int
+
+    def __str__(self) -> str:
+        return f"{self.tile} = fill {shape_text(self.tile)}, {self.value}"
+
+
+@dataclass(slots=True)
 class Dot(Generic[Operand]):
-    """Set an int32 tile to `a @ b`, or add that product to it."""
+    """Set an int32 tile to `(a - a_zero) @ (b - b_zero)`, or add that product to it.
+
+    With a window it is a convolution: each row of the left operand is what the window sees of `a`
+    at one place, by tap down, tap across and column.
+    """
 
     tile: Operand
     a: Operand
     b: Operand
     accumulate: bool
+    window: Window = POINT
+    a_zero: int = 0
+    b_zero: int = 0
 
     def __str__(self) -> str:
         return f"{self.tile} {'+=' if self.accumulate else '='} dot {self.a}, {self.b}"
 
 
 @dataclass(slots=True)
+class Map(Generic[Operand]):
+    """Compute a tile on the vector unit, from the window's taps of `first` and from `second`.
+
+    An operand with one row or one plane is repeated. `bias`, `multipliers` and `shifts` are rows of
+    int32 for `first`. The results pass through `table`, and then through `unit`.
+
+    Once placed, `tile` may be a view of a buffer.
+    """
+
+    tile: Operand
+    first: Operand
+    second: Operand | None = None
+    arithmetic: Arithmetic = IDENTITY
+    window: Window = POINT
+    bias: Operand | None = None
+    multipliers: Operand | None = None
+    shifts: Operand | None = None
+    table: Operand | None = None
+    unit: UnitSpec | None = None
+
+    def operands(self) -> dict[str, Operand]:
+        """The tiles that it reads, by field."""
+        names = "first", "second", "bias", "multipliers", "shifts", "table"
+        return {name: tile for name in names if (tile := getattr(self, name))}
+
+    def __str__(self) -> str:
+        operands = ", ".join(f"{name}={tile}" for name, tile in self.operands().items())
+        return f"{self.tile} = map {operands}"
+
+
+@dataclass(slots=True)
 class Store(Generic[Operand]):
-    """Write a tile of sums to a view of a buffer, adding one row of bias to each of its rows."""
+    """Write a tile to a view of a buffer. Sums may have one row of bias added to each row."""
 
     target: View
     tile: Operand
@@ -112,59 +195,10 @@ class Store(Generic[Operand]):
         return f"store {self.target}, {self.tile}" + (f" + {self.bias}" if self.bias else "")
 
 
-Op = Load[Tile] | Dot[Tile] | Store[Tile]
-PlacedOp = Load[View] | Dot[View] | Store[View]
+Op = Load[Tile] | Fill[Tile] | Dot[Tile] | Map[Tile] | Store[Tile]
+PlacedOp = Load[View] | Fill[View] | Dot[View] | Map[View] | Store[View]
 
 
 def listing(ops: Iterable[Op | PlacedOp]) -> str:
     """Operations as text, one to a line."""
     return "\n".join(map(str, ops))
-
-
-@dataclass
-class Kernel:
-    """A list of operations, and the methods that append well-typed ones to it."""
-
-    ops: list[Op] = field(default_factory=list)
-    #: Useful multiply-accumulates.
-    macs: int = 0
-
-    def load(self, source: View) -> Tile:
-        """A tile with the view's present contents."""
-        tile = Tile(len(self.ops), source.rows, source.columns, source.type)
-        self.ops.append(Load(tile, source))
-        return tile
-
-    def dot(self, a: Tile, b: Tile, into: Tile | None = None) -> Tile:
-        """A new tile that holds `a @ b`, or `into` with that product added in place."""
-        if Type.INT32 in (a.type, b.type):
-            raise CompileError(f"a dot takes 8-bit tiles, not {a.type} and {b.type}")
-        if a.columns != b.rows:
-            raise CompileError(f"a dot cannot multiply a {_shape(a)} tile by a {_shape(b)} tile")
-        tile = into or Tile(len(self.ops), a.rows, b.columns, Type.INT32)
-        self._expect_sums(tile, a.rows, b.columns)
-        self.ops.append(Dot(tile, a, b, accumulate=into is not None))
-        self.macs += a.rows * a.columns * b.columns
-        return tile
-
-    def store(self, target: View, tile: Tile, bias: Tile | None = None) -> None:
-        """Write the result of a dot to a view of int32."""
-        self._expect_sums(tile, target.rows, target.columns)
-        if target.type is not Type.INT32:
-            raise CompileError(f"a store writes i32, not {target.type}")
-        if bias and (bias.rows, bias.columns, bias.type) != (1, tile.columns, Type.INT32):
-            raise CompileError(f"the bias must be 1x{tile.columns}xi32, not {_shape(bias)}")
-        self.ops.append(Store(target, tile, bias))
-
-    def _expect_sums(self, tile: Tile, rows: int, columns: int) -> None:
-        if tile.number < len(self.ops) and not isinstance(self.ops[tile.number], Dot):
-            raise CompileError(f"{tile} must be the result of a dot, not of a load")
-        if (tile.rows, tile.columns) != (rows, columns):
-            raise CompileError(f"{tile} is {_shape(tile)} where {rows}x{columns}xi32 is needed")
-
-    def __str__(self) -> str:
-        return listing(self.ops)
-
-
-def _shape(tile: Tile) -> str:
-    return f"{tile.rows}x{tile.columns}x{tile.type}"

@@ -3,13 +3,18 @@
 from tilemac_spec.commands import Scratchpad
 from tilemac_spec.config import Config
 
-from .ir import Chip
+from .ir import Chip, Type
 
 SCRATCHPADS = {
     Chip.ACTIVATION: Scratchpad.ACTIVATION,
     Chip.WEIGHT: Scratchpad.WEIGHT,
     Chip.PARAMETER: Scratchpad.PARAMETER,
 }
+
+
+def flip(type: Type) -> int:
+    """How much less than its value an element is on the chip, where all are signed."""
+    return 128 if type is Type.UINT8 else 0
 
 
 def ceil_div(count: int, unit: int) -> int:
@@ -49,3 +54,9 @@ def scratchpad_layout(
         if size <= max(rows * reach, capacity(memory, config) // 2):
             return source_pitch, size
     return reach, rows * reach
+
+
+def dense_layout(memory: Chip, rows: int, length: int, config: Config) -> tuple[int, int]:
+    """The (pitch, bytes) of rows with no gap, so that a window's taps across are one run."""
+    vector = {Chip.ACTIVATION: config.rows, Chip.WEIGHT: config.cols}.get(memory, 1)
+    return length, rows * length + vector - 1

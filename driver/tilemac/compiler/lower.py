@@ -7,7 +7,8 @@ from tilemac_spec.encoding import encode
 from ..errors import CompileError
 from .allocate import allocate
 from .estimate import estimate_cycles
-from .ir import Kernel, PlacedOp
+from .ir import PlacedOp
+from .kernel import Kernel
 from .problem import Program
 from .ramp import ramp
 from .selection import select
@@ -24,15 +25,14 @@ def check_length(commands: int) -> None:
 
 
 def place(kernel: Kernel, config: Config) -> list[PlacedOp]:
-    """The kernel with addresses on the chip. Each operation will become one command."""
+    """The kernel with addresses on the chip."""
     return ramp(allocate(kernel.ops, config), config)
 
 
 def lower(kernel: Kernel, config: Config) -> Program:
     """Compile a kernel."""
-    placed = place(kernel, config)
-    check_length(len(placed))
-    commands = select(placed, config)
+    commands = select(place(kernel, config), config)
+    check_length(len(commands))
     place_tokens(commands, config)
     try:
         encoded = encode(commands)

@@ -6,7 +6,8 @@ import itertools
 from tilemac_spec.config import Config
 
 from .cuts import Tiling
-from .ir import Kernel, Type, View
+from .ir import Type, View
+from .kernel import Kernel
 from .lower import check_length, lower
 from .problem import A_SLOT, B_SLOT, BIAS_SLOT, C_SLOT, MatmulProblem, Program
 from .tiling import choose_tiling

@@ -6,12 +6,14 @@ between large. The pieces use the addresses of the whole, so a tile that is reus
 """
 
 import itertools
+from dataclasses import replace
 
 from tilemac_spec.config import Config
 
 from . import timing
 from .ir import Dot, Load, PlacedOp, Store, View
 from .layout import ceil_div, round_up
+from .windows import POINT
 
 #: A piece that saves fewer cycles than this is not worth its commands.
 SHORTEST_PIECE = 32
@@ -33,7 +35,7 @@ def _ramp_up(ops: list[PlacedOp], config: Config) -> list[PlacedOp]:
     lead = 0.0  # cycles by which the array's work outlasts the loads
     others = ((index, op) for index, op in enumerate(ops) if not isinstance(op, Load))
     for index, op in itertools.islice(others, MOST_DOTS):
-        if not isinstance(op, Dot):
+        if not (isinstance(op, Dot) and _is_flat(op)):
             break
         loads = [load for load in ops[done:index] if isinstance(load, Load)]
         steps = ceil_div(op.a.columns, config.rows)
@@ -52,6 +54,10 @@ def _ramp_up(ops: list[PlacedOp], config: Config) -> list[PlacedOp]:
     return ramped + ops[done:]
 
 
+def _is_flat(dot: Dot[View]) -> bool:
+    return dot.window == POINT and dot.a.planes == 1
+
+
 def _can_cut(dot: Dot[View], loads: list[Load[View]], config: Config) -> bool:
     # Weight rows that overlap the next row's place would make each piece wait for the last.
     apart = dot.b.pitch >= round_up(dot.b.columns, config.cols)
@@ -65,7 +71,8 @@ def _depth_piece(dot: Dot[View], loads: list[Load[View]], start: int, depth: int
     for load in loads:
         part = of_a if load.tile == dot.a else of_b
         piece.append(Load(load.tile.part(*part), load.source.part(*part)))
-    piece.append(Dot(dot.tile, dot.a.part(*of_a), dot.b.part(*of_b), dot.accumulate or start > 0))
+    a, b = dot.a.part(*of_a), dot.b.part(*of_b)
+    piece.append(replace(dot, a=a, b=b, accumulate=dot.accumulate or start > 0))
     return piece
 
 
@@ -77,7 +84,7 @@ def _ramp_down(ops: list[PlacedOp], config: Config) -> list[PlacedOp]:
     dot, between, store = ops[last_dot], ops[last_dot + 1 : -1], ops[-1]
     if not (isinstance(dot, Dot) and isinstance(store, Store) and store.tile == dot.tile):
         return ops
-    if not all(isinstance(op, Load) and op.tile == store.bias for op in between):
+    if not (_is_flat(dot) and all(isinstance(o, Load) and o.tile == store.bias for o in between)):
         return ops
     ramped = ops[:last_dot] + between
     height, width = dot.tile.rows, dot.tile.columns
@@ -87,7 +94,7 @@ def _ramp_down(ops: list[PlacedOp], config: Config) -> list[PlacedOp]:
     while left := height - row:
         rows = left // 2 if left >= 2 * fewest else left
         sums = dot.tile._replace(offset=dot.tile.offset + row, rows=rows)
-        ramped.append(Dot(sums, dot.a.part(row, rows, 0, dot.a.columns), dot.b, dot.accumulate))
+        ramped.append(replace(dot, tile=sums, a=dot.a.part(row, rows, 0, dot.a.columns)))
         ramped.append(Store(store.target.part(row, rows, 0, width), sums, store.bias))
         row += rows
     return ramped

@@ -1,23 +1,25 @@
-"""The pass that turns each placed operation into one command, using the hardware's loops."""
+"""The pass that turns each placed operation into commands, using the hardware's loops."""
 
 from tilemac_spec import commands
 from tilemac_spec.config import Config
 
-from .ir import Chip, Dot, Load, PlacedOp, Store, Type, View
-from .layout import SCRATCHPADS, ceil_div, is_dense
-
-# A flipped uint8 x is the int8 x - 128; subtracting this zero point gives x back.
-_ZERO_POINT = {Type.INT8: 0, Type.UINT8: -128}
+from .ir import Chip, Dot, Fill, Load, Map, PlacedOp, Store, Type, View
+from .layout import SCRATCHPADS, ceil_div, flip, is_dense
+from .vector_selection import select_map
 
 
 def select(ops: list[PlacedOp], config: Config) -> list[commands.Command]:
-    """The commands for `ops`, as yet without tokens."""
+    """The commands for `ops`, as yet without tokens. Only a map makes more than one."""
     selected: list[commands.Command] = []
     for op in ops:
         if isinstance(op, Load):
             selected.append(_load(op, config))
         elif isinstance(op, Dot):
             selected.append(_matmul(op, config))
+        elif isinstance(op, Fill):
+            selected.append(_fill(op))
+        elif isinstance(op, Map):
+            selected += select_map(op, config)
         else:
             selected.append(_store(op))
     return selected
@@ -35,30 +37,62 @@ def _load(op: Load[View], config: Config) -> commands.Load:
         length=length,
         rows=rows,
         local_row_stride=place.pitch,
+        planes=source.planes,
+        local_plane_stride=place.plane_pitch,
         slot=source.space,
         flip=source.type is Type.UINT8,
         offset=source.offset,
         row_stride=source.pitch,
+        plane_stride=source.plane_pitch,
+    )
+
+
+def _fill(op: Fill[View]) -> commands.Fill:
+    place = op.tile
+    assert isinstance(place.space, Chip) and place.pitch == place.columns * place.type.nbytes
+    return commands.Fill(
+        target=SCRATCHPADS[place.space],
+        local=place.offset,
+        length=place.rows * place.pitch,
+        planes=place.planes,
+        local_plane_stride=place.plane_pitch,
+        value=op.value - flip(place.type),
     )
 
 
 def _matmul(op: Dot[View], config: Config) -> commands.Matmul:
-    return commands.Matmul(
+    a, b, (taps, stride, dilation) = op.a, op.b, op.window
+    taps_x, depth = taps[1], a.columns
+    if dilation[1] == 1 and a.pitch == a.columns:
+        # The taps across are one run of bytes, so few channels still fill the array's rows.
+        taps_x, depth = 1, taps_x * depth
+    matmul = commands.Matmul(
         accumulate=op.accumulate,
-        activation=op.a.offset,
-        weight=op.b.offset,
+        activation=a.offset,
+        weight=b.offset,
         accumulator=op.tile.offset,
-        activation_zero=_ZERO_POINT[op.a.type],
-        weight_zero=_ZERO_POINT[op.b.type],
-        points=op.a.rows,
-        activation_point_stride=op.a.pitch,
-        depth=op.a.columns,
-        weight_row_stride=op.b.pitch,
-        weight_step_stride=op.b.pitch * config.rows,
-        tiles=ceil_div(op.b.columns, config.cols),
+        activation_zero=op.a_zero - flip(a.type),
+        weight_zero=op.b_zero - flip(b.type),
+        points=op.tile.rows,
+        activation_point_stride=stride[1] * a.pitch,
+        lines=op.tile.planes,
+        activation_line_stride=stride[0] * a.plane_pitch,
+        depth=depth,
+        weight_row_stride=b.pitch,
+        weight_step_stride=b.pitch * config.rows,
+        tiles=ceil_div(b.columns, config.cols),
         weight_tile_stride=config.cols,
         accumulator_tile_stride=op.tile.pitch,
     )
+    if taps_x > 1:
+        matmul.taps_x = taps_x
+        matmul.activation_tap_x_stride = dilation[1] * a.pitch
+        matmul.weight_tap_x_stride = a.columns * b.pitch
+    if taps[0] > 1:
+        matmul.taps_y = taps[0]
+        matmul.activation_tap_y_stride = dilation[0] * a.plane_pitch
+        matmul.weight_tap_y_stride = taps[1] * a.columns * b.pitch
+    return matmul
 
 
 def _store(op: Store[View]) -> commands.Store:
@@ -69,8 +103,11 @@ def _store(op: Store[View]) -> commands.Store:
         rows=op.target.rows,
         columns=op.target.columns,
         row_stride=op.target.pitch,
+        planes=op.target.planes,
+        plane_stride=op.target.plane_pitch,
         accumulator=op.tile.offset,
         accumulator_tile_stride=op.tile.pitch,
+        accumulator_plane_stride=op.tile.plane_pitch,
         add_bias=op.bias is not None,
         bias=op.bias.offset if op.bias else 0,
     )

@@ -21,6 +21,10 @@ FETCH_LATENCY = MEMORY_LATENCY + 8
 #: Cycles from a load's or a store's start to its signal, besides its beats.
 LOAD_LATENCY = MEMORY_LATENCY + 10
 STORE_LATENCY = MEMORY_LATENCY + 18
+#: Cycles of a Configure besides its words, of a Vector besides its terms, and the least for a row.
+CONFIGURE_CYCLES = 10
+VECTOR_CYCLES = 25
+VECTOR_ROW_CYCLES = 2
 #: Cycles of a submission before its first command is asked for and after its last has finished.
 SUBMISSION_CYCLES = 183
 #: Commands that the engine asks for before it has room for them, and that a unit's queue holds.
@@ -41,6 +45,11 @@ def array_latency(config: Config) -> int:
 def drain_cycles(rows: int, columns: int, config: Config) -> int:
     """Cycles that a store needs to read the accumulators, however few beats it makes of them."""
     return rows * max(2, ceil_div(columns, config.cols))
+
+
+def vector_steps(columns: int, element_bytes: int, config: Config) -> int:
+    """Cycles for one term of a row, whose widest element in a scratchpad or memory is this wide."""
+    return ceil_div(columns, max(1, config.vector_lanes // element_bytes))
 
 
 class Traffic(NamedTuple):

@@ -1,0 +1,133 @@
+"""The graph IR: layers on whole tensors of integers, in order, all of which the device can run.
+
+It is plain data, and names no property of the device. An importer turns a framework's scales and
+zero points into `Arithmetic`, so nothing here knows of any framework. Tensors are row-major, and
+images are [batch, height, width, channels].
+"""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..arithmetic import IDENTITY, Arithmetic
+from ..ir import Type
+from ..windows import NO_PADDING, POINT, Padding, Window
+
+DTYPES = {
+    Type.INT8: np.dtype("i1"),
+    Type.UINT8: np.dtype("u1"),
+    Type.INT16: np.dtype("<i2"),
+    Type.INT32: np.dtype("<i4"),
+}
+TYPES = {dtype: type for type, dtype in DTYPES.items()}
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """A value that is not empty. Its name is unique in its graph. A constant has `values`."""
+
+    name: str
+    shape: tuple[int, ...]
+    type: Type
+    values: np.ndarray | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def nbytes(self) -> int:
+        """Its size in memory."""
+        return math.prod(self.shape) * self.type.nbytes
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Node:
+    """One layer. Its name is only for reports."""
+
+    name: str
+    inputs: tuple[Tensor, ...]
+    output: Tensor
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Conv(Node):
+    """A convolution of one 8-bit input, whose int32 sums are the first operand of `arithmetic`.
+
+    With the default window and no padding the input may have any rank, so it is a dense layer too.
+    """
+
+    #: [taps down, taps across, input channels / groups, output channels], with their zero points
+    #: already subtracted: any integers from -255 to 255.
+    weights: np.ndarray
+    #: Subtracted from the input, so it is also the value of the padding.
+    input_zero: int = 0
+    window: Window = POINT
+    padding: Padding = NO_PADDING
+    groups: int = 1
+    #: One int32 for each output channel. The last two come together, in place of `arithmetic`'s.
+    bias: np.ndarray | None = None
+    multipliers: np.ndarray | None = None
+    shifts: np.ndarray | None = None
+    arithmetic: Arithmetic = IDENTITY
+
+    @property
+    def macs(self) -> int:
+        """Useful multiply-accumulates."""
+        return math.prod(self.output.shape[:-1]) * self.weights.size
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Elementwise(Node):
+    """`arithmetic` on one input or two, which broadcast as in NumPy."""
+
+    arithmetic: Arithmetic = IDENTITY
+    #: 256 values of the output's 8-bit type. A result's low byte picks one, so -1 picks the last.
+    table: np.ndarray | None = None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Pool(Node):
+    """`arithmetic` on the taps of a window over one image. Taps in the padding are left out.
+
+    Every place of the window must have a tap in the image. The taps' own scale must be 1.
+    """
+
+    window: Window
+    padding: Padding = NO_PADDING
+    arithmetic: Arithmetic
+    #: For an average: the output's (multiplier, shift) where a place has only so many taps.
+    by_count: dict[int, tuple[int, int]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Reshape(Node):
+    """The same bytes under the output's shape. It costs nothing."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Transpose(Node):
+    """As np.transpose. It is slow if the last axis moves."""
+
+    axes: tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Pad(Node):
+    """An 8-bit input with `value` round it: (before, after) on each axis."""
+
+    widths: tuple[tuple[int, int], ...]
+    value: int
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Concat(Node):
+    """As np.concatenate, on inputs of the output's type."""
+
+    axis: int
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """Nodes in an order in which they can run. Any node's output may be one of `outputs`."""
+
+    inputs: tuple[Tensor, ...]
+    outputs: tuple[Tensor, ...]
+    nodes: tuple[Node, ...]
