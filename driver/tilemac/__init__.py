@@ -17,6 +17,7 @@ from .errors import (
 if TYPE_CHECKING:
     from tilemac_spec.config import Config
 
+    from .compiler.text.assembly import assemble, disassemble
     from .runtime.array import DeviceArray
     from .runtime.device import Device
     from .runtime.opening import matmul, open
@@ -34,6 +35,8 @@ __all__ = [
     "OutOfDeviceMemory",
     "TilemacError",
     "ToolchainError",
+    "assemble",
+    "disassemble",
     "explain",
     "matmul",
     "open",
@@ -45,6 +48,8 @@ _HOMES = {
     "Config": "tilemac_spec.config",
     "Device": "tilemac.runtime.device",
     "DeviceArray": "tilemac.runtime.array",
+    "assemble": "tilemac.compiler.text.assembly",
+    "disassemble": "tilemac.compiler.text.assembly",
     "explain": "tilemac.tools.explain",
     "matmul": "tilemac.runtime.opening",
     "open": "tilemac.runtime.opening",

@@ -11,6 +11,7 @@ import tilemac
 from tilemac_build import BuildError
 
 from . import (
+    asm,
     bench,
     boards,
     build,
@@ -42,6 +43,8 @@ app.command()(bench.bench)
 app.command()(profile.profile)
 app.command()(debug.debug)
 app.command()(explain.explain)
+app.command()(asm.asm)
+app.command()(asm.disasm)
 app.command()(info.info)
 app.command()(verilog.verilog)
 app.command()(boards.boards)

@@ -1,6 +1,5 @@
 """`tilemac debug`."""
 
-import codecs
 import contextlib
 import importlib
 import sys
@@ -70,13 +69,12 @@ def debug(
 
 
 def _scripted(commands: list[str], script: Path | None) -> Iterator["Line"]:
+    from ..compiler.text.reader import read_text
     from ..tools.debug.shell import Line
 
     lines = [Line(text, f"-x {text!r}") for text in commands]
     if script:
-        data = script.expanduser().read_bytes()
-        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        text = data.decode("utf-16" if wide else "utf-8-sig", errors="replace")
+        text = read_text(script)
         lines += [Line(line, f"{script}, line {n}") for n, line in enumerate(text.splitlines(), 1)]
     return map(_echo, lines)
 

@@ -14,6 +14,12 @@ if TYPE_CHECKING:
 _OTHER_FORMATS = {b"PK": "a .npz or other zip archive", b"\x80": "a pickle, which could run code"}
 
 
+def check_distinct(source: Path, output: Path) -> None:
+    """Refuse an output that would take the place of what it is made from."""
+    if output.expanduser().is_file() and output.expanduser().samefile(source.expanduser()):
+        raise ValueError(f"the output would overwrite the input, {source}; give it another name")
+
+
 def load_array(path: Path) -> "np.ndarray":
     """The array in a .npy file. It never unpickles."""
     import numpy as np

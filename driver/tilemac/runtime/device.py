@@ -15,7 +15,7 @@ from tilemac_spec.config import Config
 from ..driver import Context, Driver
 from ..errors import DeviceFault, DeviceTimeout, TilemacError
 from ..transport import uri
-from . import dtypes
+from . import dtypes, handwritten
 from .array import DeviceArray
 from .calls import Calls
 from .heap import Heap
@@ -91,6 +91,15 @@ class Device:
             return values if values.ndim else values[()]
         np.copyto(out, values)
         return out
+
+    def execute(self, assembly: str | os.PathLike[str], /, **buffers: object) -> None:
+        """Run hand-written commands, given as text or as a Path, and wait for them.
+
+        Each `.buffer` of the assembly is an array here, which the commands see as its row-major
+        bytes. Those that they write are changed in place, unless there is an error.
+        """
+        self._check_usable()
+        handwritten.execute(self, assembly, buffers)
 
     @contextlib.contextmanager
     def profile(self) -> Iterator[Profile]:

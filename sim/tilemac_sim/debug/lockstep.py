@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tilemac_spec.commands import COMMAND_BYTES, Load, Scratchpad, Store
+from tilemac_spec.commands import COMMAND_BYTES, Command, Load, Scratchpad, Unit
 from tilemac_spec.faults import Cause, Fault
 from tilemac_spec.memory import PAGE_BYTES, Window
 
@@ -45,16 +45,21 @@ class Difference(NamedTuple):
 
 
 class LockStep:
-    """The model's copy of one submission. Make it in the cycle in which the RTL takes that."""
+    """The model's copy of one submission. Make it in the cycle in which the RTL takes that.
 
-    def __init__(self, rtl: RtlMachine, job: Job) -> None:
+    The vector unit's table and column values come from the model of the submission `before`.
+    """
+
+    def __init__(self, rtl: RtlMachine, job: Job, before: "LockStep | None" = None) -> None:
         self._rtl, self._job = rtl, job
         self._count = len(job.records) // COMMAND_BYTES
         self._model = ModelMemories(Engine(rtl.config, Memory(rtl.memory_bytes)))
         bindings = rtl.transport.peek("engine.control__job__payload.bindings")
         self._copy_state(bindings)
+        if before:
+            self._model.engine.vector_unit.copies = before._model.engine.vector_unit.copies
         self._steps = self._model.engine.start(job.address, self._count, bindings, _EVERYWHERE)
-        #: The model's results that the RTL has yet to match. None is that of a command that faults.
+        #: The model's results that the RTL has yet to match. A fault or a Configure has none.
         self._expected: dict[int, Block | None] = {}
         self._differences: dict[int, Difference | None] = {}
 
@@ -74,12 +79,11 @@ class LockStep:
         if expected is None or command is None:
             return True
         found = self._rtl.written(self._job, command)
+        assert found is not None
         wrong = found.values != expected.values
         if earlier := self._differences[place]:
             found, wrong = earlier.found, wrong & earlier.wrong
-        differs = wrong.any() and not (
-            isinstance(command, Store) and self._overtaken(place, command)
-        )
+        differs = wrong.any() and not self._overtaken(place, command)
         self._differences[place] = Difference(found, expected, wrong) if differs else None
         return not differs
 
@@ -120,12 +124,14 @@ class LockStep:
                 )
         return None
 
-    def _overtaken(self, place: int, store: Store) -> bool:
-        """Whether a later store has written over this one while it waited for its answer."""
-        grid = self._rtl.target(self._job, store).grid
+    def _overtaken(self, place: int, command: Command) -> bool:
+        """Whether the store unit wrote over a result while it waited for memory's answer."""
+        if command.UNIT is not Unit.STORE or not (own := self._rtl.target(self._job, command)):
+            return False
         later = (command_of(self._job, other) for other in self._rtl.under_way() if other > place)
-        targets = (self._rtl.target(self._job, c).grid for c in later if isinstance(c, Store))
-        return any(grid.first_shared(target) is not None for target in targets)
+        targets = (self._rtl.target(self._job, c) for c in later if c and c.UNIT is Unit.STORE)
+        grids = (target.grid for target in targets if target and target.space is own.space)
+        return any(own.grid.first_shared(grid) is not None for grid in grids)
 
     def _copy_state(self, bindings: int) -> None:
         """Give the model the on-chip memories, and as much of memory as the submission reads."""

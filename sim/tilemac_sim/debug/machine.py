@@ -10,10 +10,12 @@ from tilemac.transport import Transport
 from tilemac_spec.commands import Command, Scratchpad, Store
 from tilemac_spec.config import Config
 from tilemac_spec.faults import Fault
+from tilemac_spec.vector import Vector
 
 from ..model import accesses
 from ..model.accesses import Access, Space
 from ..model.grid import Grid
+from ..model.vector import dtype_of
 from ..probe.events import Job
 
 
@@ -88,14 +90,18 @@ class Memories(abc.ABC):
             values = np.array(rows, order="C").reshape(-1, grid.width)
         return Block(space, starts, values.view(dtype))
 
-    def target(self, job: Job, command: Command) -> Access:
-        """What a command writes."""
-        return next(a for a in accesses.of(command, self.config, job.bindings) if a.writes)
+    def target(self, job: Job, command: Command) -> Access | None:
+        """What a command writes. A Configure changes only the vector unit itself."""
+        return next((a for a in accesses.of(command, self.config, job.bindings) if a.writes), None)
 
-    def written(self, job: Job, command: Command) -> Block:
+    def written(self, job: Job, command: Command) -> Block | None:
         """What is now where a command writes."""
-        target = self.target(job, command)
-        return self.block(target.space, target.grid, "<i4" if isinstance(command, Store) else "i1")
+        if (target := self.target(job, command)) is None:
+            return None
+        dtype = "<i4" if isinstance(command, Store) else "i1"
+        if isinstance(command, Vector):
+            dtype = dtype_of(command.width)
+        return self.block(target.space, target.grid, dtype)
 
 
 class Machine(Memories):

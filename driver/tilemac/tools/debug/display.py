@@ -1,6 +1,5 @@
 """Commands, matrices and instructions as text."""
 
-import dataclasses
 import functools
 from collections.abc import Iterable, Iterator
 
@@ -13,20 +12,17 @@ from tilemac_sim.model.accesses import Space
 from tilemac_sim.probe.events import Fetch
 from tilemac_spec.commands import Command
 
+from ...compiler.text.assembly import command_text
+
 #: The rows and columns shown of a matrix whose size the user did not choose.
 _GLIMPSE = 16
 
 
 def command(value: Command | None) -> str:
-    """A command with the fields that are not at their defaults."""
+    """A command as the assembler would take it."""
     if value is None:
         return "an illegal command"
-    words = [type(value).__name__]
-    for field in dataclasses.fields(value):
-        if (number := getattr(value, field.name)) != field.default:
-            name = getattr(number, "name", None)
-            words.append(f"{field.name}={name.lower() if name else int(number)}")
-    return " ".join(words)
+    return command_text(value, {}).capitalize()
 
 
 def matrix(block: Block, *, whole: bool = True, marked: np.ndarray | None = None) -> str:

@@ -46,7 +46,7 @@ class Session:
         self.job, self.done = job, []
         self.submission += 1
         if self.comparing and isinstance(self.machine, RtlMachine):
-            self._lockstep = LockStep(self.machine, job)
+            self._lockstep = LockStep(self.machine, job, self._lockstep)
             self.machine.settled = self._lockstep.settled
         if self.steps is not None:
             count = len(job.records) // COMMAND_BYTES

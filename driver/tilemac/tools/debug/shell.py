@@ -15,6 +15,7 @@ from tilemac_sim.probe.timeline import Timeline, command_of
 from tilemac_spec.commands import COMMAND_BYTES, Command
 from tilemac_spec.encoding import COMMANDS
 
+from ...compiler.text.assembly import slot_of
 from ...transport.uri import integer
 from . import display
 from .session import Breakpoint, Session
@@ -26,6 +27,7 @@ _PLACES = {
     "activations": (Space.ACTIVATION, "i1"),
     "weights": (Space.WEIGHT, "i1"),
     "parameters": (Space.PARAMETER, "<i4"),
+    "parameters8": (Space.PARAMETER, "i1"),
     "accumulators": (Space.ACCUMULATORS, "<i4"),
     "memory": (Space.MEMORY, "i1"),
     "memory32": (Space.MEMORY, "<i4"),
@@ -105,7 +107,7 @@ class Shell:
             listed = [f"{number}: {stop.text}" for number, stop in session.breakpoints.items()]
             print("\n".join(listed) or "There are no breakpoints.")
         elif kind := _KINDS.get(where.lower()):
-            self._add(f"any {kind.__name__}", lambda _, command: isinstance(command, kind))
+            self._add(f"any {kind.__name__}", lambda _, command: type(command) is kind)
         elif not where[0].isdigit():
             raise ValueError(f"{where!r} is neither a number nor one of {', '.join(_KINDS)}")
         else:
@@ -143,7 +145,7 @@ class Shell:
         if start not in places:
             raise ValueError(f"the submission has commands 0 to {len(places) - 1}, not {start}")
         commands = [command_of(job, place) for place in places]
-        slots = sorted({slot for c in commands if (slot := getattr(c, "slot", None)) is not None})
+        slots = sorted({slot for c in commands if c and (slot := slot_of(c)) is not None})
         print(", ".join(f"slot {slot} at {job.bindings[slot]:#x}" for slot in slots) or "no slots")
         for place in places[start : start + _number(count, "COUNT", low=1)]:
             state = "finished" if place in done else "running" if place in running else ""
@@ -158,13 +160,15 @@ class Shell:
         stride: str = "",
     ) -> None:
         """print [PLACE [START [ROWS [COLUMNS [STRIDE]]]]]: show what the last command wrote, or
-        a matrix from activations, weights, parameters, accumulators, memory or memory32.
+        a matrix from activations, weights, parameters, parameters8, accumulators, memory or
+        memory32.
         """
         config, done = self._machine.config, self._session.done
         if not place:
             if not done or (command := command_of(self._job, done[-1])) is None:
                 raise ValueError("no command has finished yet; `step`, or name a place to print")
-            print(display.matrix(self._machine.written(self._job, command), whole=False))
+            block = self._machine.written(self._job, command)
+            print(display.matrix(block, whole=False) if block else "A Configure writes nothing.")
             return
         if place.lower() not in _PLACES:
             raise ValueError(f"{place!r} is not one of {', '.join(_PLACES)}")

@@ -1,0 +1,69 @@
+"""`tilemac asm` and `tilemac disasm`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tilemac_spec.commands import SLOTS
+
+from . import report
+from .files import check_distinct, replacing
+from .options import JsonOption
+
+
+def asm(
+    source: Annotated[Path, typer.Argument(help="A text of commands.")],
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", help="The command buffer. Without it, only check the text."),
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Assemble text into a command buffer."""
+    from ..compiler.text.assembly import parse_assembly
+    from ..compiler.text.reader import read_text
+
+    assembly = parse_assembly(read_text(source), str(source))
+    if output:
+        check_distinct(source, output)
+        with replacing(output) as file:
+            file.write(assembly.commands)
+    result = {"commands": len(assembly.records), "buffers": assembly.buffers, "output": output}
+    rows = [("commands", f"{len(assembly.records):,}")]
+    rows += [(f"slot {slot}", name) for name, slot in assembly.buffers.items()]
+    report.show(result, report.table(rows), as_json)
+
+
+def disasm(
+    source: Annotated[Path, typer.Argument(help="A command buffer.")],
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="By default, standard output.")
+    ] = None,
+    buffers: Annotated[
+        str, typer.Option(metavar="A,B,...", help="Names for the slots, from slot 0 on.")
+    ] = "",
+) -> None:
+    """Print a command buffer as text that assembles to the same bytes."""
+    from ..compiler.text.assembly import listing
+
+    try:
+        text = listing(source.expanduser().read_bytes(), _names(buffers))
+    except ValueError as error:
+        raise ValueError(f"cannot disassemble {source}: {error}") from None
+    if output is None:
+        print(text, end="")
+        return
+    check_distinct(source, output)
+    with replacing(output) as file:
+        file.write(text.encode())
+
+
+def _names(text: str) -> dict[int, str]:
+    from ..compiler.text.reader import is_name
+
+    names = {slot: name for slot, part in enumerate(text.split(",")) if (name := part.strip())}
+    distinct = len(set(names.values())) == len(names)
+    if not distinct or not all(map(is_name, names.values())) or max(names, default=0) >= SLOTS:
+        raise ValueError(f"--buffers takes up to {SLOTS} different identifiers, not {text!r}")
+    return names
