@@ -37,6 +37,9 @@ def test_the_page_matches_the_code():
         public = [name for name in dir(instance) if not name.startswith("_")]
         actual |= {describe(kind.__name__, name, getattr(kind, name, None)) for name in public}
 
+    public = [name for name in dir(tm.Network) if not name.startswith("_")]
+    actual |= {describe("Network", name, getattr(tm.Network, name)) for name in public}
+
     first_cells = re.findall(r"^\| (`.*?`) \|", PAGE.read_text(), re.MULTILINE)
     listed = re.findall(r"`(\w+\.[^`]+)`", " ".join(first_cells))
     assert sorted(listed) == sorted(actual)

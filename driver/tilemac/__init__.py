@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from tilemac_spec.config import Config
 
     from .compiler.text.assembly import assemble, disassemble
+    from .frontends.loading import load_model
+    from .frontends.network import Network
     from .runtime.array import DeviceArray
     from .runtime.device import Device
     from .runtime.opening import matmul, open
@@ -32,12 +34,14 @@ __all__ = [
     "DeviceNotFound",
     "DeviceTimeout",
     "FirmwareMismatch",
+    "Network",
     "OutOfDeviceMemory",
     "TilemacError",
     "ToolchainError",
     "assemble",
     "disassemble",
     "explain",
+    "load_model",
     "matmul",
     "open",
 ]
@@ -48,9 +52,11 @@ _HOMES = {
     "Config": "tilemac_spec.config",
     "Device": "tilemac.runtime.device",
     "DeviceArray": "tilemac.runtime.array",
+    "Network": "tilemac.frontends.network",
     "assemble": "tilemac.compiler.text.assembly",
     "disassemble": "tilemac.compiler.text.assembly",
     "explain": "tilemac.tools.explain",
+    "load_model": "tilemac.frontends.loading",
     "matmul": "tilemac.runtime.opening",
     "open": "tilemac.runtime.opening",
 }

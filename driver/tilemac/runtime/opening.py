@@ -90,9 +90,7 @@ def matmul(
     if device is None:
         owners = [operand.device for operand in (a, b) if isinstance(operand, DeviceArray)]
         device = owners[0] if owners else default_uri()
-    opened = _default_device(device) if isinstance(device, str) else device
-    if not isinstance(opened, Device):
-        raise TypeError(f"device must be a Device or a URI such as 'sim', not {device!r}")
+    opened = resolve_device(device)
     try:
         return opened.matmul(a, b, out=out, bias=bias, precision=precision)
     except DeviceNotFound:
@@ -101,6 +99,15 @@ def matmul(
             _defaults.pop(device, None)
             opened.close()
         raise
+
+
+def resolve_device(device: Device | str | None) -> Device:
+    """What a `device=` argument means. One opened from a URI stays open until the process ends."""
+    if device is None or isinstance(device, str):
+        return _default_device(default_uri() if device is None else device)
+    if not isinstance(device, Device):
+        raise TypeError(f"device must be a Device or a URI such as 'sim', not {device!r}")
+    return device
 
 
 def default_uri() -> str:

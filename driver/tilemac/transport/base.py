@@ -26,6 +26,8 @@ class Transport(abc.ABC):
     firmware: str | None = None
     #: Whether there is a control core to load firmware into. The model emulates the protocol.
     has_core: bool = True
+    #: The rate of the serial line that all data crosses, if there is one.
+    baud: int | None = None
 
     @abc.abstractmethod
     def read(self, addresses: Sequence[int]) -> list[int]:

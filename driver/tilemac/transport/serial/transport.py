@@ -25,7 +25,7 @@ class SerialTransport(Transport):
     patience = 100
 
     def __init__(self, line: Line, uri: str) -> None:
-        self.uri = uri
+        self.uri, self.baud = uri, line.baud
         self.channel = Channel(line, uri)
         self.memory = range(self.channel.memory_bytes)
         self._polls = 0

@@ -1,0 +1,1 @@
+"""Models from other frameworks. An importer makes a `Plan` of one, and a `Network` runs that."""

@@ -1,0 +1,80 @@
+"""Running a plan: its stages in order, with each value dropped after its last use."""
+
+import itertools
+from collections.abc import Callable, Collection, Iterator
+
+import numpy as np
+
+from tilemac_build import progress
+
+from .importer import Arrays
+from .plan import DeviceStep, HostStep, Plan, Step
+from .stages import GraphStage, HostStage, Layer, ProductStage, Stage, Weights
+
+
+def groups(plan: Plan, outputs: Collection[str]) -> Iterator[tuple[list[Step], set[str]]]:
+    """The steps of each stage, and those of their values that are needed after it."""
+    last_use = {name: number for number, step in enumerate(plan.steps) for name in step.inputs}
+    last_use |= dict.fromkeys(outputs, len(plan.steps))
+    end = 0
+    for _, run in itertools.groupby(plan.steps, lambda s: isinstance(s, DeviceStep) or s):
+        steps = list(run)
+        end += len(steps)
+        made = (name for step in steps for name in step.outputs)
+        if wanted := {name for name in made if last_use.get(name, -1) >= end}:
+            yield steps, wanted
+
+
+class LoadedPlan:
+    """A plan whose programs and weights are on a device."""
+
+    def __init__(
+        self, plan: Plan, outputs: Collection[str], weights: Weights, precision: str | None
+    ) -> None:
+        self.plan, self._outputs = plan, tuple(outputs)
+        self.stages: list[Stage] = []
+        for steps, wanted in groups(plan, outputs):
+            first = steps[0]
+            if isinstance(first, DeviceStep):
+                run = [step for step in steps if isinstance(step, DeviceStep)]
+                self.stages.append(GraphStage(weights.device, run, wanted))
+            elif isinstance(first, HostStep):
+                self.stages.append(HostStage(first))
+            else:
+                self.stages.append(ProductStage(weights, first, plan.constants, precision))
+        self._last_reader: dict[str, Stage | None] = {
+            name: stage for stage in self.stages for step in stage.steps for name in step.inputs
+        }
+        self._last_reader |= dict.fromkeys(outputs)
+
+    @property
+    def streamed_bytes(self) -> int:
+        """What must cross the link on every run, because it does not fit the device."""
+        return sum(stage.streamed_bytes for stage in self.stages)
+
+    def run(self, inputs: Arrays) -> dict[str, np.ndarray]:
+        """The outputs by name."""
+        return self._run(inputs, lambda stage, values: stage.run(values))
+
+    def run_by_layer(self, inputs: Arrays) -> tuple[dict[str, np.ndarray], list[Layer]]:
+        """As `run`, but each layer is a submission of its own, so that it can be measured."""
+        layers: list[Layer] = []
+
+        def measure(stage: Stage, values: Arrays) -> Arrays:
+            outputs, measured = stage.run_by_layer(values)
+            layers.extend(measured)
+            return outputs
+
+        return self._run(inputs, measure), layers
+
+    def _run(self, inputs: Arrays, run: Callable[[Stage, Arrays], Arrays]) -> dict[str, np.ndarray]:
+        values = {**self.plan.constants, **inputs}
+        with progress.task("Running the model", len(self.plan.steps)) as task:
+            for stage in self.stages:
+                values.update(run(stage, values))
+                for name in {name for step in stage.steps for name in step.inputs}:
+                    if self._last_reader[name] is stage:
+                        values.pop(name, None)
+                task.advance(len(stage.steps))
+        # An output may be a view of a constant or of an input, and the caller may change it.
+        return {name: np.array(values[name], order="C") for name in self._outputs}

@@ -1,0 +1,103 @@
+"""The seam between a `Network` and a file format."""
+
+import abc
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from ..errors import CompileError
+from .plan import Plan
+
+Arrays = Mapping[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or an output of a model."""
+
+    name: str
+    #: A size that the model leaves open is its name, or None. So is a shape of unknown rank.
+    shape: tuple[int | str | None, ...] | None
+    dtype: np.dtype
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether only one shape fits."""
+        return self.shape is not None and all(isinstance(size, int) for size in self.shape)
+
+    def __str__(self) -> str:
+        return f"{self.name!r}: {self.dtype} of {'any shape' if self.shape is None else self.shape}"
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One layer's output, beside that of the framework's own runtime."""
+
+    name: str
+    op: str
+    elements: int
+    #: How many differ by more than `tolerance`, and the largest difference of all.
+    differing: int
+    largest: float
+    tolerance: float
+
+    @classmethod
+    def of(
+        cls, name: str, op: str, ours: np.ndarray, theirs: np.ndarray, tolerance: float = 0
+    ) -> Self:
+        """NaN equals NaN. Where the shapes differ, so does every element."""
+        if ours.shape != theirs.shape:
+            size = max(ours.size, theirs.size, 1)
+            return cls(name, op, size, size, np.inf, tolerance)
+        with np.errstate(invalid="ignore"):
+            same = (ours == theirs) | ((ours != ours) & (theirs != theirs))
+            gaps = np.where(same, 0, np.abs(ours.astype(np.float64) - theirs))
+        gaps[np.isnan(gaps)] = np.inf
+        differing = int(np.count_nonzero(gaps > tolerance))
+        return cls(name, op, ours.size, differing, float(gaps.max(initial=0)), tolerance)
+
+
+class Importer(abc.ABC):
+    """One model. Making it reads the file, and raises ValueError if that is damaged."""
+
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+    #: The runtime that `compare` uses, for reports.
+    reference: str
+
+    @abc.abstractmethod
+    def plan(self, inputs: Arrays) -> Plan:
+        """The steps for these inputs, which fit their ports, and for all with the same `key`."""
+
+    @abc.abstractmethod
+    def compare(self, inputs: Arrays, values: Arrays) -> list[Comparison]:
+        """Each layer in order, given every value that the plan made from these inputs."""
+
+    def key(self, inputs: Arrays) -> Hashable:
+        """All that `plan` depends on."""
+        return tuple(inputs[port.name].shape for port in self.inputs)
+
+    def example(self) -> Arrays:
+        """Inputs to plan for before the first run: zeros, with 1 for each open size."""
+        return {
+            port.name: np.broadcast_to(
+                np.zeros((), port.dtype),
+                [size if isinstance(size, int) else 1 for size in port.shape or ()],
+            )
+            for port in self.inputs
+        }
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether the example's plan serves every run, so that loading can compile it."""
+        return all(port.is_fixed for port in self.inputs)
+
+
+def refusal(model: Path | str, nodes: Sequence[tuple[str, str, str]]) -> CompileError:
+    """The error for all the nodes that nothing can run, each as (name, operator, reason)."""
+    count = "1 node" if len(nodes) == 1 else f"{len(nodes)} nodes"
+    lines = "".join(f"\n  {op} {name!r}: {reason}" for name, op, reason in nodes)
+    return CompileError(f"{model} has {count} that neither the device nor the host can run:{lines}")

@@ -1,0 +1,80 @@
+"""`tilemac.load_model`: telling a file's format, and finding its importer."""
+
+import importlib
+import os
+from pathlib import Path
+
+from ..errors import ToolchainError
+from ..runtime.device import Device
+from ..runtime.opening import resolve_device
+from .importer import Importer
+from .network import Network
+
+#: What people take for a model, by its first bytes.
+_OTHER_FILES = {
+    b"version https://git-lfs": (
+        "a Git LFS pointer, not the model that it points to; fetch that with `git lfs pull`"
+    ),
+    b"<!doctype html": "a web page, not a model; download the raw file",
+    b"<html": "a web page, not a model; download the raw file",
+    b"pk\x03\x04": "a zip archive, as PyTorch and Keras save; export it to ONNX or TFLite",
+    b"\x89hdf": "a Keras HDF5 file; convert it to TFLite or ONNX",
+    b"\x1f\x8b": "compressed with gzip; unpack it first",
+    b"\x93numpy": "a NumPy array, not a model",
+}
+
+
+def load_model(
+    path: str | os.PathLike[str],
+    *,
+    device: Device | str | None = None,
+    precision: str | None = None,
+) -> Network:
+    """Load a TFLite or an ONNX model on a device.
+
+    device: a Device or a URI, as for `matmul`.
+    precision: for a model's float products, as for `matmul`.
+    """
+    importer = read_model(path)
+    return Network(importer, resolve_device(device), precision)
+
+
+def read_model(path: str | os.PathLike[str]) -> Importer:
+    """The importer of the model in this file. It needs no device."""
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"a model is given by its path, not as {type(path).__name__}")
+    path = Path(path).expanduser()
+    name = _format(path)
+    try:
+        module = importlib.import_module(f".{name}", __package__)
+    except ModuleNotFoundError as error:
+        raise missing_extra(f"reading {path}", name, error) from None
+    return module.read(path)
+
+
+def missing_extra(purpose: str, extra: str, error: ModuleNotFoundError) -> Exception:
+    """The error for a package that an optional extra would bring."""
+    return ToolchainError(
+        f"{purpose} needs the package {error.name}; install it with `pip install '.[{extra}]'`"
+    )
+
+
+def _format(path: Path) -> str:
+    """The name of the importer's package, and of its extra. The contents outrank the suffix."""
+    with path.open("rb") as file:
+        start = file.read(64)
+    if not start:
+        raise ValueError(f"{path} is empty")
+    if start[4:8] == b"TFL3":
+        return "tflite"
+    text = start.removeprefix(b"\xef\xbb\xbf").lstrip().lower()
+    for magic, kind in _OTHER_FILES.items():
+        if text.startswith(magic):
+            raise ValueError(f"{path} is {kind}")
+    # ONNX has no magic number, but its writers begin with field 1, the version.
+    if start[0] == 0x08 or path.suffix.lower() == ".onnx":
+        return "onnx"
+    if path.suffix.lower() == ".tflite":
+        cause = "truncated" if len(start) < 8 else "not a TFLite model"
+        raise ValueError(f"{path} is {cause}: it lacks the mark TFL3 at byte 4")
+    raise ValueError(f"{path} is neither a TFLite nor an ONNX model")
