@@ -1,3 +1,4 @@
+import functools
 import os
 import zlib
 from typing import NamedTuple
@@ -5,11 +6,32 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
+from tilemac import assemble, disassemble
 from tilemac.cli import main
+from tilemac.compiler import lower
 from tilemac_build import tools
+from tilemac_spec.commands import COMMAND_BYTES
+from tilemac_spec.encoding import encode
 
 # A developer's own default device must not decide what the tests run on.
 os.environ.pop("TILEMAC_DEVICE", None)
+
+
+def encode_and_check(seen, commands):
+    """Text has a line for each command, so one that has made the round trip need not again."""
+    encoded = encode(commands)
+    records = (encoded[at : at + COMMAND_BYTES] for at in range(0, len(encoded), COMMAND_BYTES))
+    if new := [record for record in dict.fromkeys(records) if record not in seen]:
+        assert assemble(disassemble(b"".join(new))) == b"".join(new)
+        seen.update(new)
+    return encoded
+
+
+@pytest.fixture(scope="session", autouse=True)
+def every_compiled_buffer_survives_disassembly():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(lower, "encode", functools.partial(encode_and_check, set()))
+        yield
 
 
 @pytest.fixture

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 from tilemac.compiler.allocate import allocate
-from tilemac.compiler.ir import Dot, Load, Store, Type, View, listing
+from tilemac.compiler.ir import Dot, Load, Store, Type, View
 from tilemac.compiler.kernel import Kernel
 from tilemac.compiler.lower import lower
 from tilemac.compiler.ramp import ramp
+from tilemac.compiler.text.printer import listing
 from tilemac.compiler.tokens import place_tokens
 from tilemac.errors import CompileError
 from tilemac_spec import commands

@@ -45,10 +45,10 @@ def disasm(
     ] = "",
 ) -> None:
     """Print a command buffer as text that assembles to the same bytes."""
-    from ..compiler.text.assembly import listing
+    from ..compiler.text.assembly import commands_text, records_of
 
     try:
-        text = listing(source.expanduser().read_bytes(), _names(buffers))
+        text = commands_text(records_of(source.expanduser().read_bytes()), _names(buffers))
     except ValueError as error:
         raise ValueError(f"cannot disassemble {source}: {error}") from None
     if output is None:

@@ -7,7 +7,6 @@ memory, and the later passes work on the same operations. `kernel.Kernel` builds
 """
 
 import enum
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
@@ -83,7 +82,7 @@ class View(NamedTuple):
 
     def __str__(self) -> str:
         space = self.space.value if isinstance(self.space, Chip) else f"slot{self.space}"
-        planes = f", plane pitch {self.plane_pitch}" * (self.planes > 1)
+        planes = f", plane pitch {self.plane_pitch}" * (self.planes > 1 or self.plane_pitch > 0)
         return f"{space}[{self.offset}, {shape_text(self)}, pitch {self.pitch}{planes}]"
 
 
@@ -117,9 +116,6 @@ class Load(Generic[Operand]):
     padding: Padding = NO_PADDING
     value: int = 0
 
-    def __str__(self) -> str:
-        return f"{self.tile} = load {self.source}"
-
 
 @dataclass(slots=True)
 class Fill(Generic[Operand]):
@@ -127,9 +123,6 @@ class Fill(Generic[Operand]):
 
     tile: Operand
     value: int
-
-    def __str__(self) -> str:
-        return f"{self.tile} = fill {shape_text(self.tile)}, {self.value}"
 
 
 @dataclass(slots=True)
@@ -147,9 +140,6 @@ class Dot(Generic[Operand]):
     window: Window = POINT
     a_zero: int = 0
     b_zero: int = 0
-
-    def __str__(self) -> str:
-        return f"{self.tile} {'+=' if self.accumulate else '='} dot {self.a}, {self.b}"
 
 
 @dataclass(slots=True)
@@ -178,10 +168,6 @@ class Map(Generic[Operand]):
         names = "first", "second", "bias", "multipliers", "shifts", "table"
         return {name: tile for name in names if (tile := getattr(self, name))}
 
-    def __str__(self) -> str:
-        operands = ", ".join(f"{name}={tile}" for name, tile in self.operands().items())
-        return f"{self.tile} = map {operands}"
-
 
 @dataclass(slots=True)
 class Store(Generic[Operand]):
@@ -191,14 +177,6 @@ class Store(Generic[Operand]):
     tile: Operand
     bias: Operand | None
 
-    def __str__(self) -> str:
-        return f"store {self.target}, {self.tile}" + (f" + {self.bias}" if self.bias else "")
-
 
 Op = Load[Tile] | Fill[Tile] | Dot[Tile] | Map[Tile] | Store[Tile]
 PlacedOp = Load[View] | Fill[View] | Dot[View] | Map[View] | Store[View]
-
-
-def listing(ops: Iterable[Op | PlacedOp]) -> str:
-    """Operations as text, one to a line."""
-    return "\n".join(map(str, ops))

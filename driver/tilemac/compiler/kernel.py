@@ -7,7 +7,8 @@ from tilemac_spec.vector import TABLE_BYTES
 
 from ..errors import CompileError
 from .arithmetic import IDENTITY, Arithmetic
-from .ir import Dot, Fill, Load, Map, Op, Store, Tile, Type, View, listing, shape_text
+from .ir import Dot, Fill, Load, Map, Op, Store, Tile, Type, View, shape_text
+from .text.printer import listing
 from .windows import NO_PADDING, POINT, Padding, Window
 
 _BYTES = (Type.INT8, Type.UINT8)

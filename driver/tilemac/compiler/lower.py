@@ -1,5 +1,7 @@
 """From the tile IR to a command buffer for one Config: the passes, in order."""
 
+from collections.abc import Callable
+
 from tilemac_spec.commands import INDEX_BITS
 from tilemac_spec.config import Config
 from tilemac_spec.encoding import encode
@@ -12,6 +14,7 @@ from .kernel import Kernel
 from .problem import Program
 from .ramp import ramp
 from .selection import select
+from .text.dump import Dump
 from .tokens import place_tokens
 
 
@@ -24,16 +27,23 @@ def check_length(commands: int) -> None:
         )
 
 
-def place(kernel: Kernel, config: Config) -> list[PlacedOp]:
-    """The kernel with addresses on the chip."""
-    return ramp(allocate(kernel.ops, config), config)
+def place(
+    kernel: Kernel, config: Config, after: Callable[[str, list[PlacedOp]], None] = lambda *_: None
+) -> list[PlacedOp]:
+    """The kernel with addresses on the chip. `after` hears what each pass made."""
+    after("allocate", allocated := allocate(kernel.ops, config))
+    after("ramp", ramped := ramp(allocated, config))
+    return ramped
 
 
 def lower(kernel: Kernel, config: Config) -> Program:
     """Compile a kernel."""
-    commands = select(place(kernel, config), config)
+    dump = Dump(kernel.ops, config)
+    commands = select(place(kernel, config, dump.ops), config)
+    dump.commands("select", commands)
     check_length(len(commands))
     place_tokens(commands, config)
+    dump.commands("tokens", commands)
     try:
         encoded = encode(commands)
     except ValueError as error:

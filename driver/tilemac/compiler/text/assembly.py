@@ -2,8 +2,9 @@
 
 import dataclasses
 import enum
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from tilemac_spec.commands import COMMAND_BYTES, SLOTS, Command
 from tilemac_spec.config import Config
@@ -21,7 +22,6 @@ _DEFAULTS = {
     kind: {each.name: each.default for each in dataclasses.fields(kind)} for kind in _FIELDS
 }
 _PARAMETERS = {each.name: each for each in dataclasses.fields(Config) if each.name != "units"}
-_TRUTHS = {"false": False, "true": True, "0": False, "1": True}
 _ADDRESS_SPACE = 1 << ADDRESS_BITS
 
 
@@ -33,6 +33,13 @@ def slot_of(command: Command) -> int | None:
 def _wraps(declared: Field) -> bool:
     """Whether a field is added to a memory address, so that a large value is a step back."""
     return declared.high == _ADDRESS_SPACE - 1
+
+
+class Illegal(NamedTuple):
+    """A record that is no command."""
+
+    record: bytes
+    reason: str
 
 
 @dataclass
@@ -105,29 +112,13 @@ def _command(assembly: Assembly, kind: type[Command]) -> bytes:
 
 
 def _value(assembly: Assembly, declared: Field) -> int:
-    reader, name = assembly.reader, declared.name
-    if declared.type is bool:
-        return reader.choice(_TRUTHS, "true or false")
-    if name == "slot" and reader.peek().isidentifier() and reader.peek() not in reader.constants:
-        if reader.peek() not in assembly.buffers:
-            reader.unexpected("the name of an earlier .buffer", assembly.buffers)
-        return assembly.buffers[reader.take()]
-    if issubclass(declared.type, enum.Enum) and not reader.peek()[0].isdigit():
-        return _member(reader, declared)
+    reader = assembly.reader
+    word = reader.peek()
+    if declared.name == "slot" and word.isidentifier() and word not in reader.constants:
+        return reader.named(assembly.buffers, "the name of an earlier .buffer")
     if _wraps(declared):
-        return reader.number(-_ADDRESS_SPACE // 2, declared.high, name) % _ADDRESS_SPACE
-    return reader.number(declared.low, declared.high, name)
-
-
-def _member(reader: Reader, declared: Field) -> int:
-    members = {name.lower(): int(member) for name, member in declared.type.__members__.items()}
-    what = f"a value of {declared.name}"
-    if not issubclass(declared.type, enum.Flag):
-        return reader.choice(members, what)
-    value = reader.choice(members | {"none": 0}, what)
-    while reader.accept("|"):
-        value |= reader.choice(members, what)
-    return value
+        return reader.number(-_ADDRESS_SPACE // 2, declared.high, declared.name) % _ADDRESS_SPACE
+    return reader.value(declared)
 
 
 def _new_name(assembly: Assembly) -> str:
@@ -174,23 +165,11 @@ def _config(assembly: Assembly) -> None:
         reader.expect("=")
         limits = parameter.metadata
         assembly.config[parameter.name] = (
-            reader.choice(_TRUTHS, "true or false")
+            reader.truth()
             if parameter.type is bool
             else reader.number(limits["low"], limits["high"], parameter.name)
         )
         reader.accept(",")
-
-
-def _raw(assembly: Assembly) -> None:
-    reader = assembly.reader
-    try:
-        record = bytes.fromhex(reader.peek())
-    except ValueError:
-        record = b""
-    if len(record) != COMMAND_BYTES:
-        reader.unexpected(f"{2 * COMMAND_BYTES} hexadecimal digits")
-    reader.take()
-    assembly.records.append(record)
 
 
 _DIRECTIVES = {
@@ -198,30 +177,40 @@ _DIRECTIVES = {
     ".buffer": _buffer,
     ".const": _const,
     ".config": _config,
-    ".raw": _raw,
+    ".raw": lambda assembly: assembly.records.append(assembly.reader.hexadecimal(COMMAND_BYTES)),
 }
 
 
 def disassemble(commands: bytes) -> str:
     """Text that assembles to exactly this command buffer, even where a command is illegal."""
-    return listing(commands, {})
+    return commands_text(records_of(commands), {})
 
 
-def listing(commands: bytes, names: Mapping[int, str], config: Config | None = None) -> str:
-    """As `disassemble`, with `names` for some slots, and the Config that the commands are for."""
+def records_of(commands: bytes) -> list[Command | Illegal]:
+    """Each record of a command buffer, decoded if it can be."""
     commands = bytes(memoryview(commands))
     if not commands or len(commands) % COMMAND_BYTES:
         raise ValueError(
             f"a command buffer is one or more commands of {COMMAND_BYTES} bytes each, "
             f"which {len(commands):,} bytes are not"
         )
-    names, lines = dict(names), []
-    for index, at in enumerate(range(0, len(commands), COMMAND_BYTES)):
-        record = commands[at : at + COMMAND_BYTES]
+    records: list[Command | Illegal] = []
+    for at in range(0, len(commands), COMMAND_BYTES):
         try:
-            command = decode(record)
+            records.append(decode(commands[at : at + COMMAND_BYTES]))
         except IllegalCommand as error:
-            lines.append(f".raw {record.hex()}  # {index}: {error}")
+            records.append(Illegal(commands[at : at + COMMAND_BYTES], str(error)))
+    return records
+
+
+def commands_text(
+    commands: Iterable[Command | Illegal], names: Mapping[int, str], config: Config | None = None
+) -> str:
+    """A whole text, with `names` for some slots, and the Config that the commands are for."""
+    names, lines = dict(names), []
+    for index, command in enumerate(commands):
+        if isinstance(command, Illegal):
+            lines.append(f".raw {command.record.hex()}  # {index}: {command.reason}")
             continue
         if (slot := slot_of(command)) is not None and slot not in names:
             name = f"buffer{slot}"

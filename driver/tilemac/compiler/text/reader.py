@@ -2,12 +2,15 @@
 
 import codecs
 import difflib
+import enum
 import itertools
 import os
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import NoReturn, TypeVar
+from typing import Any, NoReturn, TypeVar
+
+from tilemac_spec.encoding import Field
 
 from ...errors import CompileError
 
@@ -17,6 +20,7 @@ T = TypeVar("T")
 NEWLINE = "\n"
 _TOKEN = re.compile(r"(?:[^\S\n]+|(?:#|;|//)[^\n]*)*+(\n|[.%]?\w+|\+=|\S)")
 _NUMBER = re.compile(r"[0-9][0-9_]*|0x[0-9a-f_]+|0b[01_]+", re.IGNORECASE)
+_TRUTHS = {"false": False, "true": True, "0": False, "1": True}
 #: No field is nearly this wide. The limit keeps a chain of products from filling the memory.
 _LARGEST = 1 << 64
 _DEEPEST = 32
@@ -91,6 +95,37 @@ class Reader:
             self.unexpected(what, options)
         self.place += 1
         return options[word]
+
+    def named(self, known: Mapping[str, T], what: str) -> T:
+        """Take a name that the text has given to something, and return that."""
+        if self.peek() not in known:
+            self.unexpected(what, known)
+        return known[self.take()]
+
+    def truth(self) -> bool:
+        """Take true or false."""
+        return self.choice(_TRUTHS, "true or false")
+
+    def value(self, field: Field) -> Any:
+        """Take a value for a field of a command, in the form that suits its type."""
+        if field.type is bool:
+            return self.truth()
+        if field.type is int or self.peek()[0].isdigit():
+            return field.type(self.number(field.low, field.high, field.name))
+        members = {name.lower(): member for name, member in field.type.__members__.items()}
+        what = f"a value of {field.name}"
+        if not issubclass(field.type, enum.Flag):
+            return self.choice(members, what)
+        value = self.choice(members | {"none": field.type(0)}, what)
+        while self.accept("|"):
+            value |= self.choice(members, what)
+        return value
+
+    def hexadecimal(self, nbytes: int) -> bytes:
+        """Take so many bytes, as two digits each."""
+        if len(self.peek()) != 2 * nbytes or not re.fullmatch("[0-9a-fA-F]+", self.peek()):
+            self.unexpected(f"{2 * nbytes} hexadecimal digits")
+        return bytes.fromhex(self.take())
 
     def number(self, low: int, high: int, what: str) -> int:
         """Take a whole number, or a sum of products of numbers and constants."""

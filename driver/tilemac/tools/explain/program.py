@@ -15,6 +15,7 @@ from ...compiler import A_SLOT, B_SLOT, C_SLOT, ir
 from ...compiler.cuts import Tiling
 from ...compiler.lower import place
 from ...compiler.matmul import matmul_kernel
+from ...compiler.text.printer import op_text
 from ...compiler.tiling import choose_tiling
 from .run import Run
 
@@ -71,7 +72,7 @@ def _kernel(ops: list[ir.Op]) -> list[Data]:
         if isinstance(op, ir.Store):
             serves = _region(op.target)
         if index < _MOST_LINES:
-            lines.append({"text": str(op), "serves": serves} | _moved(op))
+            lines.append({"text": op_text(op), "serves": serves} | _moved(op))
     return lines[::-1]
 
 
@@ -94,7 +95,7 @@ def _commands(run: Run, placed: list[ir.PlacedOp]) -> list[Data]:
             {
                 "kind": type(command).__name__,
                 "unit": _text(command.UNIT),
-                "text": str(op),
+                "text": op_text(op),
                 "record": record[::-1].hex(),
                 "values": [f"{record[0]:#04x}", *map(_text, values)],
                 "start": span.start - run.start if span else None,
