@@ -3,11 +3,12 @@
 Data registers have no reset. Only the flags that say whether they mean anything do.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import zip_longest
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import fifo, stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -37,20 +38,26 @@ def stage(m: Module, source: Any, sink: Any, *, name: str) -> Iterator[Any]:
         yield held
 
 
-def fork(m: Module, source: Any, *sinks: Any) -> None:
-    """Hand each item to all the sinks at once. No sink's `ready` may depend on its `valid`."""
-    m.d.comb += source.ready.eq(Cat(sink.ready for sink in sinks).all())
-    m.d.comb += [sink.valid.eq(fires(source)) for sink in sinks]
+def fork(m: Module, source: Any, *sinks: Any, skip: Sequence[Any] = ()) -> None:
+    """Hand each item to all the sinks at once. No sink's `ready` may depend on its `valid`.
+
+    `skip` has a condition for each sink, under which it is left out.
+    """
+    pairs = list(zip_longest(sinks, skip, fillvalue=Const(0)))
+    m.d.comb += source.ready.eq(Cat(sink.ready | skipped for sink, skipped in pairs).all())
+    m.d.comb += [sink.valid.eq(fires(source) & ~skipped) for sink, skipped in pairs]
 
 
-def half_rate(m: Module, source: Any, *, name: str) -> Any:
+def half_rate(m: Module, source: Any, *, name: str, unless: Any = 0) -> Any:
     """The same stream, at most every other cycle, so that the source's `ready` is a register.
 
-    The source must keep `valid` set until it sees `ready`.
+    The source must keep `valid` set until it sees `ready`. Under `unless` it goes at full rate.
     """
     sink = stream.Signature(source.payload.shape()).create(path=(name,))
-    m.d.comb += [sink.payload.eq(source.payload), sink.valid.eq(source.valid & ~source.ready)]
-    m.d.sync += source.ready.eq(fires(sink))
+    taken = Signal(name=f"{name}_taken")
+    m.d.comb += [sink.payload.eq(source.payload), sink.valid.eq(source.valid & ~taken)]
+    m.d.comb += source.ready.eq(Mux(unless, sink.ready, taken))
+    m.d.sync += taken.eq(Mux(unless, 0, fires(sink)))
     return sink
 
 

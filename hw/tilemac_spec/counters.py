@@ -10,6 +10,7 @@ CONTROL_COUNTERS = {
 }
 
 #: Counted from the engine's events. In any cycle a unit is busy, in one stall, or out of work.
+#: The vector unit works beside the rest of the store unit, which counts no stall meanwhile.
 ENGINE_COUNTERS = {
     "engine_cycles": "Cycles in which the engine held a submission; the rest are the firmware's.",
     "load_busy": "Beats written to a scratchpad.",
@@ -21,10 +22,11 @@ ENGINE_COUNTERS = {
     "matrix_stall_store": "Cycles in which the array waited for a token from the store unit alone.",
     "matrix_stall_fetch": "Cycles in which the array waited with commands still to be fetched.",
     "store_busy": "Beats sent to memory.",
-    "store_stall_memory": "Cycles in which a started store sent no beat.",
+    "store_stall_memory": "Cycles in which a started store sent no beat, vector work aside.",
     "store_stall_token": "Cycles in which the next store waited for a token.",
     "bytes_read": "Bytes asked of memory, commands and bindings included.",
     "bytes_written": "Bytes written to memory.",
+    "vector_busy": "Cycles in which the vector unit ran a command and memory did not hold it up.",
 }
 
 COUNTERS = CONTROL_COUNTERS | ENGINE_COUNTERS

@@ -33,7 +33,7 @@ class FrontEnd(wiring.Component):
     """The fetcher feeding the decoder."""
 
     def __init__(self, config):
-        self._blocks = {"fetcher": Fetcher(config), "decoder": Decoder()}
+        self._blocks = {"fetcher": Fetcher(config), "decoder": Decoder(config)}
         members = {}
         for block in self._blocks.values():
             members |= block.signature.members

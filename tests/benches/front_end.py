@@ -5,9 +5,8 @@ from cocotb.triggers import ClockCycles
 
 from tests.benches import block
 from tests.benches.designs import CONFIG
-from tilemac_hw.engine.decode import WIDEST
 from tilemac_hw.engine.interface import JOB
-from tilemac_hw.engine.records import burst_layout, order_layout
+from tilemac_hw.engine.records import burst_layout, order_layout, widest_command
 from tilemac_spec.commands import COMMAND_BYTES, Fill, Scratchpad, Unit
 from tilemac_spec.encoding import COMMANDS, encode, encode_bindings, layout, used_bits
 from tilemac_spec.faults import Cause, Fault
@@ -20,7 +19,9 @@ BINDINGS, FIRST = 0x2000, 0x0F80
 class FrontEndBench(block.BlockBench):
     def __init__(self, dut, stall=0):
         super().__init__(dut, stall)
-        self.sinks = {u: self.sink(u.name.lower(), order_layout(WIDEST[u])) for u in Unit}
+        self.sinks = {
+            u: self.sink(u.name.lower(), order_layout(widest_command(u, CONFIG))) for u in Unit
+        }
         self.fetched, self._beats, self.unreadable = [], [], None
         dut.beat_valid.value = dut.beat_payload.value = 0
         cocotb.start_soon(self._answer(self.sink("burst", burst_layout(CONFIG))))

@@ -11,6 +11,7 @@ from tilemac_hw.engine import accumulators
 from tilemac_hw.engine.ports import write_beat_layout
 from tilemac_hw.engine.records import burst_layout
 from tilemac_spec.commands import Scratchpad, Store
+from tilemac_spec.vector import Vector
 
 BUS = CONFIG.bus_bytes
 
@@ -26,6 +27,7 @@ class StoreBench(block.BlockBench):
         #: For each burst written and not yet answered, its command and whether it failed.
         self._unanswered = collections.deque()
         dut.read_ready.value = dut.read_values.value = dut.answered.value = dut.error.value = 0
+        dut.write_ready.value = 0
         bursts = self.sink("burst", burst_layout(CONFIG))
         cocotb.start_soon(self._write(bursts, self.sink("beat", write_beat_layout(CONFIG))))
         self.on_each_cycle(self._serve_accumulators)
@@ -65,7 +67,7 @@ class StoreBench(block.BlockBench):
     async def start(self, commands):
         await self.reset()
         for index, command in enumerate(commands):
-            self.orders.put(block.order(command, index, self.bases[command.slot]))
+            self.orders.put(block.order(command, index, self.bases[command.slot], Vector))
 
     async def check(self, commands):
         await self.start(self.add_signals(commands))

@@ -1,7 +1,7 @@
 """The AXI4 manager keeps the protocol and its windows, wherever the units point, even if halted.
 
-The subordinate is assumed to answer only what it was asked, and a requested burst not to end before
-it begins. Nothing is assumed of addresses, beats, windows or `halt`.
+The subordinate is assumed to answer only what it was asked. Nothing is assumed of requests, beats,
+windows or `halt`.
 """
 
 from amaranth import Cat, Mux, Signal
@@ -31,7 +31,6 @@ class PortProof(Proof):
         def ordered(burst):
             return burst.address[: len(burst.last_byte)][BEAT_BITS:] <= burst.last_byte[BEAT_BITS:]
 
-        self.assume(ordered(dut.request.p.burst))
         # The latest request's page, and whether a window allowed it with no halt since.
         asked = dut.request.p.burst.address[PAGE_BITS:]
         inside = Cat(

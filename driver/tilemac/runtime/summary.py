@@ -45,7 +45,8 @@ def summarize(config: Config, counters: Mapping[str, int], macs: int) -> dict[st
         "roof_macs_per_cycle": min(peak, intensity * config.bus_bytes),
         "macs_per_cycle": macs / cycles if cycles else None,
     }
-    units = {unit: _states(unit, counters) for unit in _UNITS} if cycles else None
+    used = (*_UNITS, "vector") if counters.get("vector_busy") else _UNITS
+    units = {unit: _states(unit, counters) for unit in used} if cycles else None
     if units and cycles:
         limit, sentence = _limit(units, cycles, macs / peak)
     else:
@@ -100,6 +101,12 @@ def _limit(units: Mapping[str, Mapping[str, int]], cycles: int, useful: float) -
     """What limits the run, as a name and a sentence. `useful` is the cycles that its MACs need."""
     busiest = max(("matrix", "load", "store"), key=lambda unit: units[unit]["busy"])
     share, array = units[busiest]["busy"] / cycles, units["matrix"]
+    vector = units["vector"]["busy"] if "vector" in units else 0
+    if vector / cycles >= max(share, _SATURATED):
+        return (
+            "vector",
+            f"The vector unit limits this run: it is busy in {vector / cycles:.0%} of the cycles.",
+        )
     if share >= _BUS_SATURATED and busiest != "matrix":
         name, channel = ("reads", "read") if busiest == "load" else ("writes", "write")
         return (
@@ -116,6 +123,8 @@ def _limit(units: Mapping[str, Mapping[str, int]], cycles: int, useful: float) -
     state = max(_LOSSES, key=lambda state: array[state])
     name, cause = _LOSSES[state]
     feeder = units["load" if state == "stall_load" else "store"]
-    if state in ("stall_load", "stall_store", "idle") and feeder["stall_memory"] > feeder["busy"]:
+    if state in ("stall_store", "idle") and vector > max(feeder["stall_memory"], feeder["busy"]):
+        name, cause = "vector", f"{cause}, mostly for the vector unit"
+    elif state in ("stall_load", "stall_store", "idle") and feeder["stall_memory"] > feeder["busy"]:
         name, cause = "latency", f"{cause}, mostly for the memory to answer"
     return name, f"No unit is saturated: in {array[state] / cycles:.0%} of the cycles {cause}."

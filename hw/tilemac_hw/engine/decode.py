@@ -1,5 +1,7 @@
 """Checks each command, and hands it to its unit."""
 
+import functools
+import operator
 from typing import Any
 
 from amaranth import Cat, Module, Signal
@@ -7,36 +9,38 @@ from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from tilemac_spec import encoding
-from tilemac_spec.commands import (
-    OPCODE_BITS,
-    Command,
-    Load,
-    Matmul,
-    Store,
-    Unit,
-)
+from tilemac_spec.commands import OPCODE_BITS, Command, Unit
+from tilemac_spec.config import Config
 from tilemac_spec.faults import Cause
 from tilemac_spec.formats import Format
+from tilemac_spec.vector import Configure, Custom, Vector
 
 from ..pipeline import delay, fires
 from .fetch import RECORDS, record_address
 from .interface import FAULT, JOB
-from .records import FULL_REACH, PLAIN, Check, Reach, command_layout, order_layout, record_fault
+from .records import (
+    FULL_REACH,
+    PLAIN,
+    Check,
+    Reach,
+    order_layout,
+    record_fault,
+    view,
+    widest_command,
+)
 from .tokens import Tokens
 
-COMMANDS = {code: kind for code, kind in encoding.COMMANDS.items() if code <= Store.OPCODE}
-#: The widest command of each unit, which sets the width of its queue.
-WIDEST = {Unit.LOAD: Load, Unit.MATRIX: Matmul, Unit.STORE: Store}
 
-
-def _view(bits: Any, kind: type[Command], formats: tuple[Format, ...]) -> Any:
-    layout = command_layout(kind, formats)
-    return layout(bits[: layout.size])
+def known_commands(config: Config) -> dict[int, type[Command]]:
+    """The kind of command for each opcode that this device has."""
+    missing = (Custom,) if config.lanes else (Configure, Vector, Custom)
+    known = {code: kind for code, kind in encoding.COMMANDS.items() if kind not in missing}
+    return known | {Custom.OPCODE + place: Custom for place in range(len(config.units))}
 
 
 def _illegal(bits: Any, kind: type[Command], formats: tuple[Format, ...]) -> Any:
     """Whether a command of this kind breaks a rule that `encoding.decode` checks too."""
-    command = _view(bits, kind, formats)
+    command = view(bits, kind, formats)
     problems = [bits[command.shape().size :].any()]
     problems.append(((command.wait | command.signal) & kind.UNIT.value).any())
     for field in encoding.layout(kind):
@@ -56,22 +60,23 @@ class Decoder(wiring.Component):
     deadlock, so that is found here, with no timer. The fault of a bad command is raised 2 cycles
     after it enters its queue, long before it could reach memory.
 
+    It has `finished` when every command has been handed out.
+
     Latency: none. It stalls while the command's queue is full.
     """
 
-    def __init__(self, reach: Reach = FULL_REACH, formats: tuple[Format, ...] = PLAIN) -> None:
-        self._index_bits, self._formats = reach.command, formats
+    def __init__(self, config: Config, reach: Reach = FULL_REACH) -> None:
+        self._config, self._index_bits = config, reach.command
+        self._known = known_commands(config)
+        queues = {
+            str(unit.name).lower(): Out(
+                stream.Signature(order_layout(widest_command(unit, config), config.formats))
+            )
+            for unit in Unit
+        }
         super().__init__(
-            {
-                "job": In(JOB),
-                "record": In(RECORDS),
-                "load": Out(stream.Signature(order_layout(Load))),
-                "matrix": Out(stream.Signature(order_layout(Matmul, formats))),
-                "store": Out(stream.Signature(order_layout(Store))),
-                # Every command has been handed out.
-                "finished": Out(1),
-                "fault": Out(FAULT),
-            }
+            {"job": In(JOB), "record": In(RECORDS), **queues}
+            | {"finished": Out(1), "fault": Out(FAULT)}
         )
 
     def elaborate(self, platform: Any) -> Module:
@@ -87,11 +92,12 @@ class Decoder(wiring.Component):
             m.d.sync += [bound.eq(1), index.eq(index + bound)]
         m.d.sync += self.finished.eq(bound & (index == self.job.count))
 
+        # The bits that no opcode sets are left to the checks.
+        telling = opcode & functools.reduce(operator.or_, self._known)
         for unit, output in outputs.items():
-            codes = [code for code, kind in COMMANDS.items() if unit is kind.UNIT]
-            # The high bits of an opcode are left to the checks.
-            mine = opcode[: max(COMMANDS).bit_length()].matches(*codes)
-            command = _view(bits, WIDEST[unit], self._formats)
+            codes = [code for code, kind in self._known.items() if unit is kind.UNIT]
+            mine = telling.matches(*codes)
+            command = view(bits, widest_command(unit, self._config), self._config.formats)
             m.d.comb += [
                 output.valid.eq(self.record.valid & bound & mine),
                 output.p.command.eq(command),
@@ -106,13 +112,17 @@ class Decoder(wiring.Component):
 
         # The checks run a cycle behind, on registers.
         unreadable, unknown, illegal = Signal(), Signal(), Signal()
+        configured = Signal()
         m.d.sync += [unreadable.eq(0), unknown.eq(0), illegal.eq(0)]
         with m.If(fires(self.record)):
             m.d.sync += unreadable.eq(self.record.payload.error)
             with m.If(bound), m.Switch(opcode):
-                for code, kind in COMMANDS.items():
+                for code, kind in self._known.items():
                     with m.Case(code):
-                        m.d.sync += illegal.eq(_illegal(bits, kind, self._formats))
+                        unfit = self._unfit(bits, code, configured)
+                        m.d.sync += illegal.eq(_illegal(bits, kind, self._config.formats) | unfit)
+                        if kind is Configure:
+                            m.d.sync += configured.eq(1)
                 with m.Default():
                     m.d.sync += unknown.eq(1)
 
@@ -126,6 +136,15 @@ class Decoder(wiring.Component):
         ]
         record_fault(m, self.fault, *(Check(*found, checked, address) for found in causes))
         return m
+
+    def _unfit(self, bits: Any, code: int, configured: Signal) -> Any:
+        """Whether a well-formed command is wrong for this device, or too early in its buffer."""
+        kind, problems = self._known[code], []
+        if issubclass(kind, Vector):
+            problems.append(~configured)
+        if kind is Custom and not (unit := self._config.units[code - Custom.OPCODE]).elementwise:
+            problems.append(view(bits, kind).columns != unit.inputs)
+        return Cat(problems).any()
 
     def _deadlock(self, m: Module, outputs: list[Any]) -> Any:
         """Whether the command handed out a cycle ago waits for a token that was never promised."""

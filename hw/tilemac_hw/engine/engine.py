@@ -1,5 +1,6 @@
 """The engine's top: it starts a submission, and ends it well or with a fault."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from amaranth import Cat, ClockDomain, ClockSignal, DomainRenamer, Module, Mux, Signal
@@ -23,7 +24,8 @@ class Engine(wiring.Component):
     """Runs one submission at a time.
 
     Between submissions the units are held in reset, so each starts with empty queues and no
-    tokens, and recovery from a fault is the same as an ordinary start.
+    tokens, and recovery from a fault is the same as an ordinary start. `units` are the components
+    of the custom units that the Config describes, in its order.
     """
 
     def __init__(
@@ -33,8 +35,9 @@ class Engine(wiring.Component):
         array: ArrayKind = MacArray,
         queue_depth: int = QUEUE_DEPTH,
         reach: Reach = FULL_REACH,
+        units: Sequence[Any] = (),
     ) -> None:
-        self._units = Units(config, reach, array=array, queue_depth=queue_depth)
+        self._units = Units(config, reach, array=array, queue_depth=queue_depth, custom=units)
         self._reader = ReadPort(config)
         self._writer = WritePort(config)
         super().__init__(
@@ -71,7 +74,7 @@ class Engine(wiring.Component):
             events.bytes_written.eq(writer.bytes),
         ]
         answers = Cat(bus.read.rvalid & bus.read.rready, writer.answered)
-        work = Cat(events.load_busy, events.matrix_busy, events.store_busy)
+        work = Cat(events.load_busy, events.matrix_busy, events.store_busy, units.progress)
         m.d.sync += control.progress.eq(answers.any() | work.any())
         m.d.sync += control.quiet.eq(reader.quiet & writer.quiet)
 

@@ -26,13 +26,20 @@ class LoopNest(wiring.Component):
 
     Latency: 1 cycle. Throughput: a step a cycle, with no gap between plans. A nest that may
     `borrow` keeps no copy: it leaves the plan waiting on its stream, and takes it a cycle after the
-    final step. That saves registers for a wide plan, and costs a gap of 2 cycles.
+    final step. That saves registers for a wide plan, and costs a gap of 2 cycles. Where all plans
+    have the same counts and strides, a nest told that they are `steady` saves those with no gap.
     """
 
     def __init__(
-        self, *, loops: dict[str, Loop], addresses: dict[str, int], carry: Any, borrow: bool = False
+        self,
+        *,
+        loops: dict[str, Loop],
+        addresses: dict[str, int],
+        carry: Any,
+        borrow: bool = False,
+        steady: bool = False,
     ) -> None:
-        self._loops, self._borrow = loops, borrow
+        self._loops, self._borrow, self._steady = loops, borrow, steady
         self._addresses = at = data.StructLayout(addresses)
         levels = {
             name: data.StructLayout({"count": loop.count_bits, "stride": at})
@@ -50,6 +57,7 @@ class LoopNest(wiring.Component):
         m = Module()
         names = list(self._loops)
         plan = self.plan.p if self._borrow else Signal(self.plan.p.shape(), reset_less=True)
+        levels = self.plan.p if self._steady else plan
 
         def registers(what: str, shape_of: Any) -> dict[str, Any]:
             return {n: Signal(shape_of(n), name=f"{n}_{what}", reset_less=True) for n in names}
@@ -80,13 +88,13 @@ class LoopNest(wiring.Component):
         for level, name in enumerate(names):
             with m.Elif(~last[name]):
                 at = Cat(
-                    (began[name][address] + plan[name].stride[address])[: field.width]
+                    (began[name][address] + levels[name].stride[address])[: field.width]
                     for address, field in self._addresses
                 )
                 unit = self._loops[name].unit
                 go(name, at, left[name] - unit, is_first=0, is_last=_at_most(left[name], 2 * unit))
                 for inner in names[:level]:
-                    restart(inner, at, plan[inner].count)
+                    restart(inner, at, levels[inner].count)
 
         starting = self.plan.valid
         if self._borrow:

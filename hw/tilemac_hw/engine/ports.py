@@ -60,11 +60,15 @@ class WindowGuard(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        page = self.request.p.burst.address[PAGE_BITS:]
+        asked, low, high = self.request.p.burst, beat_bits(self._config), block_bits(self._config)
+        page = asked.address[PAGE_BITS:]
+        # A burst that ends before it begins would wrap to a length that can leave its page.
+        ordered = asked.address[low:high] <= asked.last_byte[low:]
         inside = Cat(
             (window.writable if self._write else window.readable)
             & (window.first_page <= page)
             & (page <= window.last_page)
+            & ordered
             for window in self.windows
         )
 

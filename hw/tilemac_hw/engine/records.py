@@ -2,16 +2,26 @@
 
 from typing import Any, NamedTuple
 
-from amaranth import Module, signed, unsigned
+from amaranth import Module, Value, signed, unsigned
 from amaranth.lib import data
 from amaranth.utils import exact_log2
 
 from tilemac_spec import encoding
-from tilemac_spec.commands import COMMAND_BYTES, INDEX_BITS, Command, Scratchpad, Unit
+from tilemac_spec.commands import (
+    COMMAND_BYTES,
+    INDEX_BITS,
+    Command,
+    Load,
+    Matmul,
+    Scratchpad,
+    Store,
+    Unit,
+)
 from tilemac_spec.config import Config
 from tilemac_spec.faults import Cause
 from tilemac_spec.formats import Format
 from tilemac_spec.memory import ADDRESS_BITS, BURST_BEATS
+from tilemac_spec.vector import Vector
 
 UNITS = len(Unit)
 
@@ -56,6 +66,18 @@ def command_layout(kind: type[Command], formats: tuple[Format, ...] = PLAIN) -> 
         if field.type is not Format or formats != PLAIN
     }
     return data.FlexibleLayout(max(f.offset + f.width for f in fields.values()), fields)
+
+
+def view(record: Any, kind: type[Command], formats: tuple[Format, ...] = PLAIN) -> Any:
+    """A record's first bits, read as a command of this kind."""
+    layout = command_layout(kind, formats)
+    return layout(Value.cast(record)[: layout.size])
+
+
+def widest_command(unit: Unit, config: Config) -> type[Command]:
+    """The command that sets the width of a unit's queue."""
+    store = Vector if config.lanes else Store
+    return {Unit.LOAD: Load, Unit.MATRIX: Matmul, Unit.STORE: store}[unit]
 
 
 def order_layout(kind: type[Command], formats: tuple[Format, ...] = PLAIN) -> data.StructLayout:

@@ -1,5 +1,6 @@
 """Everything that one submission starts afresh: fetch, decode, the three units and their tokens."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from amaranth import Cat, Module, Mux, Signal
@@ -26,16 +27,24 @@ from .tokens import CommandQueue, Tokens
 class Units(wiring.Component):
     """Runs `job` from the moment it leaves reset. A reset leaves the memories' contents alone.
 
-    `retired` counts the commands that have finished.
+    `retired` counts the commands that have finished. `progress` is the vector unit's.
     """
 
-    def __init__(self, config: Config, reach: Reach, *, array: ArrayKind, queue_depth: int) -> None:
+    def __init__(
+        self,
+        config: Config,
+        reach: Reach,
+        *,
+        array: ArrayKind,
+        queue_depth: int,
+        custom: Sequence[Any],
+    ) -> None:
         self._config, self._reach, self._queue_depth = config, reach, queue_depth
         self._fetcher = Fetcher(config, reach)
-        self._decoder = Decoder(reach, config.formats)
+        self._decoder = Decoder(config, reach)
         self._load = LoadUnit(config, reach)
         self._matrix = MatrixUnit(config, reach, array=array)
-        self._store = StoreUnit(config, reach)
+        self._store = StoreUnit(config, reach, custom)
         request = stream.Signature(request_layout(config))
         super().__init__(
             {
@@ -47,6 +56,7 @@ class Units(wiring.Component):
                 "answered": In(1),
                 "error": In(1),
                 "retired": Out(reach.command),
+                "progress": Out(1),
                 "events": Out(EVENTS),
                 "fault": Out(FAULT),
             }
@@ -97,6 +107,7 @@ class Units(wiring.Component):
             Scratchpad.WEIGHT: self._matrix.weights,
             Scratchpad.PARAMETER: self._store.parameters,
         }
+        write, enables = self._share_write_bus(m)
         for target, reader in readers.items():
             m.submodules[f"{target.name.lower()}s"] = ram = ScratchpadRam(
                 size=target.size(self._config),
@@ -104,12 +115,21 @@ class Units(wiring.Component):
                 read_bytes=len(reader.data) // 8,
             )
             wiring.connect(m, reader, ram.read)
-            m.d.comb += ram.write.eq(self._load.write)
-            m.d.comb += ram.write_enable.eq(self._load.write_enables[target])
+            m.d.comb += [ram.write.eq(write), ram.write_enable.eq(enables[target])]
 
         m.submodules.accumulators = accumulators = Accumulators(self._config)
         wiring.connect(m, self._matrix.update, accumulators.update)
         wiring.connect(m, self._store.read, accumulators.read)
+
+    def _share_write_bus(self, m: Module) -> tuple[Any, Any]:
+        """A load's beats cannot wait, so the vector unit's results take the cycles between them."""
+        load = self._load
+        if not self._config.lanes:
+            return load.write, load.write_enables
+        results, loading = self._store.write, load.write_enables.any()
+        m.d.comb += [results.ready.eq(~loading), self.progress.eq(self._store.progress)]
+        enables = Mux(loading, load.write_enables, results.valid << results.p.target)
+        return Mux(loading, load.write, results.p.write), enables
 
     def _connect_ports(self, m: Module) -> None:
         fetcher, load, store = self._fetcher, self._load, self._store
@@ -143,6 +163,8 @@ class Units(wiring.Component):
     def _count_events(
         self, m: Module, loads: CommandQueue, products: CommandQueue, stores: CommandQueue
     ) -> None:
+        computing = self._store.computing
+        m.d.sync += self.events.vector_busy.eq(computing)
         # For each unit, the first that applies.
         states = {
             "load": {
@@ -159,8 +181,8 @@ class Units(wiring.Component):
             },
             "store": {
                 "busy": fires(self.write_beat),
-                "stall_memory": stores.working,
-                "stall_token": stores.lacks.any(),
+                "stall_memory": stores.working & ~computing,
+                "stall_token": stores.lacks.any() & ~computing,
             },
         }
         for unit, conditions in states.items():

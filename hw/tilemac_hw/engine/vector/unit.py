@@ -1,0 +1,152 @@
+"""The vector unit: its blocks, and the one command that it runs at a time."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from amaranth import Module, Mux, Signal
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from tilemac_spec.commands import OPCODE_BITS, Scratchpad
+from tilemac_spec.config import Config
+from tilemac_spec.vector import Configure, Custom, Vector, Width
+
+from ...pipeline import Queue, fires, fork
+from .. import scratchpad
+from ..records import Reach, command_layout, view
+from .lanes import Lanes
+from .operands import FETCH_LATENCY, OperandReader, by_width, operand_bits
+from .results import IN_FLIGHT, ResultWriter, step_layout
+from .settings import Settings
+from .socket import Socket
+
+
+def is_for_vector_unit(command: Any) -> Any:
+    """Whether one of the store unit's commands is a Configure, a Vector or a Custom."""
+    return (command.as_value()[:OPCODE_BITS] & (Vector.OPCODE | Custom.OPCODE)).any()
+
+
+class VectorUnit(wiring.Component):
+    """Runs `command`, which stays on its port from `start` until the cycle that it is `done`.
+
+    A command is done when its last result has left the unit, and only then can the next start. So
+    every stage reads the command's fields and the settings as constants, and each command sees
+    what the last one wrote. That costs each Vector the pipeline's length, about 30 cycles.
+
+    While `active`, a command that `has_rows` takes them from the store unit's walker; their results
+    have `row_bytes`. `outside` says that the row at `parameters.address` does not fit its
+    scratchpad. `progress` marks a cycle in which some data moved.
+    """
+
+    def __init__(self, config: Config, reach: Reach, units: Sequence[Any] = ()) -> None:
+        self._config, self._reach = config, reach
+        self._settings = Settings(config)
+        self._reader = reader = OperandReader(config, reach)
+        self._lanes = Lanes(config)
+        self._socket = Socket(config, units) if units else None
+        self._writer = writer = ResultWriter(config, reach)
+        row = {"operands": reader.row.p.shape(), "destination": writer.destination.p.shape()}
+        super().__init__(
+            {"command": In(command_layout(Vector)), "start": In(1)}
+            | {"active": Out(1), "done": Out(1), "has_rows": Out(1), "row_bytes": Out(18)}
+            | {"row": In(stream.Signature(data.StructLayout(row)))}
+            | {"parameters": Out(scratchpad.read_signature(config.bus_bytes)), "outside": Out(1)}
+            | {name: reader.signature.members[name] for name in ("promised", "accumulators")}
+            | {name: writer.signature.members[name] for name in ("piece", "write")}
+            | {"progress": Out(1)}
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        m.submodules.settings = settings = self._settings
+        m.submodules.reader = reader = self._reader
+        m.submodules.lanes = lanes = self._lanes
+        m.submodules.writer = writer = self._writer
+        wiring.connect(m, wiring.flipped(self.accumulators), reader.accumulators)
+        wiring.connect(m, reader.terms, lanes.terms)
+        wiring.connect(m, lanes.settings, settings.settings)
+        wiring.connect(m, writer.piece, wiring.flipped(self.piece))
+        wiring.connect(m, writer.write, wiring.flipped(self.write))
+        fork(m, self.row, reader.row, writer.destination)
+        m.d.comb += [
+            settings.command.eq(view(self.command, Configure)),
+            reader.command.eq(self.command),
+            writer.command.eq(self.command),
+            reader.row.p.eq(self.row.p.operands),
+            writer.destination.p.eq(self.row.p.destination),
+            reader.promised.eq(self.promised),
+            self.has_rows.eq(self.command.as_value()[:OPCODE_BITS] != Configure.OPCODE),
+        ]
+
+        configuring = Signal()
+        m.d.comb += settings.active.eq(configuring)
+        m.d.sync += self.done.eq(settings.done | writer.done)
+        with m.If(self.start & ~self.active):
+            m.d.sync += [self.active.eq(1), configuring.eq(~self.has_rows)]
+        with m.If(settings.done):
+            m.d.sync += configuring.eq(0)
+        with m.If(self.done):
+            m.d.sync += self.active.eq(0)
+
+        self._fetch(m, configuring)
+        self._deliver(m, self._collect(m))
+        return m
+
+    def _fetch(self, m: Module, configuring: Signal) -> None:
+        """A row's first read is at its start, so that is the address of a row that fails."""
+        settings, reader, port = self._settings, self._reader, self.parameters
+
+        def requested(name: str) -> Any:
+            either = Mux(configuring, settings.request[name], reader.request[name])
+            return either if name == "length" else either[: operand_bits(self._reach)]
+
+        start, asking = requested("start"), settings.request.valid | reader.request.valid
+        address = Signal(operand_bits(self._reach), reset_less=True)
+        beyond = Signal(reset_less=True)
+        m.d.sync += port.enable.eq(asking)
+        with m.If(asking):
+            m.d.sync += address.eq(start + requested("offset"))
+            size = Scratchpad.PARAMETER.size(self._config)
+            m.d.sync += beyond.eq(start + requested("length") > size)
+        m.d.comb += [
+            port.address.eq(address),
+            self.outside.eq(port.enable & beyond),
+            settings.word.eq(port.data),
+            reader.data.eq(port.data),
+        ]
+
+    def _collect(self, m: Module) -> Any:
+        """The lanes cannot stall, so a term starts only if this queue will have room for it."""
+        lanes, count = self._lanes, self._config.vector_lanes
+        m.submodules.results = results = Queue(
+            step_layout(self._config), depth=IN_FLIGHT, slack=FETCH_LATENCY + Lanes.LATENCY
+        )
+        m.d.comb += [
+            self._reader.room.eq(results.room),
+            results.i.valid.eq(lanes.valid),
+            results.i.p["values"].eq(lanes.results),
+            results.i.p.last_lane.eq(Mux(lanes.ends_row, self.command.columns - 1, count - 1)),
+            results.i.p.ends_row.eq(lanes.ends_row),
+        ]
+        return results.o
+
+    def _deliver(self, m: Module, steps: Any) -> None:
+        columns = Signal.like(self.command.columns)
+        moving = self.parameters.enable | fires(steps)
+        m.d.comb += columns.eq(self.command.columns)
+        if (socket := self._socket) is not None:
+            m.submodules.socket = socket
+            wiring.connect(m, steps, socket.i)
+            steps, moving = socket.o, moving | socket.exchanging
+            m.d.comb += [
+                socket.used.eq((self.command.as_value() & Custom.OPCODE).any()),
+                socket.chosen.eq(view(self.command, Custom).unit),
+                socket.columns.eq(columns),
+            ]
+            for place, unit in enumerate(self._config.units):
+                if not unit.elementwise:
+                    with m.If(socket.used & (socket.chosen == place)):
+                        m.d.comb += columns.eq(unit.outputs)
+        wiring.connect(m, steps, self._writer.step)
+        m.d.comb += self.row_bytes.eq(by_width(self.command.width, [columns << w for w in Width]))
+        m.d.sync += self.progress.eq(moving)
