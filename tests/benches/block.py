@@ -96,11 +96,14 @@ class Sink(_Sink):
 class BlockBench(ClockedBench):
     """One block, beside a model whose memories all hold noise, so every byte is a guard byte."""
 
+    #: Another Config must have the same bus.
+    config = CONFIG
+
     def __init__(self, dut, stall=0):
         super().__init__(dut, stall=stall)
         self.bases = [self.rng.randint(DATA, MEMORY_BYTES - BUFFER_BYTES) for _ in range(SLOTS)]
-        self.generator = Generator(self.rng, CONFIG, self.bases)
-        self.model = Engine(CONFIG, Memory(MEMORY_BYTES))
+        self.generator = Generator(self.rng, self.config, self.bases)
+        self.model = Engine(self.config, Memory(MEMORY_BYTES))
         for array in (self.model.memory.array, self.model.accumulators):
             self._scramble(array)
         for array in self.model.scratchpads.values():

@@ -1,11 +1,13 @@
 """The designs that the benches drive: each block alone, as Verilog of its own."""
 
+import dataclasses
 import functools
 from pathlib import Path
 
 from amaranth import Const, Module
 from amaranth.lib import wiring
 
+from tests.benches import custom_units
 from tilemac_hw import export
 from tilemac_hw.engine.decode import Decoder
 from tilemac_hw.engine.engine import Engine
@@ -25,6 +27,10 @@ CONFIG = Config(
     weight_kib=3,
     parameter_kib=2,
     accumulator_rows=30,
+)
+#: A row of accumulators takes three steps, and a step of words two reads or writes.
+VECTOR_CONFIG = dataclasses.replace(
+    CONFIG, cols=12, accumulator_rows=64, units=(custom_units.SQUARE, custom_units.COUNTDOWN)
 )
 TINY = PRESETS["tiny"]
 
@@ -52,11 +58,16 @@ class FrontEnd(wiring.Component):
         return m
 
 
+def with_custom_units(config):
+    return StoreUnit(config, units=[custom_units.Square(), custom_units.Countdown()])
+
+
 BLOCKS = {
     "front_end": (FrontEnd, CONFIG),
     "load_unit": (LoadUnit, CONFIG),
     "matrix_unit": (MatrixUnit, CONFIG),
     "store_unit": (StoreUnit, CONFIG),
+    "vector_unit": (with_custom_units, VECTOR_CONFIG),
     "read_port": (ReadPort, CONFIG),
     "write_port": (WritePort, CONFIG),
     "engine": (Engine, TINY),
@@ -70,5 +81,6 @@ def build(config, *, source_hash, name):
 
 def verilog(name):
     """The Verilog file of one of BLOCKS."""
-    top = export.Top(BLOCKS[name][1], name, f"{__name__}:build", {"name": name}, (Path(__file__),))
+    sources = Path(__file__), Path(custom_units.__file__)
+    top = export.Top(BLOCKS[name][1], name, f"{__name__}:build", {"name": name}, sources)
     return export.verilog(top)

@@ -8,10 +8,11 @@ from tests.benches.designs import CONFIG
 from tilemac_hw.engine.interface import JOB
 from tilemac_hw.engine.records import burst_layout, order_layout, widest_command
 from tilemac_spec.commands import COMMAND_BYTES, Fill, Scratchpad, Unit
-from tilemac_spec.encoding import COMMANDS, encode, encode_bindings, layout, used_bits
+from tilemac_spec.encoding import encode, encode_bindings, layout, used_bits
 from tilemac_spec.faults import Cause, Fault
 from tilemac_spec.formats import Format
 from tilemac_spec.memory import Window
+from tilemac_spec.vector import Configure, Vector, Width
 
 BINDINGS, FIRST = 0x2000, 0x0F80
 
@@ -80,19 +81,34 @@ async def each_command_reaches_its_unit_in_order(dut, stall):
 
 @cocotb.test
 async def each_rule_of_the_encoding_is_checked(dut):
-    bench, spoilt = FrontEndBench(dut), [0x00, 0x05, 0x10, 0x81, 0xFF]
-    for kind in COMMANDS.values():
-        bits = int.from_bytes(encode([getattr(bench.generator, kind.__name__.lower())()]), "little")
+    bench, spoilt = FrontEndBench(dut), [0x00, 0x05, 0x12, 0x80, 0x90, 0xFF]
+    made = bench.generator
+    for command in (
+        *(make() for make in (made.load, made.fill, made.matmul, made.store)),
+        Configure(),
+        Vector(columns=1),
+    ):
+        kind, bits = type(command), int.from_bytes(encode([command]), "little")
         spoilt += [bits | 1 << used_bits(kind), bits | 1 << 8 * COMMAND_BYTES - 1]
         for field in layout(kind):
             if field.low == 1:
                 spoilt.append(bits & ~(field.high << field.offset))
             elif field.type is Format:
                 spoilt += [bits | other << field.offset for other in list(Format)[1:]]
-            elif field.type in (Unit, Scratchpad):
+            elif field.type in (Unit, Scratchpad, Width):
                 spoilt.append(bits | (kind.UNIT.value if field.type is Unit else 3) << field.offset)
     for bits in spoilt:
-        await bench.check_fault(bits.to_bytes(COMMAND_BYTES, "little"))
+        await bench.check_fault(encode([Configure()]) + bits.to_bytes(COMMAND_BYTES, "little"))
+
+
+@cocotb.test
+async def a_vector_needs_a_configure_in_its_own_submission(dut):
+    bench = FrontEndBench(dut)
+    await bench.start(encode([Configure(), Vector(columns=1)]))
+    await bench.until(lambda: dut.finished.value)
+    await ClockCycles(dut.clk, 3)
+    assert block.read_fault(dut.fault) is None
+    await bench.check_fault(encode([Vector(columns=1), Configure()]))
 
 
 @cocotb.test

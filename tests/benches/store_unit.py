@@ -20,9 +20,10 @@ class StoreBench(block.BlockBench):
     def __init__(self, dut, stall=0):
         super().__init__(dut, stall)
         self.orders = self.source("order")
-        self.serve_scratchpad("parameters", self.model.scratchpads[Scratchpad.PARAMETER])
+        self.scratchpads = {target: a.copy() for target, a in self.model.scratchpads.items()}
+        self.serve_scratchpad("parameters", self.scratchpads[Scratchpad.PARAMETER])
         self.memory = self.model.memory.array.copy()
-        self.beat_cycles = []
+        self.beat_cycles, self.answers_from = [], 0
         self._rows = collections.deque([0] * (accumulators.READ_LATENCY - 1))
         #: For each burst written and not yet answered, its command and whether it failed.
         self._unanswered = collections.deque()
@@ -35,7 +36,7 @@ class StoreBench(block.BlockBench):
         self.watch_finishes()
 
     def _serve_accumulators(self):
-        dut, values = self.dut, self.rng.getrandbits(32 * CONFIG.cols)
+        dut, values = self.dut, self.rng.getrandbits(32 * self.config.cols)
         if dut.read_valid.value and dut.read_ready.value:
             row = int(dut.read_row.value)
             values = block.to_bits(self.model.accumulators[row : row + 1])
@@ -59,6 +60,7 @@ class StoreBench(block.BlockBench):
 
     def _answer(self):
         answering = bool(self._unanswered) and self.rng.random() >= 2 * self.stall
+        answering &= self.cycle >= self.answers_from
         self.dut.answered.value = answering
         if answering:
             index, self.dut.error.value = self._unanswered.popleft()
@@ -67,7 +69,8 @@ class StoreBench(block.BlockBench):
     async def start(self, commands):
         await self.reset()
         for index, command in enumerate(commands):
-            self.orders.put(block.order(command, index, self.bases[command.slot], Vector))
+            base = self.bases[getattr(command, "slot", 0)]
+            self.orders.put(block.order(command, index, base, Vector))
 
     async def check(self, commands):
         await self.start(self.add_signals(commands))
