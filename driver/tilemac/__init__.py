@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from .frontends.loading import load_model
     from .frontends.network import Network
     from .runtime.array import DeviceArray
+    from .runtime.convolution import conv2d
     from .runtime.device import Device
     from .runtime.opening import matmul, open
     from .tools.explain import explain
@@ -39,6 +40,7 @@ __all__ = [
     "TilemacError",
     "ToolchainError",
     "assemble",
+    "conv2d",
     "disassemble",
     "explain",
     "load_model",
@@ -55,6 +57,7 @@ _HOMES = {
     "Network": "tilemac.frontends.network",
     "assemble": "tilemac.compiler.text.assembly",
     "disassemble": "tilemac.compiler.text.assembly",
+    "conv2d": "tilemac.runtime.convolution",
     "explain": "tilemac.tools.explain",
     "load_model": "tilemac.frontends.loading",
     "matmul": "tilemac.runtime.opening",

@@ -12,26 +12,32 @@ from tilemac_spec.config import Config
 from .ir import Chip, Dot, Fill, Load, Map, Op, PlacedOp, Store, Tile, Type, View
 from .layout import ceil_div, dense_layout, scratchpad_layout
 from .lifetimes import Lifetimes
-from .ring import Block, Ring
+from .ring import Block, DoesNotFit, Ring
 from .windows import NO_PADDING
 
 
 def allocate(ops: list[Op], config: Config) -> list[PlacedOp]:
     """Replace tiles with views of the on-chip memories."""
-    allocator = _Allocator(ops, config)
-    return [placed for now, op in enumerate(ops) for placed in allocator.place(now, op)]
+    try:
+        return _Allocator(ops, config, reuse=True).place_all()
+    except DoesNotFit:
+        # Tiles that stay for reuse can leave the free space in pieces.
+        return _Allocator(ops, config, reuse=False).place_all()
 
 
 class _Allocator:
-    def __init__(self, ops: list[Op], config: Config) -> None:
-        self._config = config
+    def __init__(self, ops: list[Op], config: Config, *, reuse: bool) -> None:
+        self._ops, self._config, self._reuse = ops, config, reuse
         self._lifetimes = Lifetimes(ops)
         self._rings = {memory: Ring(memory, config) for memory in Chip}
         self._places: dict[tuple[int, Chip], View] = {}
         # By slot, so that a store can forget what was loaded from the bytes that it changes.
         self._loaded: dict[int | Chip, dict[Hashable, tuple[View, View, Block]]] = {}
 
-    def place(self, now: int, op: Op) -> Iterator[PlacedOp]:
+    def place_all(self) -> list[PlacedOp]:
+        return [placed for now, op in enumerate(self._ops) for placed in self._place(now, op)]
+
+    def _place(self, now: int, op: Op) -> Iterator[PlacedOp]:
         """What one operation becomes. A tile is made once for each memory that it is read from."""
         if isinstance(op, Store):
             yield self._store(now, op)
@@ -77,10 +83,11 @@ class _Allocator:
 
     def _load(self, now: int, op: Load[Tile], memory: Chip) -> Iterator[PlacedOp]:
         tile, source = op.tile, op.source
-        plain = tile.planes == 1 and op.padding == NO_PADDING and not self._lifetimes.slides(tile)
+        plain = tile.planes == 1 and op.padding == NO_PADDING and memory is not Chip.PARAMETER
+        plain = plain and not self._lifetimes.slides(tile)
         copies = self._loaded.setdefault(source.space, {})
         key = source, memory, plain, op.padding, op.value
-        if key in copies and not copies[key][2].overwritten:
+        if self._reuse and key in copies and not copies[key][2].overwritten:
             _, self._places[tile.number, memory], block = copies[key]
             block.needed_until = max(block.needed_until, self._lifetimes.memories(tile)[memory])
             return

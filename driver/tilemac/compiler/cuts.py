@@ -1,8 +1,14 @@
-"""How a matrix product is cut into tiles."""
+"""How lengths, and a matrix product, are cut into tiles."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from .layout import ceil_div
+
+#: No side of a tile is longer, so that each fits a command's 16-bit counts.
+LONGEST_SIDE = 1 << 15
+#: The most taps of one command's window, down or across.
+MOST_TAPS = 255
 
 
 class Cut(NamedTuple):
@@ -34,6 +40,22 @@ class Cut(NamedTuple):
                 pieces.append((start, min(size, self.length - start)))
                 start += size
         return pieces
+
+
+def spans(whole: int | range, longest: int, unit: int = 1) -> list[range]:
+    """A range, or one from 0, in the fewest even pieces of whole units that cover `longest`."""
+    whole = range(whole) if isinstance(whole, int) else whole
+    pieces = Cut.of(len(whole), unit, ceil_div(longest, unit)).pieces()
+    return [whole[start : start + size] for start, size in pieces]
+
+
+def limits(low: int, high: int) -> Iterator[int]:
+    """`high`, and below it `low` times 1, 2, 3, 4, 6, 8, 12 and so on."""
+    factor = 1
+    while low * factor < high:
+        yield low * factor
+        factor += max(1, (1 << factor.bit_length()) // 4)
+    yield high
 
 
 class Tiling(NamedTuple):

@@ -9,13 +9,10 @@ from collections.abc import Iterator
 from tilemac_spec.config import Config
 
 from .cost import price, price_floor
-from .cuts import Cut, Tiling
+from .cuts import LONGEST_SIDE, Cut, Tiling, limits
 from .ir import Chip
 from .layout import capacity, ceil_div
 from .problem import MatmulProblem
-
-#: No side of a tile is longer, so that each fits a command's 16-bit counts.
-_LONGEST_SIDE = 1 << 15
 
 
 def choose_tiling(problem: MatmulProblem, config: Config) -> Tiling:
@@ -29,29 +26,20 @@ def choose_tiling(problem: MatmulProblem, config: Config) -> Tiling:
     return best
 
 
-def _limits(low: int, high: int) -> Iterator[int]:
-    """`high`, and below it `low` times 1, 2, 3, 4, 6, 8, 12 and so on."""
-    factor = 1
-    while low * factor < high:
-        yield low * factor
-        factor += max(1, (1 << factor.bit_length()) // 4)
-    yield high
-
-
 def _candidates(problem: MatmulProblem, config: Config) -> Iterator[Tiling]:
     activations, weights = capacity(Chip.ACTIVATION, config), capacity(Chip.WEIGHT, config)
     # Each memory holds at least two tiles, so that one can fill while the other is in use.
     sums = config.accumulator_rows // 2
-    widest = min(sums, weights // (2 * config.rows * config.cols), _LONGEST_SIDE // config.cols)
+    widest = min(sums, weights // (2 * config.rows * config.cols), LONGEST_SIDE // config.cols)
     if problem.bias:
         widest = min(widest, capacity(Chip.PARAMETER, config) // (8 * config.cols))
     widest = min(widest, ceil_div(problem.n, config.cols))
-    for n in dict.fromkeys(Cut.of(problem.n, config.cols, limit) for limit in _limits(1, widest)):
+    for n in dict.fromkeys(Cut.of(problem.n, config.cols, limit) for limit in limits(1, widest)):
         tiles = ceil_div(n.longest, config.cols)
         tallest = min(problem.m, sums // tiles, activations // (2 * config.rows))
-        heights = _limits(config.rows, tallest)
+        heights = limits(config.rows, tallest)
         for m in dict.fromkeys(Cut.of(problem.m, 1, limit) for limit in heights):
-            depth = min(activations // m.longest, weights // (tiles * config.cols), _LONGEST_SIDE)
+            depth = min(activations // m.longest, weights // (tiles * config.cols), LONGEST_SIDE)
             depths = (max(1, depth // (share * config.rows)) for share in (2, 4, 8, 16))
             for k in dict.fromkeys(Cut.of(problem.k, config.rows, limit) for limit in depths):
                 yield Tiling(m, n, k, rows_outermost=True)

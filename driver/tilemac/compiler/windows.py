@@ -25,6 +25,11 @@ class Window(NamedTuple):
         """The input that so many neighbouring places of the window cover."""
         return (places - 1) * self.stride[axis] + (self.taps[axis] - 1) * self.dilation[axis] + 1
 
+    def same_padding(self, axis: int, size: int) -> Pair:
+        """The padding that gives ceil(size / stride) places, with any odd one at the end."""
+        total = max(0, self.span(axis, -(-size // self.stride[axis])) - size)
+        return total // 2, total - total // 2
+
     def places(self, size: Pair, padding: Padding = NO_PADDING) -> Pair:
         """How often it fits into an image of this size."""
         down, across = (

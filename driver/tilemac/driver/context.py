@@ -89,6 +89,11 @@ class Context:
             )
         return CommandBuffer(commands)
 
+    def forget_commands(self) -> None:
+        """Give up the cached copies of command buffers, which may split the free memory."""
+        with self._link.lock:
+            self.heap.forget_commands()
+
     def submit(self, command_buffer: CommandBuffer, buffers: Sequence[Binding] = ()) -> Fence:
         """Run commands with `buffers` bound to their slots. This waits only if the ring is full."""
         if len(buffers) > SLOTS:

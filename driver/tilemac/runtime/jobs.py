@@ -9,8 +9,9 @@ import numpy as np
 from tilemac_spec.config import Config
 
 from ..compiler import compile_matmul
-from ..compiler.problem import MatmulProblem
+from ..compiler.problem import MatmulProblem, Program
 from ..driver import Buffer, Fence
+from ..driver.context import Binding
 from ..errors import OutOfDeviceMemory
 from .dtypes import INT32_MAX, largest_term
 from .heap import Heap, Matrix
@@ -102,7 +103,6 @@ class Launcher:
 
     def launch(self, launches: Sequence[Launch], keep: Sequence[Matrix]) -> list[Fence]:
         """Compile these problems, and submit each with the buffers for its slots."""
-        context = self.heap.context
         self._watched = [fence for fence in self._watched if fence.error or not fence.reached]
         fences = []
         for problem, buffers in launches:
@@ -114,11 +114,19 @@ class Launcher:
                 (buffer, start) if buffer else None
                 for buffer, start in zip(buffers, (a, b, c, 0), strict=False)
             ]
-            submit = functools.partial(context.submit, context.load(program.commands), bindings)
-            fences.append(self.heap.with_room(submit, keep))
+            fences.append(self.submit(program, bindings, keep))
             self._watched.append(fences[-1])
-            self.tally.add(macs=program.macs, estimated_cycles=program.estimated_cycles)
         return fences
+
+    def submit(
+        self, program: Program, bindings: Sequence[Binding], keep: Sequence[Matrix]
+    ) -> Fence:
+        """Submit a compiled program, and count its work. The caller must wait for the fence."""
+        context = self.heap.context
+        submit = functools.partial(context.submit, context.load(program.commands), bindings)
+        fence = self.heap.with_room(submit, keep)
+        self.tally.add(macs=program.macs, estimated_cycles=program.estimated_cycles)
+        return fence
 
     def raise_failure(self) -> None:
         """Raise the error of a submission that has failed, if nobody has been told of it."""

@@ -32,7 +32,7 @@ class Product:
         self._native = dtypes.is_native(a.dtype) and dtypes.is_native(b.dtype)
         self._check_size()
         if bias is not None:
-            self.bias = _per_column(bias, self.geometry.n)
+            self.bias = per_column(bias, self.geometry.n)
         self.dtype = dtypes.product_dtype(a.dtype, b.dtype, self.geometry.k, self.bias)
         if out is not None:
             self._check_out(out)
@@ -96,7 +96,8 @@ class Product:
             raise ValueError("out is read-only")
 
 
-def _per_column(bias: np.ndarray, n: int) -> np.ndarray:
+def per_column(bias: np.ndarray, n: int) -> np.ndarray:
+    """A bias as one value for each of `n` columns."""
     if bias.shape not in ((), (1,), (n,), (1, n)):
         raise ValueError(
             f"bias has shape {bias.shape}; it must hold one value for each of the result's "

@@ -1,0 +1,89 @@
+"""One submission as it is built: its kernel, and the constants that the kernel loads."""
+
+from collections.abc import Callable, Hashable
+
+import numpy as np
+
+from tilemac_spec.commands import COMMAND_BYTES
+from tilemac_spec.config import Config
+
+from ..ir import Load, Map, Op, Tile, Type
+from ..kernel import Kernel
+from ..layout import ceil_div, round_up
+from ..windows import NO_PADDING
+from .arena import Arena
+from .nodes import DTYPES, Elementwise, Tensor
+from .region import Region
+
+ARENA_SLOT, CONSTANT_SLOT = 0, 1
+
+
+class Builder:
+    """A layer adds itself to this in blocks, which leave nothing on the chip for one another."""
+
+    def __init__(self, arena: Arena, config: Config) -> None:
+        self._arena, self._config = arena, config
+        self.kernel = Kernel()
+        self.constants = bytearray()
+        #: Useful multiply-accumulates, where the kernel counts the zeros between groups too.
+        self.macs = 0
+        #: No fewer than the commands that the kernel will make.
+        self.commands = 0
+        self._placed: dict[Hashable, Region] = {}
+
+    def add(self, block: "Block", most_bytes: float, most_commands: int) -> bool:
+        """Add a block, unless it would take the constants and the commands past these limits."""
+        ops, length, macs = len(self.kernel.ops), len(self.constants), self.macs
+        block(self)
+        commands = self.commands + sum(map(self._most_commands, self.kernel.ops[ops:]))
+        if (
+            len(self.constants) + commands * COMMAND_BYTES <= most_bytes
+            and commands <= most_commands
+        ):
+            self.commands = commands
+            return True
+        del self.kernel.ops[ops:], self.constants[length:]
+        self._placed = {key: at for key, at in self._placed.items() if at.offset < length}
+        self.macs = macs
+        return False
+
+    def constant(self, key: Hashable, make: Callable[[], np.ndarray], type: Type) -> Region:
+        """The place of `make()`, which is stored once for each key."""
+        if key not in self._placed:
+            values = make().astype(DTYPES[type])
+            offset = round_up(len(self.constants), self._config.bus_bytes)
+            self.constants += bytes(offset - len(self.constants)) + values.tobytes()
+            self._placed[key] = Region.dense(CONSTANT_SLOT, offset, values.shape, type)
+        return self._placed[key]
+
+    def row(self, values: np.ndarray | None, columns: range, type: Type) -> Tile | None:
+        """Load part of a constant vector, if there is one."""
+        if values is None:
+            return None
+        whole = self.constant((id(values), type), lambda: values.reshape(1, 1, -1), type)
+        return self.kernel.load(whole.cut(range(1), range(1), columns).view())
+
+    def region(self, tensor: Tensor, shape: tuple[int, ...] | None = None) -> Region:
+        """Where a tensor is, under its own shape or another of the same size."""
+        owner, shape = self._arena.owner(tensor), tensor.shape if shape is None else shape
+        if (values := owner.values) is None:
+            return Region.dense(ARENA_SLOT, self._arena.offset(tensor), shape, tensor.type)
+        offset = self.constant((id(values), owner.type), lambda: values, owner.type).offset
+        return Region.dense(CONSTANT_SLOT, offset, shape, tensor.type)
+
+    def apply(self, node: Elementwise, operands: list[Tile]) -> Tile:
+        """An element-wise node, on tiles."""
+        type = node.output.type
+        table = self.row(node.table, range(256), type)
+        return self.kernel.map(*operands, type=type, arithmetic=node.arithmetic, table=table)
+
+    def _most_commands(self, op: Op) -> int:
+        if isinstance(op, Map):
+            runs = ceil_div(op.tile.columns, 4 * self._config.cols) if op.bias or op.shifts else 1
+            return 2 * runs
+        if isinstance(op, Load):
+            return 1 + sum(map(bool, sum(op.padding, ()))) if op.padding != NO_PADDING else 1
+        return 2
+
+
+Block = Callable[[Builder], None]

@@ -1,0 +1,65 @@
+"""The step that gathers nodes into layers, whose inner values never go to memory."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+
+from .nodes import Conv, Elementwise, Graph, Node, Pad, Tensor
+
+#: Each further node needs room on the chip, which makes the blocks smaller.
+LONGEST_CHAIN = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """One node, and for a convolution the element-wise nodes that its results pass through."""
+
+    head: Node
+    chain: tuple[Elementwise, ...]
+    #: The graph's own nodes that it stands for.
+    nodes: tuple[Node, ...]
+
+    @property
+    def output(self) -> Tensor:
+        """What it writes to memory."""
+        return self.nodes[-1].output
+
+    @property
+    def inputs(self) -> list[Tensor]:
+        """What it reads from memory."""
+        inner = {node.output for node in self.nodes}
+        nodes = self.head, *self.chain
+        return [tensor for node in nodes for tensor in node.inputs if tensor not in inner]
+
+
+def fuse(graph: Graph) -> list[Layer]:
+    """The layers, in an order in which they can run."""
+    uses = Counter([*graph.outputs, *(tensor for node in graph.nodes for tensor in node.inputs)])
+    # By output. A layer that grows moves to the end, where all that it now reads is ready.
+    layers: dict[Tensor, Layer] = {}
+    for node in graph.nodes:
+        layer = Layer(node, (), (node,))
+        producers = [it for it in layers.values() if it.output in node.inputs]
+        for producer in reversed(producers):
+            if uses[producer.output] == 1 and (joined := _join(producer, node)):
+                del layers[producer.output]
+                layer = joined
+                break
+        layers[node.output] = layer
+    return list(layers.values())
+
+
+def _join(layer: Layer, node: Node) -> Layer | None:
+    head, nodes = layer.head, (*layer.nodes, node)
+    if isinstance(head, Conv) and isinstance(node, Elementwise):
+        shape = layer.output.shape
+        per_channel = [(1,) * ones + shape[-1:] for ones in range(len(shape))]
+        suits = all(tensor.shape in (shape, *per_channel) for tensor in node.inputs)
+        if suits and len(layer.chain) < LONGEST_CHAIN:
+            return Layer(head, (*layer.chain, node), nodes)
+    if isinstance(head, Pad) and isinstance(node, Conv) and len(head.widths) == 4:
+        batch, (top, bottom), (left, right), channels = head.widths
+        if head.value == node.input_zero and not any((*batch, *channels)):
+            down, across = node.padding
+            padding = (down[0] + top, down[1] + bottom), (across[0] + left, across[1] + right)
+            return Layer(replace(node, inputs=head.inputs, padding=padding), (), nodes)
+    return None
