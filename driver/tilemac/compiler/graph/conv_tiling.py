@@ -17,6 +17,8 @@ from ..windows import Pair, Window
 
 #: A unit that is not the busiest still gets in the way now and then, by about this share.
 _INTERFERENCE = 0.03
+#: A command also costs the host time and the device memory, which count as this many cycles.
+_COMMAND_CYCLES = 2
 
 
 class ConvProblem(NamedTuple):
@@ -162,7 +164,8 @@ def _cycles(tiling: ConvTiling, problem: ConvProblem, config: Config) -> float:
     outputs = problem.batch * problem.lines * problem.points * problem.bundles * problem.columns
     loads += others * outputs / min(tiling.columns, config.bus_bytes)
     ends = min(1, 2 / places) * (a_cycles + drain)
-    return max(matrix, loads, drains) + _INTERFERENCE * (loads + drains) + ends
+    extra = _INTERFERENCE * (loads + drains) + _COMMAND_CYCLES * blocks * (commands + 2 * chunks)
+    return max(matrix, loads, drains) + ends + extra
 
 
 def _drain_cycles(rows: float, columns: int, problem: ConvProblem, config: Config) -> float:
