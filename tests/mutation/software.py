@@ -9,6 +9,7 @@ FAULTS, CONTEXT = "tests/driver/test_faults.py", "tests/driver/test_context.py"
 HEAP, MATMUL = "tests/driver/test_heap.py", "tests/compiler/test_matmul.py"
 PASSES = ("tests/compiler/test_passes.py", MATMUL)
 PRODUCTS = PASSES[::-1]
+MAPS, GRAPHS = ("tests/compiler/test_maps.py",), "tests/compiler/graph/test_graphs.py"
 
 MUTANTS = [
     Mutant(
@@ -115,6 +116,20 @@ MUTANTS = [
         "size = (rows - 1) * source_pitch + reach",
         "size = (rows - 1) * source_pitch + length",
         PASSES,
+    ),
+    Mutant(
+        "compiler: a map runs at its store although its sums have changed",
+        COMPILER + "lifetimes.py",
+        "changed.get(op.first.number, 0) <= op.tile.number",
+        "True",
+        MAPS,
+    ),
+    Mutant(
+        "compiler: a tensor's bytes are reused by the layer that still reads it",
+        COMPILER + "graph/arena.py",
+        "lives[owner][0], until",
+        "lives[owner][0], until - 1",
+        first(GRAPHS, "random_networks"),
     ),
     Mutant(
         "compiler: a program may have one command too many",

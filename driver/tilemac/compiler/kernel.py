@@ -57,10 +57,10 @@ class Kernel:
         """A new tile that holds `a @ b`, or `into` with that product added in place."""
         if a.type not in _BYTES or b.type not in _BYTES:
             raise CompileError(f"a dot takes 8-bit tiles, not {a.type} and {b.type}")
-        if a.columns * window.count != b.rows or b.planes > 1:
+        if a.columns * window.size != b.rows or b.planes > 1:
             raise CompileError(
                 f"a dot cannot multiply a {shape_text(a)} tile by a {shape_text(b)} tile"
-                + f" through {window.count} taps" * (window.count > 1)
+                + f" through {window.size} taps" * (window.size > 1)
             )
         if a_zero or b_zero:
             _expect_byte(a_zero, a.type, "a zero point")

@@ -17,7 +17,7 @@ class Window(NamedTuple):
     dilation: Pair = (1, 1)
 
     @property
-    def count(self) -> int:
+    def size(self) -> int:
         """Taps in all."""
         return self.taps[0] * self.taps[1]
 

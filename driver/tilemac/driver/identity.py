@@ -44,7 +44,8 @@ def identify(transport: Transport) -> Identity:
     parameters: dict[str, Any] = dict(zip(names, values, strict=True))
     try:
         units = [_unit(transport, place) for place in range(min(parameters["units"], MAX_UNITS))]
-        return Identity(Config(**parameters | {"units": units}), source_hash)
+        parameters["units"] = units
+        return Identity(Config(**parameters), source_hash)
     except (TypeError, ValueError) as error:
         raise FirmwareMismatch(
             f"the gateware of {transport.uri} has a Config that this driver cannot use: {error}"

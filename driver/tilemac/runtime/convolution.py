@@ -204,7 +204,7 @@ class _Convolution:
         )
         (down, across), (gap_y, gap_x) = window.stride, window.dilation
         seen = seen[:, ::down, ::across, :, ::gap_y, ::gap_x]
-        rows = seen.reshape(places, groups, inputs, window.count).transpose(1, 0, 3, 2)
+        rows = seen.reshape(places, groups, inputs, window.size).transpose(1, 0, 3, 2)
 
         def by_group() -> Operand:
             stack = self._weights.values().reshape(depth, groups, outputs).transpose(1, 0, 2)

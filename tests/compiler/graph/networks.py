@@ -84,7 +84,7 @@ class Net:
     def pool(self, x, window, padding=NO_PADDING, combine=Combine.ADD):
         shape = (x.shape[0], *window.places(x.shape[1:3], padding), x.shape[3])
         how = Arithmetic(combine=combine, first_offset=-4, output_offset=3)
-        counts = range(1, window.count + 1) if combine is Combine.ADD else ()
+        counts = range(1, window.size + 1) if combine is Combine.ADD else ()
         by_count = {count: fixed_point(1 / count) for count in counts}
         fields = {"window": window, "padding": padding, "arithmetic": how, "by_count": by_count}
         return self.node(nodes.Pool, [x], shape, x.type, **fields)

@@ -10,7 +10,6 @@ from tilemac_spec.config import Config
 from ..ir import Load, Map, Op, Tile, Type
 from ..kernel import Kernel
 from ..layout import ceil_div, round_up
-from ..windows import NO_PADDING
 from .arena import Arena
 from .nodes import DTYPES, Elementwise, Tensor
 from .region import Region
@@ -60,7 +59,7 @@ class Builder:
         """Load part of a constant vector, if there is one."""
         if values is None:
             return None
-        whole = self.constant((id(values), type), lambda: values.reshape(1, 1, -1), type)
+        whole = self.constant(("row", id(values), type), lambda: values.reshape(1, 1, -1), type)
         return self.kernel.load(whole.cut(range(1), range(1), columns).view())
 
     def region(self, tensor: Tensor, shape: tuple[int, ...] | None = None) -> Region:
@@ -82,7 +81,7 @@ class Builder:
             runs = ceil_div(op.tile.columns, 4 * self._config.cols) if op.bias or op.shifts else 1
             return 2 * runs
         if isinstance(op, Load):
-            return 1 + sum(map(bool, sum(op.padding, ()))) if op.padding != NO_PADDING else 1
+            return 1 + sum(side > 0 for pair in op.padding for side in pair)
         return 2
 
 

@@ -46,9 +46,10 @@ def conv(layer: Layer, config: Config, weight_room: int | None) -> Iterator[Bloc
         for bundle in lowering.bundles
         for part in spans(bundle.outputs, tiling.columns, config.cols)
     ]
-    blocks = itertools.product(places, columns)
-    if not tiling.places_outermost:
-        blocks = ((place, column) for column in columns for place in places)  # type: ignore[assignment]
+    if tiling.places_outermost:
+        blocks = [(place, column) for place in places for column in columns]
+    else:
+        blocks = [(place, column) for column in columns for place in places]
     return (functools.partial(lowering.block, place, *column) for place, column in blocks)
 
 
@@ -188,13 +189,14 @@ def _bundles(node: Conv, config: Config) -> list[_Bundle]:
     outputs //= node.groups
     bundles = []
     for groups in spans(node.groups, step := max(1, config.cols // outputs), step):
-        weights = node.weights[..., groups.start * outputs : groups.stop * outputs]
+        made = range(groups.start * outputs, groups.stop * outputs)
+        weights = node.weights[..., made.start : made.stop]
         if len(groups) > 1:
             by_group = weights.reshape(*taps, inputs, len(groups), outputs).astype(np.int16)
             apart = np.einsum("yxigo,gh->yxgiho", by_group, np.eye(len(groups), dtype=np.int16))
             weights = apart.reshape(*taps, len(groups) * inputs, len(groups) * outputs)
-        channels = (range(groups.start * each, groups.stop * each) for each in (inputs, outputs))
-        bundles.append(_Bundle(*channels, _as_bytes(weights)))  # type: ignore[call-arg]
+        taken = range(groups.start * inputs, groups.stop * inputs)
+        bundles.append(_Bundle(taken, made, _as_bytes(weights)))
     return bundles
 
 

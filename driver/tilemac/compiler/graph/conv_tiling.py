@@ -74,7 +74,7 @@ def _candidates(problem: ConvProblem, config: Config) -> Iterator[ConvTiling]:
     parameters = capacity(Chip.PARAMETER, config) // 2 - problem.tables * TABLE_BYTES
     widest = min(sums, LONGEST_SIDE // config.cols)
     if problem.weight_room:
-        depth = problem.window.count * problem.channels
+        depth = problem.window.size * problem.channels
         widest = min(widest, problem.weight_room // (depth * config.cols))
     orders = [False] if problem.weight_room else [True, False]
     for columns in _even(problem.columns, config.cols, widest):
@@ -105,9 +105,7 @@ def _chunks(
     for taps in (down, across), (1, across), (1, 1):
         window = problem.window._replace(taps=taps)
         seen = _seen(window, 0, lines) * _seen(window, 1, points)
-        most = min(
-            activations // seen, weights // (window.count * columns), LONGEST_SIDE // taps[1]
-        )
+        most = min(activations // seen, weights // (window.size * columns), LONGEST_SIDE // taps[1])
         if most >= min(problem.channels, config.rows):
             steps = ceil_div(most, config.rows) if most >= problem.channels else most // config.rows
             for limit in {steps, ceil_div(steps, 2), ceil_div(steps, 4)}:
@@ -128,7 +126,7 @@ def _cycles(tiling: ConvTiling, problem: ConvProblem, config: Config) -> float:
     run = tiling.taps[1] if window.dilation[1] == 1 else 1
     channels = Cut.of(problem.channels, config.rows, ceil_div(tiling.channels, config.rows))
     passes = sum(count * ceil_div(run * size, config.rows) for size, count in channels.sizes())
-    passes *= tap_parts * window.count // run * ceil_div(problem.columns, config.cols)
+    passes *= tap_parts * window.size // run * ceil_div(problem.columns, config.cols)
     vectors = sum(
         down * across * max(height * width, config.rows)
         for (height, down), (width, across) in itertools.product(lines.sizes(), points.sizes())
@@ -137,11 +135,11 @@ def _cycles(tiling: ConvTiling, problem: ConvProblem, config: Config) -> float:
 
     rows, length = _seen(window, 0, tiling.lines), tiling.channels
     width = _seen(window, 1, tiling.points)
-    a_bytes, b_bytes = rows * width * length, window.count * length * tiling.columns
+    a_bytes, b_bytes = rows * width * length, window.size * length * tiling.columns
     contiguous = length == problem.pitch and (window.taps[1] > 1 or window.stride[1] == 1)
     rows, length = (rows, length * width) if contiguous else (rows * width, length)
     a_cycles = timing.traffic(rows, length, problem.pitch, config).cycles(timing.READ_BURST_CYCLES)
-    a_cycles += timing.fetch_beats(config) * (1 + 2 * (window.count > 1))
+    a_cycles += timing.fetch_beats(config) * (1 + 2 * (window.size > 1))
     b_cycles = b_bytes / config.bus_bytes + timing.fetch_beats(config)
     # A tile is loaded again unless all that was loaded since its last use fits beside it.
     a_between, b_between = (1, column_blocks * problem.bundles)

@@ -14,7 +14,7 @@ from ..arithmetic import IDENTITY, Arithmetic
 from ..ir import Type
 from ..windows import NO_PADDING, POINT, Padding, Window
 
-DTYPES = {
+DTYPES: dict[Type, np.dtype] = {
     Type.INT8: np.dtype("i1"),
     Type.UINT8: np.dtype("u1"),
     Type.INT16: np.dtype("<i2"),

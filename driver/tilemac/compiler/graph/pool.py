@@ -40,10 +40,8 @@ def pool(node: Pool, config: Config) -> Iterator[Block]:
         size = len(down.places), len(across.places), node.output.shape[3]
         most_taps, tile = _choose(window, size, node.inputs[0].type.nbytes, config)
         tap_parts = list(itertools.product(*map(spans, (down.taps, across.taps), most_taps)))
-        batch = spans(node.output.shape[0], 1)
-        for part in itertools.product(
-            batch, *map(spans, (down.places, across.places, size[2]), tile)
-        ):
+        wholes = range(node.output.shape[0]), down.places, across.places, range(size[2])
+        for part in itertools.product(*map(spans, wholes, (1, *tile))):
             yield functools.partial(_block, node, arithmetic, part, tap_parts)
 
 
@@ -90,7 +88,7 @@ def _choose(
             )
             rows = window.span(0, lines) * window.span(1, points)
             loading = timing.traffic(rows, channels * nbytes, size[2] * nbytes, config)
-            working = lines * points * window.count * timing.vector_steps(channels, nbytes, config)
+            working = lines * points * window.size * timing.vector_steps(channels, nbytes, config)
             each = max(working, loading.cycles(timing.READ_BURST_CYCLES)) + _TILE_CYCLES
             count = (
                 ceil_div(size[0], lines) * ceil_div(size[1], points) * ceil_div(size[2], channels)

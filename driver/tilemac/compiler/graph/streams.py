@@ -58,7 +58,7 @@ def pad(node: Pad, scratch: Builder, config: Config) -> Iterator[Block]:
     """A fill of the two slabs on each axis, and a copy into what they leave."""
 
     def fill(builder: Builder, _: list[Tile], part: Region) -> Tile:
-        *_, planes, rows, columns = part.shape
+        planes, rows, columns = part.shape[-3:]
         return builder.kernel.fill(rows, columns, part.type, node.value, planes)
 
     ranges = list(map(range, node.output.shape))
