@@ -1,0 +1,13 @@
+"""ONNX models.
+
+`files` reads one, `model` tidies its nodes and `layers` groups them. For each set of input shapes,
+`planner` then gives each layer to the first of these that can run it:
+
+- `lowering`: nodes of the graph IR, for 8-bit layers whose weights and scales are constants;
+- `products`: a matmul or a convolution of the runtime, with host steps from `glue` round it;
+- `host`: onnx's reference operators.
+"""
+
+from .importer import read
+
+__all__ = ["read"]

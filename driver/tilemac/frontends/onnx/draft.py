@@ -1,0 +1,191 @@
+"""A plan as it is being written: its steps so far, and where each value is."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...compiler.graph import nodes
+from ...compiler.graph.nodes import TYPES, Node, Tensor
+from ..plan import DeviceStep, HostStep, Step
+from . import host
+from .inference import UNKNOWN, Kind, infer
+from .layers import Layer
+from .layouts import Layout, Shape, inverse, permuted
+from .model import Model, is_foldable
+from .ops import Op
+
+
+class Held(NamedTuple):
+    """A value that a device step made."""
+
+    tensor: Tensor
+    layout: Layout
+
+
+class Draft:
+    """Values have the names that the model gives them. Others are named after their use."""
+
+    def __init__(self, model: Model, inputs: Mapping[str, Kind], memo: dict[str, Any]) -> None:
+        """`memo` keeps what follows from the model's constants, so that all its plans share it."""
+        self.model, self._memo = model, memo
+        self.steps: list[Step] = []
+        self.constants = dict(model.constants)
+        self.kinds = {name: Kind(x.dtype, x.shape) for name, x in self.constants.items()}
+        self.kinds |= inputs
+        self.held: dict[str, Held] = {}
+        #: The values that are best given to the device with their channels last.
+        self.images: set[str] = set()
+        self._lasting = set(model.constants)
+        #: The values that a host step can read, and nodes that wait until one is asked for.
+        self._readable = {"", *self.constants, *inputs}
+        self._deferred: dict[str, Op] = {}
+        self._tensors: dict[tuple[str, Layout, Shape], Tensor] = {}
+        self._nodes: list[Node] = []
+
+    def kind(self, name: str) -> Kind:
+        """What is known of a value."""
+        return self.kinds.get(name, UNKNOWN)
+
+    def learn(self, op: Op) -> None:
+        """Work out what can be known of a node's outputs. Every node goes through here first."""
+        # A shape or a scale may itself have been quantised.
+        for name in op.inputs[1:] if op.type in ("Clip", "Pad") else ():
+            self.constant(name)
+        self.kinds |= infer(op, self.kinds, self.constants, self.model.opsets)
+
+    def constant(self, name: str) -> np.ndarray | None:
+        """A value, if it is known now. A quantised constant is dequantised."""
+        if (op := self._deferred.get(name)) and all(n in self.constants for n in op.reads):
+            self.readable(name)
+        return self.constants.get(name)
+
+    def defer(self, op: Op) -> None:
+        """Run a node on the host only if a host step turns out to need it."""
+        self._deferred[op.outputs[0]] = op
+
+    def readable(self, name: str) -> str:
+        """Add the steps, if any, that give the host this value as the model defines it."""
+        if name in self._deferred:
+            self.on_host(self._deferred.pop(name))
+        elif name not in self._readable:
+            tensor, layout = self.held[name]
+            self._readable.add(tensor.name)
+            if tensor.name != name:
+                options = {"split": layout.stored, "join": self.kind(name).shape}
+                self.glue("Transpose", [tensor.name], name, perm=inverse(layout.axes), **options)
+        return name
+
+    def on_host(self, op: Op) -> None:
+        """Add a node's reference operator, or its result if that is known now."""
+        step = host.step_of(op, self.model.opsets)
+        shape = self.kind(op.input(0)).shape
+        if op.type in ("Shape", "Size") and shape is not None:
+            (value,) = host.kernel(step)(np.broadcast_to(np.float32(0), shape))
+            self._set_constant(op.outputs[0], value)
+        else:
+            self.add(step, fold=is_foldable(op))
+
+    def glue(self, op: str, inputs: Sequence[str], output: str, **attributes: Any) -> str:
+        """Add one of the operators of `glue`, or its result if that is known now."""
+        options = {"inputs": tuple(inputs), "outputs": (output,), "attributes": attributes}
+        self.add(HostStep(name=output, op=op, framework="onnx", **options), fold=True)
+        return output
+
+    def add(self, step: Step, fold: bool = False) -> None:
+        """Add a step that reads and makes values on the host."""
+        read = [self.readable(name) for name in step.inputs if name]
+        self._readable.update(step.outputs)
+        if fold and isinstance(step, HostStep) and all(name in self.constants for name in read):
+            results = self._memo.get(step.outputs[0]) or host.kernel(step)(
+                *map(self.constants.get, step.inputs)
+            )
+            if all(isinstance(value, np.ndarray) for value in results):
+                for name, value in zip(step.outputs, results, strict=False):
+                    self._set_constant(name, value)
+                if self._lasting.issuperset(read):
+                    self._lasting.update(step.outputs)
+                    self._memo[step.outputs[0]] = results
+                return
+        self.steps.append(step)
+
+    def _set_constant(self, name: str, value: np.ndarray) -> None:
+        self.constants[name], self.kinds[name] = value, Kind(value.dtype, value.shape)
+        self._readable.add(name)
+
+    def tensor(self, name: str, layout: Layout, shape: Shape | None = None) -> Tensor:
+        """A value for a device node, in this layout, and under its stored shape or another."""
+        shape = layout.stored if shape is None else shape
+        if (name, layout, shape) not in self._tensors:
+            self._tensors[name, layout, shape] = self._reshaped(self._ordered(name, layout), shape)
+        return self._tensors[name, layout, shape]
+
+    def _ordered(self, name: str, layout: Layout) -> Tensor:
+        dtype, shape = self.kind(name)
+        assert dtype is not None and shape is not None
+        type = TYPES[dtype]
+        if name in self.constants:
+            return Tensor(self._name(name), layout.stored, type, layout.store(self.constants[name]))
+        if name not in self.held:
+            if layout.is_plain:
+                return Tensor(self.readable(name), shape, type)
+            options = {"split": layout.parts, "perm": layout.axes}
+            moved = self.glue("Transpose", [name], self._name(name), **options)
+            return Tensor(moved, layout.stored, type)
+        tensor, present = self.held[name]
+        if present.matches(layout):
+            return tensor
+        if (axes := present.axes_for(layout.parts)) is None:
+            tensor = self._transposed(tensor, present.stored, inverse(present.axes))
+            if layout.is_plain:
+                return tensor
+            axes = Layout.plain(layout.parts).axes
+        moves = permuted(inverse(axes), layout.axes)
+        return self._transposed(tensor, permuted(layout.parts, axes), moves)
+
+    def _transposed(self, tensor: Tensor, shape: Shape, axes: Shape) -> Tensor:
+        source = self._reshaped(tensor, shape)
+        return self.node(nodes.Transpose, [source], permuted(shape, axes), axes=axes)
+
+    def _reshaped(self, tensor: Tensor, shape: Shape) -> Tensor:
+        if tensor.shape == shape:
+            return tensor
+        if tensor.values is not None:
+            return Tensor(tensor.name, shape, tensor.type, tensor.values.reshape(shape))
+        return self.node(nodes.Reshape, [tensor], shape)
+
+    def node(
+        self, kind: type[Node], inputs: Sequence[Tensor], output: Tensor | Shape, **fields: Any
+    ) -> Tensor:
+        """Add a node to the device step under way. A shape stands for a new tensor."""
+        if not isinstance(output, Tensor):
+            output = Tensor(self._name(inputs[0].name), output, inputs[0].type)
+        self._nodes.append(kind(name=output.name, inputs=tuple(inputs), output=output, **fields))
+        return output
+
+    def scratch(self, name: str, like: Tensor, dtype: np.dtype) -> Tensor:
+        """A new tensor of another's shape."""
+        return Tensor(self._name(name), like.shape, TYPES[dtype])
+
+    def result(self, layer: Layer, layout: Layout, shape: Shape | None = None) -> Tensor:
+        """The tensor for a layer's output. It has the output's name only if it is the same."""
+        name, shape = layer.outputs[0], layout.stored if shape is None else shape
+        dtype, true_shape = self.kind(name)
+        assert dtype is not None
+        same = layout.is_plain and shape == true_shape
+        tensor = Tensor(name if same else self._name(name), shape, TYPES[dtype])
+        self.held[name] = Held(tensor, layout)
+        return tensor
+
+    def finish(self, layer: Layer) -> None:
+        """Make one step of the nodes that were added for this layer."""
+        self.steps.append(DeviceStep(name=layer.name, op=layer.op, nodes=tuple(self._nodes)))
+        self._nodes.clear()
+
+    def _name(self, origin: str) -> str:
+        """A name for another form of a value."""
+        number = 1
+        while (name := self.model.fresh(f"{origin}:{number}")) in self.kinds:
+            number += 1
+        self.kinds[name] = UNKNOWN
+        return name

@@ -1,0 +1,120 @@
+"""Quantised element-wise operators as nodes of the graph IR."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from tilemac_spec.vector import Combine, Rounding
+
+from ...compiler.arithmetic import Arithmetic, fixed_point
+from ...compiler.graph import nodes
+from . import host
+from .draft import Draft
+from .layers import Layer
+from .layouts import Layout, Shape, channels_last
+from .quantised import Quantised, Unsuited, known, limits, operand, ratio, require, result
+
+#: Functions of one value, which become a table of all 256 results.
+TABLES = {
+    *("Abs", "Celu", "Cos", "Div", "Elu", "Erf", "Exp", "Gelu", "HardSigmoid", "HardSwish"),
+    *("LeakyRelu", "Log", "Mish", "Neg", "Pow", "PRelu", "Reciprocal", "Selu", "Sigmoid", "Sin"),
+    *("Softplus", "Softsign", "Sqrt", "Swish", "Tanh", "ThresholdedRelu"),
+}
+BINARY = {
+    "Add": Combine.ADD,
+    "Sum": Combine.ADD,
+    "Sub": Combine.ADD,
+    "Max": Combine.MAX,
+    "Min": Combine.MIN,
+    "Mul": Combine.MULTIPLY,
+}
+
+
+def rescaling(x: Quantised, y: Quantised, clamps: dict[str, int]) -> Arithmetic:
+    """From one scale and zero point to another."""
+    multiplier, shift = fixed_point(ratio(x.scale / y.scale))
+    fields = {"first_offset": -x.zero, "multiplier": multiplier, "shift": shift, **clamps}
+    return Arithmetic(rounding=Rounding.HALF_EVEN, **fields)  # type: ignore[arg-type]
+
+
+def clamp(draft: Draft, layer: Layer) -> None:
+    """Relu and Clip."""
+    x, y = operand(draft, layer, 0), result(draft, layer)
+    _add(draft, layer, [x], y, arithmetic=rescaling(x, y, limits(draft, layer, y)))
+
+
+def table(draft: Draft, layer: Layer) -> None:
+    """Any function of one tensor and some scalars. The reference operators fill the table."""
+    core = layer.core
+    varying = [n for n, name in enumerate(core.inputs) if layer.stored(name) not in draft.constants]
+    require(len(varying) == 1)
+    x, y = operand(draft, layer, varying[0]), result(draft, layer)
+    values = {x.name: np.arange(256, dtype=np.uint8).view(x.dtype)}
+    require(x.shape == y.shape)
+    for op in layer.ops:
+        for name in op.reads:
+            if name not in values:
+                require(known(draft, name).size == 1)
+                values[name] = known(draft, name).reshape(())
+        step = host.step_of(op, draft.model.opsets)
+        values[op.outputs[0]] = host.kernel(step)(*(values[name] for name in step.inputs))[0]
+    _add(draft, layer, [x], y, table=values[y.name])
+
+
+def binary(draft: Draft, layer: Layer) -> None:
+    """Two operands that broadcast. One may be a constant."""
+    core = layer.core
+    require(len(core.inputs) == 2)
+    try:
+        a, b = operand(draft, layer, 0), operand(draft, layer, 1)
+    except Unsuited:
+        return table(draft, layer)
+    y, combine = result(draft, layer), BINARY[core.type]
+    require(a.name not in draft.constants or b.name not in draft.constants)
+    if combine is Combine.MULTIPLY:
+        scales = {}
+        total = fixed_point(ratio(a.scale * b.scale / y.scale))
+    else:
+        first, second = ratio(a.scale / y.scale), ratio(b.scale / y.scale)
+        # The terms keep as many bits below the result's step as their sum has room for.
+        fraction = min(30 - math.frexp(255 * (first + second))[1], 22)
+        require(fraction >= 4)
+        sign = -1 if core.type == "Sub" else 1
+        pairs = *fixed_point(first * 2**fraction), *fixed_point(sign * second * 2**fraction)
+        names = "multiplier", "shift", "second_multiplier", "second_shift"
+        scales, total = dict(zip(names, pairs, strict=True)), (1, fraction)
+    arithmetic = Arithmetic(
+        combine=combine,
+        first_offset=-a.zero,
+        second_offset=-b.zero,
+        output_multiplier=total[0],
+        output_shift=total[1],
+        output_rounding=Rounding.HALF_EVEN,
+        **(scales | limits(draft, layer, y)),  # type: ignore[arg-type]
+    )
+    _add(draft, layer, [a, b], y, arithmetic=arithmetic)
+
+
+def shared_axes(draft: Draft, operands: Sequence[Quantised], y: Quantised) -> Shape:
+    """The order of axes that moves least: that of the largest operand which is on the device."""
+    rank = len(y.shape)
+    for x in sorted(operands, key=lambda x: -math.prod(x.shape)):
+        # With at most one long axis, an operand suits any order.
+        if x.name in draft.held and sum(size > 1 for size in x.shape) > 1:
+            axes = draft.held[x.name].layout.axes_for(_ranked(x.shape, rank))
+            if axes is not None:
+                return axes
+    return channels_last(rank) if y.name in draft.images and rank > 2 else tuple(range(rank))
+
+
+def _add(
+    draft: Draft, layer: Layer, operands: Sequence[Quantised], y: Quantised, **fields: object
+) -> None:
+    axes = shared_axes(draft, operands, y)
+    inputs = [draft.tensor(x.name, Layout(_ranked(x.shape, len(axes)), axes)) for x in operands]
+    draft.node(nodes.Elementwise, inputs, draft.result(layer, Layout(y.shape, axes)), **fields)
+
+
+def _ranked(shape: Shape, rank: int) -> Shape:
+    return (1,) * (rank - len(shape)) + shape

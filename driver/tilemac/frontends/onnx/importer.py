@@ -1,0 +1,73 @@
+"""An ONNX model as a `Network` sees it."""
+
+from collections.abc import Hashable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from onnx import ModelProto
+
+from ..importer import Arrays, Comparison, Importer
+from ..plan import Plan
+from .check import compare_layers
+from .draft import Draft
+from .files import read_proto
+from .inference import Kind
+from .layers import find_layers
+from .model import Model
+from .planner import draft_of, plan_of
+
+#: Stands for an open size other than the batch before the first run. Most windows fit it.
+_LIKELY_SIZE = 224
+
+
+def read(path: Path) -> Importer:
+    """The model in this file."""
+    return OnnxImporter(read_proto(path), str(path))
+
+
+class OnnxImporter(Importer):
+    """`source` names the model in messages."""
+
+    reference = "onnxruntime"
+
+    def __init__(self, proto: ModelProto, source: str) -> None:
+        self._model = Model(proto, source)
+        self.inputs, self.outputs = self._model.inputs, self._model.outputs
+        self._layers = find_layers(self._model)
+        # Only the graph IR needs shapes. Products and host steps take whatever comes.
+        self._needs_shapes = any(layer.quantize for layer in self._layers)
+        self._memo: dict[str, Any] = {}
+
+    @property
+    def is_fixed(self) -> bool:
+        return not self._needs_shapes or super().is_fixed
+
+    def key(self, inputs: Arrays) -> Hashable:
+        return super().key(inputs) if self._needs_shapes else ()
+
+    def example(self) -> Arrays:
+        def sizes(shape: tuple[int | str | None, ...]) -> list[int]:
+            likely = [1, *[_LIKELY_SIZE] * len(shape)]
+            return [size if isinstance(size, int) else likely[n] for n, size in enumerate(shape)]
+
+        return {
+            port.name: np.broadcast_to(np.zeros((), port.dtype), sizes(port.shape or ()))
+            for port in self.inputs
+        }
+
+    def plan(self, inputs: Arrays) -> Plan:
+        return plan_of(self._draft(inputs))
+
+    def compare(self, inputs: Arrays, values: Arrays) -> list[Comparison]:
+        return compare_layers(self._draft(inputs), self._layers, values)
+
+    def _draft(self, inputs: Arrays) -> Draft:
+        kinds = {
+            port.name: Kind(
+                port.dtype, inputs[port.name].shape if self._needs_shapes or port.is_fixed else None
+            )
+            for port in self.inputs
+        }
+        return draft_of(self._model, self._layers, kinds, self._memo)

@@ -1,0 +1,82 @@
+"""The dtype and the shape of each value, node by node, as far as they can be known."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+import onnx
+from onnx import TypeProto, helper, numpy_helper
+
+from .geometry import WINDOW_ATTRIBUTES, axes_of
+from .ops import Op, attributes
+
+#: Only small constants, such as a shape or a list of axes, decide another value's shape.
+_LARGEST_HINT = 64
+
+
+class Kind(NamedTuple):
+    """What is known of a value. A shape is known whole or not at all."""
+
+    dtype: np.dtype | None = None
+    shape: tuple[int, ...] | None = None
+
+
+UNKNOWN = Kind()
+
+
+def infer(
+    op: Op,
+    kinds: Mapping[str, Kind],
+    constants: Mapping[str, np.ndarray],
+    opsets: Mapping[str, int],
+) -> dict[str, Kind]:
+    """The kinds of a node's outputs. A node that is wrong gives none, and fails when it runs."""
+    first, scale, zero = (kinds.get(op.input(place), UNKNOWN) for place in range(3))
+    if op.type in ("QuantizeLinear", "DequantizeLinear"):
+        dtype = scale.dtype
+        if op.type == "QuantizeLinear":
+            dtype = zero.dtype if op.input(2) else np.dtype(np.uint8)
+        return {op.outputs[0]: Kind(_dtype(op.get("output_dtype", 0)) or dtype, first.shape)}
+    try:
+        if op.type in ("MaxPool", "AveragePool") and first.shape:
+            # With ceil_mode, onnx's older rule counts one place more than any runtime makes.
+            axes = axes_of(attributes(op.proto, *WINDOW_ATTRIBUTES), first.shape[2:])
+            return {op.outputs[0]: Kind(first.dtype, (*first.shape[:2], *(a.places for a in axes)))}
+        hints = {
+            name: numpy_helper.from_array(constants[name], name)
+            for name in op.inputs
+            if name in constants and constants[name].size <= _LARGEST_HINT
+        }
+        types = onnx.shape_inference.infer_node_outputs(
+            onnx.defs.get_schema(op.proto.op_type, opsets[op.proto.domain], op.proto.domain),
+            op.proto,
+            {name: _type(kinds.get(name, UNKNOWN)) for name in op.reads},
+            hints,
+            opset_imports=[helper.make_opsetid(*opset) for opset in opsets.items()],
+        )
+    except (
+        ValueError,
+        onnx.shape_inference.InferenceError,
+        onnx.checker.ValidationError,
+    ):
+        return {}
+    return {name: _kind(type) for name, type in types.items()}
+
+
+def _dtype(code: int) -> np.dtype | None:
+    known = code in helper.get_all_tensor_dtypes()
+    return np.dtype(helper.tensor_dtype_to_np_dtype(code)) if known else None
+
+
+def _type(kind: Kind) -> TypeProto:
+    if kind.dtype is None:
+        return TypeProto()
+    return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(kind.dtype), kind.shape)
+
+
+def _kind(type: TypeProto) -> Kind:
+    tensor = type.tensor_type
+    sizes = tensor.shape.dim
+    known = tensor.HasField("shape") and all(s.HasField("dim_value") for s in sizes)
+    return Kind(_dtype(tensor.elem_type), tuple(s.dim_value for s in sizes) if known else None)

@@ -1,0 +1,169 @@
+"""Quantised convolutions, dense layers and pools as nodes of the graph IR.
+
+ONNX multiplies by a float32 ratio of scales, rounds half to even and then adds the zero point.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tilemac_spec.vector import INT32_MAX, Combine, Rounding
+
+from ...compiler.arithmetic import Arithmetic, fixed_point
+from ...compiler.graph import nodes
+from . import glue
+from .draft import Draft
+from .geometry import WINDOW_ATTRIBUTES, Axis, axes_of, planar
+from .layers import Layer
+from .layouts import Layout, Shape, channels_last
+from .ops import attributes
+from .quantised import Quantised, Unsuited, known, limits, operand, ratio, require, result, weights
+
+#: The most taps that one vector command takes along an axis.
+_LONGEST_WINDOW = 255
+
+
+def conv(draft: Draft, layer: Layer) -> None:
+    """Conv over one axis or two."""
+    x, y = operand(draft, layer, 0), result(draft, layer)
+    w, scales = weights(draft, layer, axis=0)
+    options = attributes(layer.core.proto, *WINDOW_ATTRIBUTES) | {"kernel_shape": w.shape[2:]}
+    groups = options.get("group", 1)
+    require(len(x.shape) == w.ndim in (3, 4) and x.shape[1] == w.shape[1] * groups)
+    require(len(w) % groups == 0)
+    window, padding = planar(axes_of(options, x.shape[2:]))
+    fields = _requantisation(draft, layer, x, y, scales, w[0].size)
+    draft.node(
+        nodes.Conv,
+        [draft.tensor(x.name, *_image(x.shape))],
+        draft.result(layer, *_image(y.shape)),
+        weights=glue.to_filters(w),
+        window=window,
+        padding=padding,
+        groups=groups,
+        **fields,
+    )
+
+
+def dense(draft: Draft, layer: Layer) -> None:
+    """MatMul or Gemm by a constant matrix."""
+    core = layer.core
+    x, y = operand(draft, layer, 0), result(draft, layer)
+    w, scales = weights(draft, layer, axis=0 if core.get("transB") else 1)
+    require(w.ndim == 2 and x.shape)
+    w = w.T if core.get("transB") else w
+    fields = _requantisation(draft, layer, x, y, scales * core.get("alpha", 1.0), len(w))
+
+    layout = Layout(x.shape, (1, 0)) if core.get("transA") else Layout.plain(x.shape)
+    held = draft.held.get(x.name)
+    # A flattened image stays as it lies, and the weights take its order.
+    if held and not held.layout.is_plain and not core.get("transA"):
+        order = held.layout.row_order(len(w))
+        if order is not None:
+            layout, w = held.layout, w[order]
+    draft.node(
+        nodes.Conv,
+        [draft.tensor(x.name, layout, (*y.shape[:-1], len(w)))],
+        draft.result(layer, Layout.plain(y.shape)),
+        weights=np.ascontiguousarray(w)[None, None],
+        **fields,
+    )
+
+
+def _requantisation(
+    draft: Draft, layer: Layer, x: Quantised, y: Quantised, scales: np.ndarray, depth: int
+) -> dict[str, Any]:
+    """The fields of a Conv that take its sums of `depth` products to the result."""
+    steps = np.float32(x.scale) * scales.astype(np.float32)
+    pairs = [fixed_point(ratio(float(step))) for step in steps / np.float32(y.scale)]
+    multipliers, shifts = np.array(pairs, np.int32).T.copy()
+    bias = _bias(draft, layer, steps.astype(np.float64))
+    room = INT32_MAX - depth * 128 * 255
+    require(room > 0 and (bias is None or (np.abs(bias) < room).all()))
+    return {
+        "input_zero": x.zero,
+        "bias": None if bias is None else bias.astype(np.int32),
+        "multipliers": multipliers,
+        "shifts": shifts,
+        "arithmetic": Arithmetic(rounding=Rounding.HALF_EVEN, **limits(draft, layer, y)),
+    }
+
+
+def _bias(draft: Draft, layer: Layer, steps: np.ndarray) -> np.ndarray | None:
+    """The bias in the sums' own steps. Quantisers use those, but a model need not."""
+    name = layer.core.input(2)
+    if not name:
+        return None
+    real = known(draft, name).astype(np.float64) * layer.core.get("beta", 1.0)
+    require(real.size == 1 or real.size == real.shape[-1] == len(steps))
+    with np.errstate(all="ignore"):
+        exact = real.ravel() / steps
+    bias = np.rint(exact)
+    # What rounding loses must be small beside one step of the result.
+    require((np.abs(exact - bias) * np.abs(steps) < result(draft, layer).scale / 4).all())
+    return bias
+
+
+def pool(draft: Draft, layer: Layer) -> None:
+    """MaxPool and AveragePool."""
+    x = operand(draft, layer, 0)
+    require(len(x.shape) in (3, 4) and not any(layer.core.outputs[1:]))
+    options = attributes(layer.core.proto, *WINDOW_ATTRIBUTES)
+    axes = axes_of(options, x.shape[2:])
+    _pool(draft, layer, x, axes, bool(options.get("count_include_pad")))
+
+
+def global_pool(draft: Draft, layer: Layer) -> None:
+    """The global pools, and ReduceMean or ReduceMax over an image's spatial axes."""
+    x, core = operand(draft, layer, 0), layer.core
+    rank = len(x.shape)
+    require(rank in (3, 4))
+    if core.type.startswith("Reduce"):
+        over = known(draft, core.input(1)).tolist() if core.input(1) else core.get("axes", ())
+        require(sorted(axis % rank for axis in over) == list(range(2, rank)))
+    _pool(draft, layer, x, [Axis(size, taps=size) for size in x.shape[2:]], False)
+
+
+def _pool(
+    draft: Draft, layer: Layer, x: Quantised, axes: Sequence[Axis], count_padding: bool
+) -> None:
+    y = result(draft, layer)
+    window, padding = planar(axes)
+    require(max(window.taps) <= _LONGEST_WINDOW and all(axis.counts().all() for axis in axes))
+    is_average = "Max" not in layer.core.type
+    by_count: dict[int, tuple[int, int]] = {}
+    if is_average:
+        # The device knows only how many of a place's taps are in the image.
+        inside = math.prod(np.ix_(*(axis.counts() for axis in axes)))
+        divisors = math.prod(np.ix_(*(axis.counts(count_padding) for axis in axes)))
+        for count, divisor in set(zip(np.ravel(inside), np.ravel(divisors), strict=True)):
+            scale = fixed_point(ratio(x.scale / y.scale / int(divisor)))
+            if by_count.setdefault(int(count), scale) != scale:
+                raise Unsuited
+    multiplier, shift = fixed_point(ratio(x.scale / y.scale / (window.size if is_average else 1)))
+    by_count = {count: scale for count, scale in by_count.items() if scale != (multiplier, shift)}
+    arithmetic = Arithmetic(
+        combine=Combine.ADD if is_average else Combine.MAX,
+        first_offset=-x.zero,
+        output_multiplier=multiplier,
+        output_shift=shift,
+        output_rounding=Rounding.HALF_EVEN,
+        **limits(draft, layer, y),
+    )
+    draft.node(
+        nodes.Pool,
+        [draft.tensor(x.name, *_image(x.shape))],
+        draft.result(layer, *_image((*x.shape[:2], *(axis.places for axis in axes)))),
+        window=window,
+        padding=padding,
+        arithmetic=arithmetic,
+        by_count=by_count,
+    )
+
+
+def _image(shape: Shape) -> tuple[Layout, Shape]:
+    """The layout of [batch, channels, *sizes] on the device, and its shape there."""
+    batch, channels, *sizes = shape
+    return Layout(shape, channels_last(len(shape))), (batch, *[1, *sizes][-2:], channels)

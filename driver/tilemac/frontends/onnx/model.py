@@ -1,0 +1,201 @@
+"""A ModelProto, checked and tidied: standard nodes in an order that runs, and constants folded."""
+
+import graphlib
+import heapq
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+import onnx
+import onnx.inliner
+import onnx.version_converter
+from onnx import ModelProto, SparseTensorProto, TensorProto, ValueInfoProto, helper, numpy_helper
+
+from ..importer import Port, refusal
+from . import host, qoperators
+from .ops import PRODUCTS, Op, subgraphs
+
+#: Older operators differ in ways that the reference operators do not follow.
+_OLDEST_OPSET = 11
+_RANDOM = {"Bernoulli", "Dropout", "Multinomial"}
+_RANDOM |= {f"Random{kind}{like}" for kind in ("Normal", "Uniform") for like in ("", "Like")}
+
+
+class Model:
+    """All that does not depend on the inputs' shapes. `source` names the model in messages."""
+
+    def __init__(self, proto: ModelProto, source: str) -> None:
+        self.source = source
+        # Fields are written in order, so a file that is cut between two of them still parses.
+        if not proto.graph.output or not proto.opset_import:
+            lacks = "operator set" if proto.graph.output else "graph with outputs"
+            raise ValueError(f"{source} is truncated, or not an ONNX model: it has no {lacks}")
+        proto = self._modernised(proto)
+        graph = proto.graph
+        self.opsets = _opsets(proto)
+        self.constants = {tensor.name: self._array(tensor) for tensor in graph.initializer}
+        self.constants |= {s.values.name: self._dense(s) for s in graph.sparse_initializer}
+        # Old exporters list the weights among the inputs.
+        self.inputs = tuple(self._port(v) for v in graph.input if v.name not in self.constants)
+        self.outputs = tuple(self._port(value) for value in graph.output)
+
+        ops = self._needed(self._sorted([Op(node) for node in graph.node]))
+        self._names = {*self.constants, *(port.name for port in self.inputs)}
+        self._names.update(name for op in ops for name in op.outputs)
+        expanded = [qoperators.expand(op, self.fresh) for op in ops]
+        self._refuse_unknown(ops, expanded)
+        self.ops = [op for parts in expanded for op in parts if not self._fold(op)]
+
+    def fresh(self, hint: str) -> str:
+        """A name that no value of the file has. One hint always gives the same name."""
+        while hint in self._names:
+            hint += "'"
+        return hint
+
+    def _modernised(self, proto: ModelProto) -> ModelProto:
+        try:
+            if proto.functions:
+                proto = onnx.inliner.inline_local_functions(proto, convert_version=True)
+            # The converter does not know the integer operators of opset 10, which never changed.
+            version = _opsets(proto)[""]
+            if version < 10 or (
+                version == 10 and "Resize" in (n.op_type for n in proto.graph.node)
+            ):
+                proto = onnx.version_converter.convert_version(proto, _OLDEST_OPSET)
+        except Exception as error:
+            raise ValueError(
+                f"onnx cannot inline the functions of {self.source} and bring it to opset "
+                f"{_OLDEST_OPSET} or later; export it again: {error}"
+            ) from None
+        return proto
+
+    def _array(self, tensor: TensorProto) -> np.ndarray:
+        try:
+            return numpy_helper.to_array(tensor)
+        except (ValueError, TypeError, KeyError) as error:
+            raise ValueError(
+                f"{self.source} is truncated or damaged: the tensor {tensor.name!r} of shape "
+                f"{tuple(tensor.dims)} cannot be read: {error}"
+            ) from None
+
+    def _dense(self, sparse: SparseTensorProto) -> np.ndarray:
+        values, places = self._array(sparse.values), self._array(sparse.indices)
+        dense = np.zeros(tuple(sparse.dims), values.dtype)
+        dense.put(
+            np.ravel_multi_index(places.T, dense.shape) if places.ndim > 1 else places, values
+        )
+        return dense
+
+    def _port(self, value: ValueInfoProto) -> Port:
+        kind, tensor = value.type.WhichOneof("value"), value.type.tensor_type
+        if kind != "tensor_type" or tensor.elem_type not in helper.get_all_tensor_dtypes():
+            what = "has no known type" if kind in (None, "tensor_type") else f"is of {kind}"
+            raise ValueError(
+                f"{value.name!r} of {self.source} {what}; inputs and outputs must be tensors"
+            )
+        # Some exporters write -1 or "?" for a size that is open.
+        shape = tuple(
+            size.dim_value
+            if size.HasField("dim_value") and size.dim_value >= 0
+            else (None if size.dim_param in ("", "?", "-1", "None") else size.dim_param)
+            for size in tensor.shape.dim
+        )
+        dtype = np.dtype(helper.tensor_dtype_to_np_dtype(tensor.elem_type))
+        return Port(value.name, shape if tensor.HasField("shape") else None, dtype)
+
+    def _sorted(self, ops: Sequence[Op]) -> list[Op]:
+        """The file's order as far as it can be kept. Some tools leave their nodes unsorted."""
+        given = {*self.constants, *(port.name for port in self.inputs)}
+        makers: dict[str, int] = {}
+        for number, op in enumerate(ops):
+            for name in filter(None, op.outputs):
+                if name in given or makers.setdefault(name, number) != number:
+                    raise ValueError(f"{self.source} is damaged: it defines {name!r} twice")
+        for name in (*(n for op in ops for n in op.reads), *(port.name for port in self.outputs)):
+            if name not in makers and name not in given:
+                raise ValueError(f"{self.source} is damaged: it uses {name!r}, which nothing makes")
+        sorter = graphlib.TopologicalSorter(
+            {n: [makers[name] for name in op.reads if name in makers] for n, op in enumerate(ops)}
+        )
+        try:
+            sorter.prepare()
+        except graphlib.CycleError as error:
+            name = ops[error.args[1][0]].name
+            raise ValueError(f"{self.source} is damaged: {name!r} depends on itself") from None
+        ready: list[int] = []
+        order = []
+        while sorter.is_active():
+            for number in sorter.get_ready():
+                heapq.heappush(ready, number)
+            sorter.done(number := heapq.heappop(ready))
+            order.append(ops[number])
+        return order
+
+    def _needed(self, ops: Sequence[Op]) -> list[Op]:
+        wanted, kept = {port.name for port in self.outputs}, []
+        for op in reversed(ops):
+            if wanted.intersection(op.outputs):
+                wanted.update(op.reads)
+                kept.append(op)
+        return kept[::-1]
+
+    def _refuse_unknown(self, ops: Sequence[Op], expanded: Sequence[Sequence[Op]]) -> None:
+        refused = [
+            (op.name, op.type, reason)
+            for op, parts in zip(ops, expanded, strict=True)
+            if (reason := next(self._objections(op, parts), None))
+        ]
+        if refused:
+            raise refusal(self.source, refused)
+
+    def _objections(self, op: Op, parts: Sequence[Op]) -> Iterator[str]:
+        """Why the host could not run this node. It is the last resort of every node."""
+        if not op.type.startswith("com.microsoft.") or parts[0] is op:
+            domain = op.type.rpartition(".")[0]
+            if not onnx.defs.has(op.proto.op_type, self.opsets.get(domain, 0), domain):
+                where = f"opset {self.opsets['']}" if not domain else "any standard domain"
+                yield f"it is not an operator of {where}"
+            # The checker would not see the values that a subgraph takes from outside.
+            if not domain and not any(subgraphs(op.proto)):
+                context = onnx.checker.C.CheckerContext()
+                context.ir_version, context.opset_imports = onnx.IR_VERSION, self.opsets
+                op.proto.domain = ""
+                try:
+                    onnx.checker.check_node(op.proto, context)
+                except onnx.checker.ValidationError as error:
+                    yield str(error).splitlines()[0]
+        for part in parts:
+            try:
+                if part.type != "Constant":
+                    host.kernel(host.step_of(part, self.opsets))
+            except Exception as error:
+                cause = str(error).partition(", schema.")[0].splitlines()[0]
+                yield f"onnx has no reference operator for it: {cause}"
+
+    def _fold(self, op: Op) -> bool:
+        """Compute the node now if that can be done. Quantised weights wait for their layers."""
+        if op.type == "Constant" and (tensor := op.get("value")) is not None:
+            self.constants[op.outputs[0]] = self._array(tensor)
+            return True
+        if op.type == "DequantizeLinear" or not is_foldable(op):
+            return False
+        if not all(name in self.constants for name in op.reads):
+            return False
+        step = host.step_of(op, self.opsets)
+        results = host.kernel(step)(*(self.constants[name] for name in step.inputs))
+        if not all(isinstance(value, np.ndarray) for value in results):
+            return False
+        self.constants.update(zip(op.outputs, results, strict=False))
+        return True
+
+
+def is_foldable(op: Op) -> bool:
+    """Whether the node may be computed at load if its inputs are known. Products never are."""
+    return op.type not in _RANDOM | PRODUCTS and not any(subgraphs(op.proto))
+
+
+def _opsets(proto: ModelProto) -> dict[str, int]:
+    versions = {
+        "" if it.domain == "ai.onnx" else it.domain: it.version for it in proto.opset_import
+    }
+    return {"": onnx.defs.onnx_opset_version()} | versions

@@ -1,0 +1,90 @@
+"""Giving each layer to the device if it can take it, and to the host if not."""
+
+import contextlib
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from ..plan import DeviceStep, Plan, Step
+from . import elementwise, lowering, movement
+from .draft import Draft
+from .inference import Kind
+from .layers import MOVES, Layer
+from .model import Model
+from .ops import PRODUCTS
+from .products import product
+from .quantised import Unsuited
+
+_GLOBAL_POOLS = "GlobalAveragePool", "GlobalMaxPool", "ReduceMean", "ReduceMax"
+_LOWERINGS: dict[str, Callable[[Draft, Layer], None]] = {
+    "Conv": lowering.conv,
+    **dict.fromkeys(["MatMul", "Gemm"], lowering.dense),
+    **dict.fromkeys(["MaxPool", "AveragePool"], lowering.pool),
+    **dict.fromkeys(_GLOBAL_POOLS, lowering.global_pool),
+    **dict.fromkeys(["Relu", "Clip"], elementwise.clamp),
+    **dict.fromkeys(elementwise.TABLES, elementwise.table),
+    **dict.fromkeys(elementwise.BINARY, elementwise.binary),
+    **dict.fromkeys(["Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity"], movement.reshape),
+    "Transpose": movement.transpose,
+    "Pad": movement.pad,
+    "Concat": movement.concat,
+}
+#: Those that mean the same on plain integers. The others would wrap there, and the device clamps.
+_ON_INTEGERS = {*MOVES, "MaxPool", "ReduceMax", "Relu", "Clip"}
+_TAKE_IMAGES = {"Conv", "MaxPool", "AveragePool", *_GLOBAL_POOLS}
+_KEEP_AXES = {"Relu", "Clip", "Pad", "Concat", *elementwise.TABLES, *elementwise.BINARY}
+
+
+def draft_of(
+    model: Model, layers: Sequence[Layer], inputs: Mapping[str, Kind], memo: dict[str, Any]
+) -> Draft:
+    """The steps for inputs of these kinds."""
+    draft = Draft(model, inputs, memo)
+    for layer in reversed(layers):
+        type = layer.core.type
+        if type in _TAKE_IMAGES or (type in _KEEP_AXES and layer.outputs[0] in draft.images):
+            draft.images.update(map(layer.stored, layer.core.inputs))
+    for layer in layers:
+        for op in layer.core, *layer.tail:
+            draft.learn(op)
+        _place(draft, layer)
+    for port in model.outputs:
+        draft.readable(port.name)
+    return draft
+
+
+def _place(draft: Draft, layer: Layer) -> None:
+    core = layer.core
+    if core.type == "DequantizeLinear":
+        return draft.defer(core)
+    if core.type in _LOWERINGS and (layer.quantize or core.type in _ON_INTEGERS):
+        with contextlib.suppress(Unsuited):
+            _LOWERINGS[core.type](draft, layer)
+            return draft.finish(layer)
+    if core.type in PRODUCTS:
+        with contextlib.suppress(Unsuited):
+            return product(draft, layer)
+    for op in core, *layer.tail:
+        draft.on_host(op)
+
+
+def plan_of(draft: Draft) -> Plan:
+    """The draft's steps, ordered for few submissions, and only the constants that they read."""
+    wanted = {port.name for port in draft.model.outputs}
+    needed = []
+    for step in reversed(draft.steps):
+        if wanted.intersection(step.outputs):
+            wanted.update(step.inputs)
+            needed.append(step)
+    constants = {name: value for name, value in draft.constants.items() if name in wanted}
+    return Plan(_in_turns(needed[::-1]), constants)
+
+
+def _in_turns(steps: Sequence[Step]) -> tuple[Step, ...]:
+    """The host and the device take turns, and each step runs in the first turn that it can."""
+    made_in: dict[str, int] = {}
+    turns = {}
+    for step in steps:
+        ready = max((made_in.get(name, 0) for name in step.inputs if name), default=0)
+        turns[step] = ready + (ready + isinstance(step, DeviceStep)) % 2
+        made_in.update(dict.fromkeys(step.outputs, turns[step]))
+    return tuple(sorted(steps, key=turns.__getitem__))
