@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from ..errors import CompileError
+from ..errors import CompileError, ToolchainError
 from .plan import Plan
 
 Arrays = Mapping[str, np.ndarray]
@@ -55,7 +55,7 @@ class Comparison:
         with np.errstate(invalid="ignore"):
             same = (ours == theirs) | ((ours != ours) & (theirs != theirs))
             gaps = np.where(same, 0, np.abs(ours.astype(np.float64) - theirs))
-        gaps[np.isnan(gaps)] = np.inf
+        gaps = np.where(np.isnan(gaps), np.inf, gaps)
         differing = int(np.count_nonzero(gaps > tolerance))
         return cls(name, op, ours.size, differing, float(gaps.max(initial=0)), tolerance)
 
@@ -101,3 +101,10 @@ def refusal(model: Path | str, nodes: Sequence[tuple[str, str, str]]) -> Compile
     count = "1 node" if len(nodes) == 1 else f"{len(nodes)} nodes"
     lines = "".join(f"\n  {op} {name!r}: {reason}" for name, op, reason in nodes)
     return CompileError(f"{model} has {count} that neither the device nor the host can run:{lines}")
+
+
+def missing_extra(purpose: str, extra: str, error: ModuleNotFoundError) -> ToolchainError:
+    """The error for a package that an optional extra would bring."""
+    return ToolchainError(
+        f"{purpose} needs the package {error.name}; install it with `pip install '.[{extra}]'`"
+    )

@@ -4,10 +4,9 @@ import importlib
 import os
 from pathlib import Path
 
-from ..errors import ToolchainError
 from ..runtime.device import Device
 from ..runtime.opening import resolve_device
-from .importer import Importer
+from .importer import Importer, missing_extra
 from .network import Network
 
 #: What people take for a model, by its first bytes.
@@ -46,17 +45,9 @@ def read_model(path: str | os.PathLike[str]) -> Importer:
     path = Path(path).expanduser()
     name = _format(path)
     try:
-        module = importlib.import_module(f".{name}", __package__)
+        return importlib.import_module(f".{name}", __package__).read(path)
     except ModuleNotFoundError as error:
         raise missing_extra(f"reading {path}", name, error) from None
-    return module.read(path)
-
-
-def missing_extra(purpose: str, extra: str, error: ModuleNotFoundError) -> Exception:
-    """The error for a package that an optional extra would bring."""
-    return ToolchainError(
-        f"{purpose} needs the package {error.name}; install it with `pip install '.[{extra}]'`"
-    )
 
 
 def _format(path: Path) -> str:

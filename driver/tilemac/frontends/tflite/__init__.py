@@ -1,0 +1,13 @@
+"""TFLite models with 8-bit integers, computed as LiteRT's reference kernels compute them."""
+
+from pathlib import Path
+
+from ..importer import Importer
+
+
+def read(path: Path) -> Importer:
+    """The model in this file."""
+    # The host's kernels are in this package too, and need none of the extra's packages.
+    from .importer import TFLiteImporter
+
+    return TFLiteImporter(path)

@@ -1,0 +1,135 @@
+"""Operators that work element by element, and SOFTMAX."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from tilemac_spec.vector import Combine, Rounding
+
+from ...compiler.arithmetic import IDENTITY, Arithmetic
+from ...compiler.graph.nodes import Elementwise, Tensor
+from ...compiler.ir import Type
+from . import scaling, tables
+from .model import Operator, Steps, require
+
+#: ADD and SUB shift both operands left by this much, and then bring them to a common scale.
+_HEADROOM = 20
+
+
+def _node(
+    operator: Operator, *inputs: Tensor, arithmetic: Arithmetic = IDENTITY, table: Any = None
+) -> Elementwise:
+    shapes = [tensor.shape for tensor in inputs]
+    try:
+        shape = np.broadcast_shapes(*shapes)
+    except ValueError:
+        raise ValueError(f"its shapes {shapes[0]} and {shapes[1]} do not broadcast") from None
+    output = operator.result(shape)
+    return Elementwise(
+        name=operator.name, inputs=inputs, output=output, arithmetic=arithmetic, table=table
+    )
+
+
+def _sum(operator: Operator) -> Arithmetic:
+    a, b, output = operator.input(0), operator.input(1), operator.output
+    common = 2 * float(max(a.scale, b.scale))
+    first, second = (scaling.fixed_point(float(x.scale) / common) for x in (a, b))
+    return scaling.ending(
+        output,
+        scaling.fixed_point(common / (float(output.scale) * 2**_HEADROOM)),
+        first_offset=-a.zero,
+        multiplier=first[0],
+        shift=first[1] - _HEADROOM,
+        second_offset=-b.zero,
+        second_multiplier=second[0],
+        second_shift=second[1] - _HEADROOM,
+        rounding=Rounding.HALF_AWAY,
+        early=scaling.EARLY - _HEADROOM,
+        **scaling.fused_clamp(operator),
+    )
+
+
+def add(operator: Operator) -> Steps:
+    """a + b."""
+    a, b = operator.input(0).tensor, operator.input(1).tensor
+    return operator.on_device(_node(operator, a, b, arithmetic=_sum(operator)))
+
+
+def sub(operator: Operator) -> Steps:
+    """a - b. A negative multiplier would round b's ties the other way, so b is scaled first."""
+    a, b, both = operator.input(0).tensor, operator.input(1).tensor, _sum(operator)
+    term = Tensor(f"{operator.name} (subtrahend)", b.shape, Type.INT32)
+    of_b = Arithmetic(
+        first_offset=both.second_offset,
+        multiplier=both.second_multiplier,
+        shift=both.second_shift,
+        rounding=both.rounding,
+        early=both.early,
+    )
+    rest = dataclasses.replace(both, second_offset=0, second_multiplier=-1, second_shift=0)
+    return operator.on_device(
+        Elementwise(name=term.name, inputs=(b,), output=term, arithmetic=of_b),
+        _node(operator, a, term, arithmetic=rest),
+    )
+
+
+def mul(operator: Operator) -> Steps:
+    """a x b."""
+    a, b, output = operator.input(0), operator.input(1), operator.output
+    arithmetic = scaling.ending(
+        output,
+        scaling.fixed_point(a.scale * b.scale / output.scale),
+        combine=Combine.MULTIPLY,
+        first_offset=-a.zero,
+        second_offset=-b.zero,
+        **scaling.fused_clamp(operator),
+    )
+    return operator.on_device(_node(operator, a.tensor, b.tensor, arithmetic=arithmetic))
+
+
+def relu(operator: Operator) -> Steps:
+    """Any of the activations that could have been fused."""
+    x, output = operator.input(), operator.output
+    scale, clamp = (
+        scaling.fixed_point(x.scale / output.scale),
+        scaling.clamp_of(output, operator.op),
+    )
+    arithmetic = scaling.ending(output, scale, first_offset=-x.zero, **clamp)
+    return operator.on_device(_node(operator, x.tensor, arithmetic=arithmetic))
+
+
+def by_table(operator: Operator) -> Steps:
+    """Any of `tables.FUNCTIONS`."""
+    table = tables.FUNCTIONS[operator.op](operator)
+    return operator.on_device(_node(operator, operator.input().tensor, table=table))
+
+
+def quantize(operator: Operator) -> Steps:
+    """From floats on the host, or from other bytes on the device."""
+    x, output = operator.input(), operator.output
+    if x.type == "float32":
+        scale = float(output.scale)
+        return operator.on_host(x.shape, scale=scale, zero=output.zero, dtype=output.type)
+    ratio = scaling.fixed_point(float(x.scale) / float(output.scale))
+    arithmetic = scaling.ending(output, ratio, first_offset=-x.zero)
+    return operator.on_device(_node(operator, x.tensor, arithmetic=arithmetic))
+
+
+def dequantize(operator: Operator) -> Steps:
+    """To float32."""
+    x = operator.input()
+    require(operator.output.type == "float32", f"its output is {operator.output.type}")
+    return operator.on_host(x.shape, scale=float(x.scale), zero=x.zero)
+
+
+def softmax(operator: Operator) -> Steps:
+    """Over the last axis. The output's scale is fixed by its type."""
+    x, output, beta = operator.input(), operator.output, operator.options.get("Beta", 0.0)
+    require(x.shape and x.size, f"its input has the shape {x.shape}")
+    if x.type == output.type == "float32":
+        return operator.on_host(x.shape, scale=beta, dtype=output.type)
+    scale = beta * float(x.scale)
+    require(output.type in ("int8", "uint8", "int16"), f"its output is {output.type}")
+    require(scale > 2**-26, f"its beta times its input's scale is only {scale:.3g}")
+    return operator.on_host(x.shape, scale=scale, dtype=output.type)

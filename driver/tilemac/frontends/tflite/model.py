@@ -1,0 +1,162 @@
+"""A TFLite model in memory, and what every operator asks of its tensors.
+
+Whatever cannot be converted raises ValueError, with the reason as a clause about the operator.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ...compiler.graph.nodes import TYPES, Node, Tensor
+from ..plan import DeviceStep, HostStep
+
+
+def require(condition: object, reason: str) -> None:
+    """Refuse the operator unless the condition holds."""
+    if not condition:
+        raise ValueError(reason)
+
+
+@dataclass(eq=False)
+class Value:
+    """One of the file's tensors. Its real values are scale x (integer - zero)."""
+
+    name: str
+    shape: tuple[int, ...]
+    #: As NumPy spells it, if NumPy has it.
+    type: str
+    #: One of each, or one for each index of `axis`. A float has none.
+    scales: np.ndarray
+    zeros: np.ndarray
+    axis: int = 0
+    constant: np.ndarray | None = None
+
+    @property
+    def size(self) -> int:
+        """Its elements."""
+        return math.prod(self.shape)
+
+    @property
+    def scale(self) -> np.float32:
+        """The one scale. Arithmetic on it stays in float32, as it does in the kernels."""
+        self.check_quantised()
+        require(self.scales.size == 1, f"{self.name!r} has a scale for each channel")
+        return self.scales[0]
+
+    @property
+    def zero(self) -> int:
+        """The one zero point."""
+        self.check_quantised()
+        return int(self.zeros[0])
+
+    @property
+    def limits(self) -> tuple[int, int]:
+        """The least and the largest integer of its type."""
+        return int(np.iinfo(self.type).min), int(np.iinfo(self.type).max)
+
+    @property
+    def tensor(self) -> Tensor:
+        """It, in the graph IR."""
+        self.check_bytes()
+        require(self.size, f"{self.name!r} is empty")
+        return Tensor(self.name, self.shape, TYPES[np.dtype(self.type)], self.constant)
+
+    def check_bytes(self) -> None:
+        """Refuse all but 8-bit integers."""
+        require(
+            self.type in ("int8", "uint8"),
+            f"{self.name!r} is {self.type}; convert the model with full 8-bit integer quantisation",
+        )
+
+    def check_quantised(self) -> None:
+        """Refuse all but 8-bit integers with usable scales and zero points."""
+        self.check_bytes()
+        usable = self.scales.size and self.zeros.size and np.isfinite(self.scales).all()
+        require(usable and self.scales.min() > 0, f"{self.name!r} has no positive scale")
+        low, high = self.limits
+        fit = low <= self.zeros.min() and self.zeros.max() <= high
+        require(fit, f"{self.name!r} has a zero point outside {self.type}")
+
+    def known(self) -> np.ndarray:
+        """The values, which must be in the file."""
+        if self.constant is None:
+            raise ValueError(f"{self.name!r} is not a dense constant")
+        return self.constant
+
+    def integers(self) -> list[int]:
+        """A constant list, such as a shape."""
+        require(self.type in ("int32", "int64"), f"{self.name!r} is {self.type}, not a list")
+        return self.known().reshape(-1).tolist()
+
+
+@dataclass(eq=False)
+class Operator:
+    """One of the file's operators. It is known by its first output's name."""
+
+    op: str
+    #: None is an optional input that is left out.
+    inputs: tuple[Value | None, ...]
+    outputs: tuple[Value, ...]
+    #: By the schema's names, with an enum's value as its name.
+    options: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        """For reports."""
+        return self.output.name
+
+    @property
+    def output(self) -> Value:
+        """The first output. No supported operator has more."""
+        return self.outputs[0]
+
+    def optional(self, index: int) -> Value | None:
+        """An input, if it is given."""
+        return self.inputs[index] if index < len(self.inputs) else None
+
+    def input(self, index: int = 0) -> Value:
+        """An input that must be given."""
+        if (value := self.optional(index)) is None:
+            raise ValueError(f"it lacks input {index}")
+        return value
+
+    def result(self, shape: Sequence[int]) -> Tensor:
+        """The output, with the shape that follows from the inputs, whatever the file says."""
+        self.output.shape = tuple(shape)
+        return self.output.tensor
+
+    def on_device(self, *nodes: Node) -> list[DeviceStep | HostStep]:
+        """The operator as these nodes."""
+        return [DeviceStep(name=self.name, op=self.op, nodes=nodes)]
+
+    def on_host(
+        self, shape: Sequence[int], *, op: str = "", source: str = "", **attributes: Any
+    ) -> list[DeviceStep | HostStep]:
+        """The operator as a host kernel of one input: by default its own, and its first."""
+        self.output.shape = tuple(shape)
+        step = HostStep(
+            name=self.name,
+            op=op or self.op,
+            framework="tflite",
+            inputs=(source or self.input().name,),
+            outputs=(self.name,),
+            attributes=attributes,
+        )
+        return [step]
+
+
+Steps = list[DeviceStep | HostStep]
+
+
+@dataclass(eq=False)
+class Model:
+    """The file's first subgraph, which is the one that LiteRT runs."""
+
+    #: In the file's order, so that an index here is LiteRT's too.
+    values: list[Value]
+    inputs: list[Value]
+    outputs: list[Value]
+    operators: list[Operator]

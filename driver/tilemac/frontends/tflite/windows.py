@@ -1,0 +1,123 @@
+"""Sliding windows: their padding, the two pools, and MEAN."""
+
+import math
+
+from tilemac_spec.vector import Combine, Rounding
+
+from ...compiler.arithmetic import Arithmetic
+from ...compiler.graph.nodes import Pool, Reshape, Tensor
+from ...compiler.windows import NO_PADDING, Padding, Pair, Window
+from . import scaling
+from .layout import axis_of, reshaped
+from .model import Operator, Steps, require
+
+#: A Vector command counts the taps on each axis in 8 bits.
+_MOST_TAPS = 255
+
+
+def sliding(operator: Operator, taps: Pair) -> tuple[Window, Padding, Pair]:
+    """An operator's window over its first input, its padding, and the output's size."""
+    options, shape = operator.options, operator.input().shape
+    require(len(shape) == 4, f"its input of shape {shape} is not an image")
+    window = Window(
+        taps,
+        (options.get("StrideH", 0), options.get("StrideW", 0)),
+        (options.get("DilationHFactor", 1), options.get("DilationWFactor", 1)),
+    )
+    require(min(min(pair) for pair in window) > 0, f"its window is {window}")
+    size, padding = (shape[1], shape[2]), NO_PADDING
+    if options.get("Padding") == "SAME":
+        padding = _same(window, 0, size[0]), _same(window, 1, size[1])
+    places = window.places(size, padding)
+    require(min(places), f"its window of {taps} is larger than its image of {size}")
+    return window, padding, places
+
+
+def _same(window: Window, axis: int, size: int) -> Pair:
+    """The padding that gives a place for each stride. An odd one goes after."""
+    total = max(window.span(axis, math.ceil(size / window.stride[axis])) - size, 0)
+    return total // 2, total - total // 2
+
+
+def pool_2d(operator: Operator) -> Steps:
+    """Both pools work on the integers as they are, and leave the padding out."""
+    x, options = operator.input(), operator.options
+    taps = options.get("FilterHeight", 0), options.get("FilterWidth", 0)
+    window, padding, places = sliding(operator, taps)
+    by_count = {}
+    if operator.op == "MAX_POOL_2D":
+        arithmetic = Arithmetic(combine=Combine.MAX, **scaling.fused_clamp(operator))
+    else:
+        multiplier, shift = _reciprocal(window.count)
+        arithmetic = Arithmetic(
+            output_multiplier=multiplier,
+            output_shift=shift,
+            output_rounding=Rounding.HALF_AWAY,
+            **scaling.fused_clamp(operator),
+        )
+        downs, acrosses = (
+            _tap_counts(x.shape[1 + axis], taps[axis], window.stride[axis], padding[axis])
+            for axis in (0, 1)
+        )
+        by_count = {a * b: _reciprocal(a * b) for a in downs for b in acrosses}
+    pool = Pool(
+        name=operator.name,
+        inputs=(x.tensor,),
+        output=operator.result((x.shape[0], *places, x.shape[3])),
+        window=window,
+        padding=padding,
+        arithmetic=arithmetic,
+        by_count=by_count,
+    )
+    return operator.on_device(pool)
+
+
+def _tap_counts(size: int, taps: int, stride: int, padding: Pair) -> set[int]:
+    starts = range(-padding[0], size + padding[1] - taps + 1, stride)
+    return {min(start + taps, size) - max(start, 0) for start in starts}
+
+
+def _reciprocal(count: int) -> tuple[int, int]:
+    """1 / count, rounded up, so that an exact tie still goes away from zero."""
+    shift = 30 + (count - 1).bit_length()
+    return -(-(1 << shift) // count), shift
+
+
+def mean(operator: Operator) -> Steps:
+    """A sum over neighbouring axes is one place of a pool. Any other is the host's."""
+    x, output, name = operator.input(), operator.output, operator.name
+    axes = sorted({axis_of(axis, len(x.shape)) for axis in operator.input(1).integers()})
+    keep = operator.options.get("KeepDims")
+    shape = [1 if i in axes else size for i, size in enumerate(x.shape) if keep or i not in axes]
+    count, source = math.prod(x.shape[axis] for axis in axes), x.tensor
+
+    # The kernel folds the division into the multiplier, and truncates.
+    multiplier, shift = scaling.fixed_point(float(x.scale) / float(output.scale))
+    spare = min(count.bit_length() - 1, 62 - shift)
+    scale = (multiplier << spare) // count, shift + spare
+
+    neighbours = bool(axes) and axes[-1] - axes[0] == len(axes) - 1
+    taps = _as_window(count, x.shape[axes[-1]]) if neighbours else None
+    if taps is None:
+        zeros = (x.zero, output.zero)
+        return operator.on_host(shape, axes=tuple(axes), keep=bool(keep), scale=scale, zeros=zeros)
+    batch, channels = math.prod(x.shape[: axes[0]]), math.prod(x.shape[axes[-1] + 1 :])
+    before, image = reshaped(source, (batch, *taps, channels), f"{name} (image)")
+    result = operator.result(shape)
+    pooled = Tensor(f"{name} (pooled)", (batch, 1, 1, channels), result.type)
+    pool = Pool(
+        name=name,
+        inputs=(image,),
+        output=pooled,
+        window=Window(taps),
+        arithmetic=scaling.ending(output, scale, first_offset=-x.zero),
+    )
+    return operator.on_device(*before, pool, Reshape(name=name, inputs=(pooled,), output=result))
+
+
+def _as_window(count: int, width: int) -> Pair | None:
+    """`count` taps as a rectangle that a command can hold: this wide, if that will do."""
+    for across in width, *range(_MOST_TAPS, 0, -1):
+        if count % across == 0 and max(across, count // across) <= _MOST_TAPS:
+            return count // across, across
+    return None

@@ -1,0 +1,72 @@
+"""Whole networks give LiteRT's bytes: generated ones, and MLPerf Tiny's on their real inputs."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tilemac as tm
+from tilemac.frontends.network import StreamingWarning
+
+from .builder import litert
+from .networks import NETWORKS, autoencoder, mobilenet_v1
+
+MLPERF_TINY = Path(__file__).parents[4] / "shared" / "mlperf-tiny"
+CIFAR_10 = ["airplane", "car", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck"]
+MACS = {"cifar10": 12_501_632, "keywords": 2_656_768}
+needs_mlperf_tiny = pytest.mark.skipif(
+    not MLPERF_TINY.is_dir(), reason="MLPerf Tiny's models are not in ../shared/mlperf-tiny"
+)
+
+
+@pytest.mark.parametrize("uri, config", [("model", "tiny"), ("model", "large"), ("sim", "default")])
+@pytest.mark.parametrize("make", NETWORKS, ids=lambda make: make.__name__)
+def test_a_generated_network(build, same_as_litert, make, uri, config):
+    with tm.open(uri, config=config) as device:
+        network = same_as_litert(build, make(build), host=NETWORKS[make], device=device)
+        layers = network._check(build.samples)
+    assert len(layers) == len(build.graph.operators)
+    assert [layer for layer in layers if layer.largest] == []
+
+
+@pytest.mark.parametrize("either", ["uint8"], indirect=True)
+def test_the_older_uint8_scheme(either, same_as_litert):
+    same_as_litert(either, mobilenet_v1(either), host=["SOFTMAX"])
+
+
+def test_a_model_larger_than_the_memory_is_streamed_and_says_so(build, same_as_litert):
+    with tm.open("model?memory=160KiB") as device:
+        device._driver.transport.baud = 1_000_000
+        with pytest.warns(StreamingWarning, match="bytes cross the link on every run") as caught:
+            network = same_as_litert(build, autoencoder(build), device=device)
+        [loaded] = network._loaded.values()
+    # Its weights take 264,192 bytes.
+    assert 264_192 - 160 * 1024 < loaded.streamed_bytes < 2 * 264_192
+    assert f"{loaded.streamed_bytes:,} bytes" in str(caught[0].message)
+    assert f"{loaded.streamed_bytes / 100_000:.2f} s at 1,000,000 baud" in str(caught[0].message)
+    assert Path(caught[0].filename).name == "conftest.py"
+
+
+def check_mlperf_tiny(device, name):
+    path, samples = MLPERF_TINY / name / "model.tflite", sorted((MLPERF_TINY / name).glob("*.dat"))
+    network = tm.load_model(path, device=device)
+    assert [step.op for step in network.placement if step.where == "host"] == ["SOFTMAX"]
+    [source], [result] = network.inputs, network.outputs
+    assert len(samples) == result.shape[1]
+    for sample in samples:
+        inputs = {source.name: np.fromfile(sample, source.dtype).reshape(source.shape)}
+        with device.profile() as profile:
+            scores = network.run(inputs)[result.name]
+        assert scores.tobytes() == litert(path.read_bytes(), inputs)[result.name].tobytes()
+        label = CIFAR_10.index(sample.stem) if name == "cifar10" else sample.stem.split("_")[1]
+        assert scores.argmax() == int(label)
+        assert profile.macs == MACS[name]
+    # A softmax hides small errors, so the layers before it are compared too.
+    assert [layer for layer in network._check(inputs) if layer.largest] == []
+
+
+@needs_mlperf_tiny
+@pytest.mark.parametrize("name", MACS)
+def test_mlperf_tiny_on_the_rtl(name):
+    with tm.open("sim") as device:
+        check_mlperf_tiny(device, name)
