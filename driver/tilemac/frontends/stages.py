@@ -14,6 +14,7 @@ import tilemac
 from ..compiler.graph.nodes import Graph
 from ..errors import CompileError, OutOfDeviceMemory
 from ..runtime.device import Device
+from ..runtime.graphs import LoadedGraph
 from ..runtime.profile import Profile
 from .importer import Arrays
 from .plan import DeviceStep, HostStep, ProductStep, Step
@@ -63,8 +64,6 @@ class GraphStage(Stage):
     def __init__(
         self, device: Device, steps: Sequence[DeviceStep], wanted: Collection[str]
     ) -> None:
-        from ..runtime.graphs import LoadedGraph
-
         if not device.config.lanes:
             raise CompileError(
                 f"{device.uri} has no vector unit (its Config has lanes=0), and a quantised model "

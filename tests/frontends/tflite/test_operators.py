@@ -60,7 +60,7 @@ def dense_of_given_sums(build, sums, scale):
 
 @pytest.mark.parametrize(
     ("divisor", "host"),
-    [(2, []), (6, []), (10, []), (1234.567, []), (98, ["RESCALE"]), (8765432, ["RESCALE"])],
+    [(2, []), (6, []), (10, []), (1234.567, []), (98, ["RESCALE"]), (1e7, [])],
 )
 def test_fully_connected_at_the_end_of_every_step(build, same_as_litert, divisor, host):
     """As a double, 1 / 98 sends some ties down and others up, which no multiplier can do."""
@@ -206,7 +206,7 @@ def test_functions_of_every_byte(either, same_as_litert, rng, op):
 
 @pytest.mark.parametrize("length", [2, 10, 300])
 def test_softmax(either, same_as_litert, length):
-    cases = [(0.003, 1.0), (0.02, 0.7), (0.0625, 1.0), (0.17, 1.0), (0.4, 2.5)]
+    cases = [(0.011, 1.0), (0.03, 0.7), (0.0625, 1.0), (0.17, 1.0), (0.4, 2.5)]
     outputs = [
         either.softmax(either.input((3000 // length, length), scale), beta) for scale, beta in cases
     ]

@@ -27,16 +27,10 @@ def sliding(operator: Operator, taps: Pair) -> tuple[Window, Padding, Pair]:
     require(min(min(pair) for pair in window) > 0, f"its window is {window}")
     size, padding = (shape[1], shape[2]), NO_PADDING
     if options.get("Padding") == "SAME":
-        padding = _same(window, 0, size[0]), _same(window, 1, size[1])
+        padding = window.same_padding(0, size[0]), window.same_padding(1, size[1])
     places = window.places(size, padding)
     require(min(places), f"its window of {taps} is larger than its image of {size}")
     return window, padding, places
-
-
-def _same(window: Window, axis: int, size: int) -> Pair:
-    """The padding that gives a place for each stride. An odd one goes after."""
-    total = max(window.span(axis, math.ceil(size / window.stride[axis])) - size, 0)
-    return total // 2, total - total // 2
 
 
 def pool_2d(operator: Operator) -> Steps:
@@ -48,7 +42,7 @@ def pool_2d(operator: Operator) -> Steps:
     if operator.op == "MAX_POOL_2D":
         arithmetic = Arithmetic(combine=Combine.MAX, **scaling.fused_clamp(operator))
     else:
-        multiplier, shift = _reciprocal(window.count)
+        multiplier, shift = _reciprocal(window.size)
         arithmetic = Arithmetic(
             output_multiplier=multiplier,
             output_shift=shift,
