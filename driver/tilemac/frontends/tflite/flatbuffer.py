@@ -16,10 +16,10 @@ _OPTIONS = {
     "FusedActivationFunction": tflite.ActivationFunctionType,
     "Padding": tflite.Padding,
     "WeightsFormat": tflite.FullyConnectedOptionsWeightsFormat,
-} | dict.fromkeys(
-    ("StrideH", "StrideW", "DilationHFactor", "DilationWFactor", "FilterHeight", "FilterWidth")
-    + ("KeepDims", "KeepNumDims", "Axis", "Alpha", "Beta")
-)
+    **dict.fromkeys(("StrideH", "StrideW", "DilationHFactor", "DilationWFactor")),
+    **dict.fromkeys(("FilterHeight", "FilterWidth", "KeepDims", "KeepNumDims")),
+    **dict.fromkeys(("Axis", "Alpha", "Beta")),
+}
 _LISTS = ("NewShape", "SqueezeDims")
 NUMPY_TYPES = {np.dtype(code).name for code in "?bBhHiIqQefd"}
 
