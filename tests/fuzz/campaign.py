@@ -31,12 +31,12 @@ CONFIGS = {
 ROUND_BUFFERS = 50
 
 
-def play(seed, config, *, uri="sim", buffers=ROUND_BUFFERS, vector=False):
+def play(seed, config, *, uri="sim", buffers=ROUND_BUFFERS):
     """Run one round on a new device whose timing comes from the seed. Returns how buffers ended."""
     rng = random.Random(seed)
     latency, stall = rng.choice((1, 2, 5, 12, 40, 100)), rng.choice((0, 0, 0.1, 0.3, 0.6))
     options = f"memory={rounds.MEMORY_BYTES}&latency={latency}&stall={stall}&seed={seed}"
-    game = rounds.Round(seed, config, vector=vector)
+    game = rounds.Round(seed, config)
     with Driver(connect(f"{uri}{'&' if '?' in uri else '?'}{options}", config)) as driver:
         play_on(driver, game, buffers)
     return game.endings
@@ -84,7 +84,6 @@ def main():
     parser.add_argument("--seed", type=int, default=0, help="of the first round; each adds 1")
     parser.add_argument("--config", choices=CONFIGS, help="by default, the seed picks one")
     parser.add_argument("--device", default="sim", help="such as 'sim:cxxrtl?vcd=run.vcd'")
-    parser.add_argument("--vector", action="store_true", help="with the vector unit's commands")
     arguments = parser.parse_args()
 
     # The small Configs simulate fastest, and reach the ends of their memories most often.
@@ -94,9 +93,7 @@ def main():
         name = arguments.config or turns[seed % len(turns)]
         count = min(ROUND_BUFFERS, arguments.buffers - done)
         try:
-            endings += play(
-                seed, CONFIGS[name], uri=arguments.device, buffers=count, vector=arguments.vector
-            )
+            endings += play(seed, CONFIGS[name], uri=arguments.device, buffers=count)
         except rounds.Disagreement as error:
             failures += 1
             print(f"{error}\n{replay_command(seed, name)}\n", flush=True)

@@ -2,6 +2,7 @@
 
 import copy
 
+from tests.fuzz.generator import BUFFER_BYTES
 from tilemac_sim.model import accesses
 from tilemac_sim.model.accesses import Space
 from tilemac_spec.commands import COMMAND_BYTES, Matmul
@@ -57,7 +58,7 @@ def _address_field(command, touched, access):
 
 
 def _move_to_an_edge(generator, command, record):
-    """Slide one access until it ends at, or just past, the end of its memory or of a page."""
+    """Slide one access until it ends at, or just past, the end of a memory or of a page."""
     rng = generator.rng
     if not (touched := accesses.of(command, generator.config, generator.bases)):
         return _change_field(generator, command, record)
@@ -65,6 +66,8 @@ def _move_to_an_edge(generator, command, record):
     name = _address_field(command, touched, access)
     if access.space is Space.MEMORY:
         edge = (access.grid.high // PAGE_BYTES + rng.randint(-8, 8)) * PAGE_BYTES
+        if rng.random() < 0.4:
+            edge = max(generator.bases) + BUFFER_BYTES
     else:
         edge = generator.sizes[access.space]
     beyond = rng.choice((0, 1, 1, rng.randint(0, access.grid.high - access.grid.low)))

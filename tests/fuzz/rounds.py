@@ -32,7 +32,7 @@ class Disagreement(AssertionError):
 class Round:
     """Run each of `buffers()` on a device with `bases` bound, and give the result to `judge`."""
 
-    def __init__(self, seed, config, *, vector=False):
+    def __init__(self, seed, config):
         self.seed, self._rng = seed, random.Random(seed)
         highest = BUFFER_AREA.stop - BUFFER_BYTES
         places = [BUFFER_AREA.start, highest, self._rng.randint(BUFFER_AREA.start, highest)]
@@ -42,7 +42,7 @@ class Round:
         self.contents = with_corners(self._rng, self.contents)
         #: How the random buffers ended: by the name of the fault, or "race" or "exact".
         self.endings = collections.Counter()
-        self._generator = Generator(self._rng, config, self.bases, vector=vector)
+        self._generator = Generator(self._rng, config, self.bases, vector=True)
         self._model = Engine(config, Memory(MEMORY_BYTES))
         self._model.memory.write(COMMAND_AREA.stop, self.contents)
         self._records, self._ending = b"", None

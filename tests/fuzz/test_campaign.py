@@ -5,9 +5,11 @@ import collections
 import pytest
 
 from tests.fuzz import campaign, rounds
+from tilemac_sim.model import arithmetic, vector
 from tilemac_sim.model.datapath import Datapath
 from tilemac_sim.model.engine import Submission
 from tilemac_spec.faults import Cause
+from tilemac_spec.vector import Rounding
 
 ROUNDS = {"tiny": 12, "odd": 12, "default": 4}
 TINY = campaign.CONFIGS["tiny"]
@@ -32,6 +34,18 @@ def test_a_wrong_byte_is_a_disagreement(monkeypatch):
     monkeypatch.setattr(Datapath, "fill", lambda *arguments: None)
     with pytest.raises(rounds.Disagreement, match=r"round 0: \d+ bytes differ"):
         campaign.play(0, TINY)
+
+
+@pytest.mark.parametrize("rule", [Rounding.HALF_EVEN, Rounding.HALF_AWAY], ids=["even", "away"])
+def test_a_wrong_tie_is_a_disagreement(monkeypatch, rule):
+    def scale(values, multiplier, shift, rounding, early):
+        rounding = Rounding.HALF_UP if rounding is rule else rounding
+        return arithmetic.scale(values, multiplier, shift, rounding, early)
+
+    monkeypatch.setattr(vector, "scale", scale)
+    with pytest.raises(rounds.Disagreement, match="bytes differ"):
+        for seed in range(ROUNDS["tiny"]):
+            campaign.play(seed, TINY)
 
 
 def test_a_fault_that_the_model_does_not_list_is_a_disagreement(monkeypatch):

@@ -37,6 +37,7 @@ class RtlMachine(Machine):
         self._started = {unit: collections.deque[int]() for unit in Unit}
         #: Finished commands of which the listener has yet to hear.
         self._landing: dict[int, Tap] = {}
+        self._cut_short: set[int] = set()
         self._ending: Tap | None = None
 
     def scratchpad(self, which: Scratchpad) -> np.ndarray:
@@ -49,7 +50,7 @@ class RtlMachine(Machine):
         self.transport.read_memory(address, into)
 
     def under_way(self) -> Collection[int]:
-        return {*self._landing, *(place for places in self._started.values() for place in places)}
+        return self._cut_short.union(self._landing, *self._started.values())
 
     def attach(self, listener: Listener) -> None:
         probe, self._listener = self.transport, listener
@@ -70,6 +71,7 @@ class RtlMachine(Machine):
         probe = self.transport
         for places in self._started.values():
             places.clear()
+        self._cut_short.clear()
         later = ALL_CYCLES[probe.now() + 1 :]
         self._ending = probe.stop(self._end, when={"engine.control__running": 0}, cycles=later)
         if self._listener:
@@ -92,7 +94,10 @@ class RtlMachine(Machine):
 
     def _announce(self, place: int) -> None:
         self.transport.remove(self._landing.pop(place))
-        if self._listener:
+        if self.transport.peek("engine.control__fault.cause") and not self.settled(place):
+            # A fault stops the engine at once, and the writes still in its pipelines are lost.
+            self._cut_short.add(place)
+        elif self._listener:
             self._listener.finished(place)
 
     def _end(self) -> None:

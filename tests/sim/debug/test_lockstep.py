@@ -26,9 +26,10 @@ TINY = PRESETS["tiny"]
 class Judge:
     def __init__(self, machine):
         self.machine, self.compared, self.complaints = machine, 0, []
+        self.lockstep = None
 
     def started(self, job):
-        self.lockstep, self.found = LockStep(self.machine, job), []
+        self.lockstep, self.found = LockStep(self.machine, job, self.lockstep), []
         self.machine.settled = self.lockstep.settled
 
     def finished(self, place):
@@ -72,10 +73,8 @@ EDITS = {
     "accumulators.py": {"+ update.sums[n])": "+ update.sums[n] + ((row == 77) & (n == 2)))"},
     "units.py": {
         "import fires,": "import delay, fires,",
-        "(self._load.write)": "(delay(m, self._load.write, 2, name='late'))",
-        "(self._load.write_enables[target])": (
-            "(delay(m, self._load.write_enables[target], 2, name='enable', reset=True))"
-        ),
+        "write.eq(write)": "write.eq(delay(m, ram.write.shape()(write), 2, name='late'))",
+        "(enables[target])": "(delay(m, enables[target], 2, name='enable', reset=True))",
     },
 }
 
