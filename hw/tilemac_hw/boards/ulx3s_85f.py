@@ -1,7 +1,5 @@
 """The ULX3S with the largest ECP5, in its slowest speed grade."""
 
-import dataclasses
-
 from amaranth_boards.ulx3s import ULX3S_85F_Platform
 
 from tilemac_spec.config import PRESETS
@@ -11,9 +9,8 @@ from . import Board
 BOARD = Board(
     name="ulx3s-85f",
     platform=ULX3S_85F_Platform,
-    # The preset's 16 x 16 array fits the part, but has not been seen to finish routing.
-    config=dataclasses.replace(PRESETS["ulx3s-85f"], rows=8, cols=8),
-    memory_bytes=128 * 1024,
+    config=PRESETS["ulx3s-85f"],
+    memory_bytes=256 * 1024,
     clock_mhz=75,
     programmer="ulx3s",
     # The ESP32 beside the FPGA reads this pin as a boot strap, and an unused pin is pulled low.

@@ -66,7 +66,7 @@ def test_missing_timing_is_an_error_and_leaves_the_folder_alone(cli, tmp_path):
 @pytest.mark.parametrize(
     ("board", "arguments", "message"),
     [
-        ("ulx3s-85f", ["--config", "large"], "544 multipliers of its 156"),
+        ("ulx3s-85f", ["--config", "large"], "800 multipliers of its 156"),
         ("ulx3s-85f", ["--config", "default"], "block RAMs of its 208"),
         ("tang-primer-20k", ["--config", "ulx3s-85f"], "flip-flops of its 15,552"),
         ("ulx3s-85f", ["--config", "tiny,rows=5"], "rows must be even, not 5"),

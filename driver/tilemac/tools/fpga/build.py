@@ -4,12 +4,12 @@ Each is keyed by the files that it reads. The hash of the sources goes in only a
 edit that leaves the circuit alone leaves its layout alone.
 """
 
+import contextlib
 import dataclasses
-import json
 import shutil
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from tilemac_hw.boards import Board
 
 REPORT_VERSION = 1
+_NEXTPNR_FILES = ("-q", "-l", "nextpnr.log", "--json", "top.json", "--report", "nextpnr.json")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,8 +71,8 @@ def build_bitstream(board: "Board", *, bring_up: bool = False) -> Build:
     if not bring_up:
         _require_room(board, family)
     netlist = synthesise(board, family, bring_up=bring_up)
-    routed = _route(board, family, netlist)
-    found = json.loads((routed / "nextpnr.json").read_text(encoding="utf-8"))
+    routed = route(board, family, bring_up=bring_up)
+    found = report.read(routed)
     clocks = report.clocks(found, board.clock_mhz)
     _require_timing(clocks, routed)
     packed = _pack(board, family, routed, None if bring_up else source_hash())
@@ -105,17 +106,30 @@ def synthesise(board: "Board", family: Family, *, bring_up: bool = False) -> Pat
     )
 
 
-def _route(board: "Board", family: Family, netlist: Path) -> Path:
+def count(board: "Board", family: Family) -> dict[str, Any]:
+    """nextpnr's report of the cells that the design takes, before any is placed."""
+    netlist = synthesise(board, family)
+    arguments = [*_NEXTPNR_FILES, *family.part_arguments(), "--pack-only"]
+    inputs = [netlist / "top.json", netlist / family.constraints]
+    label = f"the count of cells for {board.name} (nextpnr)"
+    return report.read(_step("count", family.router, arguments, inputs=inputs, label=label))
+
+
+def route(board: "Board", family: Family, *, bring_up: bool = False) -> Path:
+    """The folder of the placed and routed design, whether or not it meets timing."""
+    netlist = synthesise(board, family, bring_up=bring_up)
     # Timing is judged afterwards, for each clock, so that a miss can be explained.
     arguments = [
-        *("-q", "-l", "nextpnr.log", "--json", "top.json", "--report", "nextpnr.json"),
-        *("--write", "routed.json"),
+        *(*_NEXTPNR_FILES, "--write", "routed.json"),
         *("--freq", str(board.clock_mhz), "--timing-allow-fail", "--seed", str(board.seed)),
+        *family.part_arguments(),
         *family.route_arguments(),
     ]
-    inputs = [netlist / "top.json", netlist / family.constraints]
-    label = f"the layout for {board.name} (nextpnr)"
-    return _step("layout", family.router, arguments, inputs=inputs, label=label)
+    planned = family.with_floorplan(netlist / "top.json", board.config)
+    with _scratch_file("top.json", planned) as path:
+        inputs = [path, netlist / family.constraints]
+        label = f"the layout for {board.name} (nextpnr)"
+        return _step("layout", family.router, arguments, inputs=inputs, label=label)
 
 
 def _pack(board: "Board", family: Family, routed: Path, value: int | None) -> Path:
@@ -124,11 +138,17 @@ def _pack(board: "Board", family: Family, routed: Path, value: int | None) -> Pa
 
     label = f"the bitstream for {board.name}"
     tables = {} if value is None else stamp.tables(value)
-    with tempfile.TemporaryDirectory() as folder:
-        layout = Path(folder, family.layout)
-        layout.write_text(family.with_tables(routed, tables), encoding="utf-8", newline="")
+    with _scratch_file(family.layout, family.with_tables(routed, tables)) as layout:
         arguments = family.pack_arguments()
         return _step("bitstream", family.packer, arguments, inputs=[layout], label=label)
+
+
+@contextlib.contextmanager
+def _scratch_file(name: str, text: str) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, name)
+        path.write_bytes(text.encode())
+        yield path
 
 
 def _step(
@@ -159,7 +179,7 @@ def _files(folder: Path) -> tuple[Path, ...]:
 
 def _require_room(board: "Board", family: Family) -> None:
     capacity = family.capacity()
-    needed = estimate.least_resources(board, unshared_macs=family.unshared_macs)
+    needed = estimate.likely_resources(board, family.costs)
     if capacity and (short := estimate.shortfalls(needed, capacity)):
         raise BuildError(
             f"this {board.config.rows} x {board.config.cols} design cannot fit the {family.part}: "

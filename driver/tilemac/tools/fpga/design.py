@@ -66,8 +66,9 @@ def circuit(board: "Board", *, bring_up: bool = False) -> str:
     if family is None:
         raise ValueError(f"the open tools cannot build for the platform of {board.name}")
     folder = sources(board, bring_up=bring_up)
-    given = [folder / "top.il", folder / family.constraints]
-    return cache.digest(*given, family.synthesis_script(), *family.route_arguments())[:12]
+    files = [folder / "top.il", folder / family.constraints]
+    commands = [family.synthesis_script(), *family.part_arguments(), *family.route_arguments()]
+    return cache.digest(*files, *commands)[:12]
 
 
 @contextlib.contextmanager

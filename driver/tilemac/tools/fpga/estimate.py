@@ -1,13 +1,27 @@
-"""A quick estimate of a design's size, to refuse one that cannot fit before any tool runs."""
+"""A design's size and speed by formula, in no time. The formulas are fitted to builds."""
 
+import operator
 from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from tilemac_spec.commands import COMMAND_BYTES, Scratchpad
+from tilemac_spec.config import Config
+
+from ...compiler.layout import ceil_div
+from ...compiler.timing import FETCH_AHEAD
 
 if TYPE_CHECKING:
     from tilemac_hw.boards import Board
 
-#: What one block RAM holds as bytes, and its widest port, in both families.
-_BLOCK_BYTES = 2048
-_BLOCK_BITS = 36
+#: The widths and depths that a block RAM can take, in both families.
+_BLOCK_SHAPES = ((1, 16384), (2, 8192), (4, 4096), (9, 2048), (18, 1024), (36, 512))
+#: Yosys puts a memory of up to this many bits into LUTs, of which it then takes one for 8 bits.
+_LUT_RAM_BITS = 2048
+#: The control core's RAM, microcode and registers, and the link's buffer.
+_FIXED_BLOCKS = 8
+#: The share of the estimated LUTs and flip-flops that a design is sure to need.
+_SURELY = 0.8
 
 
 class Resources(NamedTuple):
@@ -19,41 +33,106 @@ class Resources(NamedTuple):
     block_rams: int
 
 
-def least_resources(board: "Board", *, unshared_macs: int) -> Resources:
-    """What the board's design needs at the least: a design that passes may still not fit.
+class Terms(NamedTuple):
+    """What a design has, or what each of those costs."""
 
-    `unshared_macs` is how many plain 9 x 9 products one of the part's multipliers can hold.
-    """
+    design: float
+    macs: float
+    rows: float
+    cols: float
+    bus_bits: float
+    vector_units: float
+    lanes: float
+
+    @classmethod
+    def of(cls, config: Config) -> "Terms":
+        """What a design of this Config has."""
+        rows, cols, lanes = config.rows, config.cols, config.vector_lanes
+        return cls(1, rows * cols, rows, cols, config.bus_bits, bool(lanes), lanes)
+
+
+class Costs(NamedTuple):
+    """What the builds for one family have shown."""
+
+    luts: Terms
+    flip_flops: Terms
+    #: The 18 x 18 multipliers that a plain array's MAC takes.
+    mac_multipliers: float
+    #: The share of the part's LUTs, and of its flip-flops, past which placing is likely to fail.
+    fullest: float
+    #: Fmax in MHz, by the share of the part's LUTs in use.
+    fmax: dict[float, float]
+
+
+ECP5 = Costs(
+    luts=Terms(13890, 25, 70, 436, 23.6, 2000, 3000),
+    flip_flops=Terms(7750, 49, 40, 408, 13, 1500, 2000),
+    mac_multipliers=1,
+    fullest=0.7,
+    fmax={0.2: 115, 0.4: 105},
+)
+GOWIN = Costs(
+    luts=Terms(7950, 10, 70, 545, 24, 2000, 3000),
+    flip_flops=Terms(6200, 45, 40, 590, 13, 1500, 2000),
+    mac_multipliers=0.5,
+    fullest=0.8,
+    fmax={0.6: 100},
+)
+
+
+def likely_resources(board: "Board", costs: Costs) -> Resources:
+    """What the board's design should take."""
     from tilemac_hw.boards import winograd
 
-    config = board.config
-    macs = config.rows * config.cols
-    multipliers = -(-macs // unshared_macs)
+    config, terms = board.config, Terms.of(board.config)
+    luts = sum(map(operator.mul, terms, costs.luts))
+    flip_flops = sum(map(operator.mul, terms, costs.flip_flops))
+    multipliers = terms.macs * costs.mac_multipliers
     if board.share_multipliers:
         multipliers = winograd.multipliers(config.rows, config.cols)
+    multipliers += 8 * config.vector_lanes
 
-    # Small memories go into LUTs, so only those that fill their blocks are counted.
-    scratchpads = (config.activation_kib, config.weight_kib, config.parameter_kib)
-    filled = sum(1024 * kib // _BLOCK_BYTES for kib in scratchpads)
-    filled += config.accumulator_rows * config.cols * 32 // (512 * _BLOCK_BITS)
-    return Resources(
-        luts=_BASE_LUTS + 20 * macs + 15 * config.bus_bits,
-        flip_flops=_BASE_FLIP_FLOPS + 50 * macs + 15 * config.bus_bits,
-        multipliers=multipliers,
-        block_rams=filled + board.memory_bytes // _BLOCK_BYTES,
-    )
+    blocks = _FIXED_BLOCKS
+    for count, width, depth in _memories(board):
+        if width * depth <= _LUT_RAM_BITS or depth <= 32:
+            luts += count * width * depth / 8
+        else:
+            blocks += count * min(ceil_div(width, w) * ceil_div(depth, d) for w, d in _BLOCK_SHAPES)
+    return Resources(round(luts), round(flip_flops), round(multipliers), blocks)
 
 
-#: The control block, the link and the units' sequencers, whatever the Config.
-_BASE_LUTS = 9000
-_BASE_FLIP_FLOPS = 7000
+def _memories(board: "Board") -> list[tuple[int, int, int]]:
+    """The count, width and depth of each kind of large memory."""
+    config = board.config
+    readers = {Scratchpad.ACTIVATION: config.rows, Scratchpad.WEIGHT: config.cols}
+    found = [
+        (config.bus_bytes, 8, board.memory_bytes // config.bus_bytes),
+        (1, config.bus_bits + 1, FETCH_AHEAD * COMMAND_BYTES // config.bus_bytes),
+        (2, 32 * config.cols, config.accumulator_rows // 2),
+    ]
+    for scratchpad in Scratchpad:
+        lanes = 1 << (max(config.bus_bytes, readers.get(scratchpad, 1)) - 1).bit_length()
+        found.append((lanes, 8, scratchpad.size(config) // lanes))
+    return found
 
 
-def shortfalls(needed: Resources, capacity: Resources) -> list[str]:
-    """A phrase for each kind of resource of which the part has too few."""
+def likely_fmax(used: Resources, capacity: Resources, costs: Costs) -> float:
+    """The Fmax of the family's builds that were as full. It is a rough guide."""
+    return round(np.interp(used.luts / capacity.luts, list(costs.fmax), list(costs.fmax.values())))
+
+
+def has_room(used: Resources, capacity: Resources, costs: Costs) -> bool:
+    """Whether a design of this size is likely to place and route."""
+    shares = (costs.fullest, costs.fullest, 1, 1)
+    return all(n <= share * have for n, share, have in zip(used, shares, capacity, strict=True))
+
+
+def shortfalls(likely: Resources, capacity: Resources) -> list[str]:
+    """A phrase for each kind of resource of which the part is sure to have too few."""
     names = ("LUTs", "flip-flops", "multipliers", "block RAMs")
+    shares = (_SURELY, _SURELY, 1, 1)
     return [
-        f"at least {need:,} {name} of its {have:,}"
-        for name, need, have in zip(names, needed, capacity, strict=True)
-        if need > have
+        f"about {need:,} {name} of its {have:,}"
+        for name, need, share, have in zip(names, likely, shares, capacity, strict=True)
+        if need * share > have
     ]

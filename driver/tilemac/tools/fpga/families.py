@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from tilemac_build import BuildError
+from tilemac_spec.config import Config
 
-from .estimate import Resources
+from . import estimate, floorplan
+from .estimate import Costs, Resources
 
 #: A block RAM that is read and written at one address in one cycle gives either value. The
 #: gateware marks the memories where that never matters, and Yosys then adds no logic to order them.
@@ -39,8 +41,7 @@ class Family(abc.ABC):
     layout: str
     #: The inputs of a LUT4, and its output.
     lut_pins: tuple[str, ...]
-    #: Plain 9 x 9 products that one 18 x 18 multiplier can hold.
-    unshared_macs: int
+    costs: Costs
     #: For each kind of resource, nextpnr's cells and how much of it each one takes.
     cells: ClassVar[dict[str, dict[str, float]]]
 
@@ -69,8 +70,16 @@ class Family(abc.ABC):
         """The component that makes the clocks."""
 
     @abc.abstractmethod
+    def part_arguments(self) -> list[str]:
+        """nextpnr's arguments that name the part and the pins."""
+
     def route_arguments(self) -> list[str]:
-        """nextpnr's arguments that name the part and the pins, and any output but `routed.json`."""
+        """nextpnr's further arguments for place and route."""
+        return []
+
+    def with_floorplan(self, netlist: Path, config: Config) -> str:
+        """The netlist's text, with the sites of any cells that nextpnr is not to move."""
+        return netlist.read_text(encoding="utf-8")
 
     @abc.abstractmethod
     def pack_arguments(self) -> list[str]:
@@ -88,7 +97,7 @@ class Ecp5(Family):
     bitstream = "top.bit"
     layout = "routed.config"
     lut_pins = ("A", "B", "C", "D", "Z")
-    unshared_macs = 1
+    costs = estimate.ECP5
     cells: ClassVar = {
         "luts": {"TRELLIS_COMB": 1},
         "flip_flops": {"TRELLIS_FF": 1},
@@ -123,15 +132,25 @@ class Ecp5(Family):
 
         return Ecp5Clocks(oscillator_mhz, mhz)
 
-    def route_arguments(self) -> list[str]:
+    def part_arguments(self) -> list[str]:
         platform = self.platform
         return [
             platform._nextpnr_device_options[platform.device],
             *("--package", platform._nextpnr_package_options[platform.package].upper()),
-            *("--speed", platform.speed, "--lpf", self.constraints, "--textcfg", self.layout),
-            # The default placer needs a third more wire for the array.
-            *("--placer", "static"),
+            *("--speed", platform.speed, "--lpf", self.constraints),
         ]
+
+    def route_arguments(self) -> list[str]:
+        # The default placer needs a third more wire for the array.
+        return ["--placer", "static", "--textcfg", self.layout]
+
+    def with_floorplan(self, netlist: Path, config: Config) -> str:
+        design = json.loads(netlist.read_bytes())
+        cells = design["modules"]["top"]["cells"]
+        sites = [floorplan.ecp5_sites(self.platform.device, kind) for kind in ("MULT18_", "EBR")]
+        for name, site in floorplan.plan(cells, config, *sites).items():
+            cells[name]["attributes"]["BEL"] = site
+        return json.dumps(design)
 
     def pack_arguments(self) -> list[str]:
         return ["--compress", "--input", self.layout, "--bit", self.bitstream]
@@ -157,7 +176,7 @@ class Gowin(Family):
     bitstream = "top.fs"
     layout = "routed.json"
     lut_pins = ("I0", "I1", "I2", "I3", "F")
-    unshared_macs = 2
+    costs = estimate.GOWIN
     cells: ClassVar = {
         "luts": {"LUT4": 1},
         "flip_flops": {"DFF": 1},
@@ -186,7 +205,7 @@ class Gowin(Family):
 
         return GowinClocks(oscillator_mhz, mhz, device=self.platform.family)
 
-    def route_arguments(self) -> list[str]:
+    def part_arguments(self) -> list[str]:
         return [
             *("--device", self.part, "--vopt", f"family={self.platform._chipdb_device}"),
             *("--vopt", f"cst={self.constraints}"),

@@ -1,6 +1,8 @@
 """What nextpnr found: resources, the speed of each clock, and the slowest path."""
 
+import json
 import math
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from .families import Family
@@ -12,6 +14,11 @@ class ClockResult(NamedTuple):
     clock_mhz: float
     fmax_mhz: float
     critical_path: dict[str, Any]
+
+
+def read(folder: Path) -> dict[str, Any]:
+    """The report that nextpnr left in this folder."""
+    return json.loads((folder / "nextpnr.json").read_bytes())
 
 
 def resources(nextpnr: dict[str, Any], family: Family) -> dict[str, dict[str, int]]:
