@@ -29,8 +29,8 @@ def test_the_page_matches_the_code():
     with tm.open("model") as device, device.profile() as profile:
         stream = device.stream()
         instances = [device, device.asarray([1]), stream, stream.record(), profile]
-    instances.append(Explanation("", ""))
-    kinds = [tm.Device, tm.DeviceArray, Stream, Event, Profile, Explanation]
+    instances += [Explanation("", ""), tm.DeviceGroup([device])]
+    kinds = [tm.Device, tm.DeviceArray, Stream, Event, Profile, Explanation, tm.DeviceGroup]
     assert list(map(type, instances)) == kinds
     for instance in instances:
         kind = type(instance)

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from .runtime.array import DeviceArray
     from .runtime.convolution import conv2d
     from .runtime.device import Device
+    from .runtime.group import DeviceGroup
     from .runtime.opening import matmul, open
     from .tools.explain import explain
 
@@ -32,6 +33,7 @@ __all__ = [
     "Device",
     "DeviceArray",
     "DeviceFault",
+    "DeviceGroup",
     "DeviceNotFound",
     "DeviceTimeout",
     "FirmwareMismatch",
@@ -58,6 +60,7 @@ _HOMES = {
     "assemble": "tilemac.compiler.text.assembly",
     "disassemble": "tilemac.compiler.text.assembly",
     "conv2d": "tilemac.runtime.convolution",
+    "DeviceGroup": "tilemac.runtime.group",
     "explain": "tilemac.tools.explain",
     "load_model": "tilemac.frontends.loading",
     "matmul": "tilemac.runtime.opening",

@@ -11,5 +11,6 @@ That is all an int8 product needs. The rest:
     pieces              streams a job that does not fit the device
     slices, integers    wider integers, as sums of 8-bit products
     floats              floats likewise, by way of `digits` and `ozaki`
+    group, shares       one product on several devices
     array, streams, profile, limits
 """
