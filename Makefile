@@ -92,5 +92,5 @@ $(VENV)/.base: pyproject.toml | $(VENV)/bin/python
 	@touch $@
 
 $(VENV)/.dev: pyproject.toml | $(VENV)/bin/python
-	$(RUN) pip install --quiet --no-compile --editable '.[dev,plot,examples,fpga,tflite,check]'
+	$(RUN) pip install --quiet --no-compile --editable '.[dev,plot,examples,fpga,sweep,tflite,check]'
 	@touch $@ $(VENV)/.base

@@ -26,6 +26,7 @@ from . import (
     profile,
     replay,
     serve,
+    sweep,
     tools,
     verilog,
 )
@@ -51,6 +52,7 @@ app.command()(boards.boards)
 app.command()(build.build)
 app.command()(flash.flash)
 app.command()(serve.serve)
+app.command()(sweep.sweep)
 app.command()(replay.replay)
 app.command()(doctor.doctor)
 app.add_typer(cache.app, name="cache")

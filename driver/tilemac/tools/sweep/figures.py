@@ -1,0 +1,135 @@
+"""What a worker computes. Everything that it needs comes in the arguments."""
+
+import contextlib
+import dataclasses
+import functools
+import importlib.util
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tilemac_build import cache
+from tilemac_spec.config import Config
+
+from ...compiler import MatmulProblem, compile_matmul
+from ...compiler.layout import ceil_div
+from ...runtime import opening
+from ..bench.measure import measure
+from ..bench.shapes import Shape
+from .space import File
+
+#: Figures by their columns' names, or else an "error". JSON can hold them.
+Figures = dict[str, Any]
+
+_PACKAGES = ("tilemac", "tilemac_spec", "tilemac_hw", "tilemac_fw", "tilemac_sim")
+
+
+@functools.cache
+def code_digest() -> str:
+    """A digest of all the code that a figure depends on."""
+    found = [importlib.util.find_spec(name) for name in _PACKAGES]
+    return cache.digest(*(Path(spec.origin).parent for spec in found if spec and spec.origin))
+
+
+def attempt(code: str, function: Callable[..., Figures], *arguments: Any) -> Figures:
+    """The function's figures, or the reason why there are none."""
+    if code != code_digest():
+        return {
+            "error": "the worker has other sources of tilemac; install the same on each machine"
+        }
+    try:
+        return function(*arguments)
+    except Exception as error:
+        return failure(error)
+
+
+def failure(error: BaseException) -> Figures:
+    """What is recorded for an error."""
+    return {"error": f"{type(error).__name__}: {error}"}
+
+
+def cycles(parameters: dict[str, Any], method: str, what: tuple[int, int, int] | File) -> Figures:
+    """The cycles of one run of a workload, with the reference memory."""
+    config = Config(**parameters)
+    if isinstance(what, File):
+        figures = _model_cycles(config, method, what)
+    else:
+        figures = {"cycles": _product_cycles(config, method, Shape(*what))}
+    return figures | {"cycles_source": method}
+
+
+def _product_cycles(config: Config, method: str, shape: Shape) -> int | None:
+    if method == "rtl":
+        with opening.open("sim", config=config) as device:
+            return measure(device, shape).cycles
+
+    def pitch(nbytes: int) -> int:
+        return ceil_div(nbytes, config.bus_bytes) * config.bus_bytes
+
+    m, n, k = shape
+    problem = MatmulProblem(m=m, n=n, k=k, a_pitch=pitch(k), b_pitch=pitch(n), c_pitch=pitch(4 * n))
+    return compile_matmul(problem, config).estimated_cycles
+
+
+def _model_cycles(config: Config, method: str, model: File) -> Figures:
+    from ...frontends.loading import load_model
+
+    uri = "sim" if method == "rtl" else "model"
+    with _on_disk(model) as path, opening.open(uri, config=config) as device:
+        network = load_model(path, device=device)
+        inputs = {port.name: _zeros(port) for port in network.inputs}
+        with device.profile() as profile:
+            network.run(inputs)
+        return {
+            "cycles": profile.cycles if method == "rtl" else profile.estimated_cycles,
+            "host_operators": sum(item.where == "host" for item in network.placement),
+        }
+
+
+def _zeros(port: Any) -> np.ndarray:
+    """A model's input. A size that it leaves open is taken as 1."""
+    if port.shape is None:
+        raise ValueError(f"the model gives no shape for its input {port.name!r}")
+    return np.zeros([n if isinstance(n, int) else 1 for n in port.shape], port.dtype)
+
+
+def area(parameters: dict[str, Any], method: str, board: str | File) -> Figures:
+    """The resources and the Fmax of the board's whole design, with this Config in it."""
+    from ..fpga.sizing import size_up
+
+    found = size_up(dataclasses.replace(find_board(board), config=Config(**parameters)), method)
+    return found.resources._asdict() | {
+        "area_source": found.resources_source,
+        "fits": found.fits,
+        "fmax_mhz": found.fmax_mhz,
+        "fmax_source": found.fmax_source,
+    }
+
+
+def find_board(board: str | File) -> Any:
+    """The Board that a name or a file stands for."""
+    from ..fpga import load_board
+
+    if isinstance(board, str):
+        return load_board(board)
+    with _on_disk(board) as path:
+        return load_board(str(path))
+
+
+@contextlib.contextmanager
+def _on_disk(file: File) -> Iterator[Path]:
+    """A copy of the file. An error names it without its folder, which soon no longer exists."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, file.name)
+        path.write_bytes(file.content)
+        try:
+            yield path
+        except Exception as error:
+            error.args = tuple(
+                part.replace(str(path), file.name) if isinstance(part, str) else part
+                for part in error.args
+            )
+            raise

@@ -1,0 +1,45 @@
+"""The Pareto plot: each Config's time against its area."""
+
+import io
+from collections.abc import Sequence
+
+from .table import Standing
+
+
+def pareto_plot(ranked: Sequence[Standing], *, board: str, sources: str) -> bytes:
+    """An SVG image. `sources` says where the figures came from."""
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    # Names are the user's, and a pair of dollar signs would otherwise start a formula.
+    with rc_context({"svg.hashsalt": "tilemac", "svg.fonttype": "none", "text.parse_math": False}):
+        figure = Figure(figsize=(8.5, 5), layout="constrained")
+        axes = figure.subplots()
+        front = [one for one in ranked if one.pareto]
+        kinds = [
+            ("Pareto front", front, {"color": "C0", "marker": "o", "drawstyle": "steps-pre"}),
+            ("fits", [o for o in ranked if o.fits and not o.pareto], {"marker": "o", "ls": ""}),
+            ("does not fit", [one for one in ranked if not one.fits], {"marker": "x", "ls": ""}),
+        ]
+        for label, members, style in kinds:
+            if members:
+                luts, times = zip(*((one.luts, one.microseconds) for one in members), strict=True)
+                axes.plot(luts, times, label=label, **{"color": "0.6"} | style)
+        for one in front:
+            place = (one.luts, one.microseconds)
+            axes.annotate(one.config, place, (6, 4), textcoords="offset points", size=7)
+
+        axes.set_yscale("log")
+        axes.yaxis.set_major_formatter("{x:,.6g}")
+        axes.yaxis.set_minor_formatter(lambda y, _: f"{y:,.6g}" if f"{y:e}"[0] in "235" else "")
+        axes.xaxis.set_major_formatter("{x:,.0f}")
+        axes.margins(x=0.15, y=0.1)
+        axes.set_title(f"Configs on {board}\n{sources}", size=10)
+        axes.set_xlabel("LUTs")
+        axes.set_ylabel("Microseconds for one run of each workload, at Fmax")
+        axes.grid(color="0.9")
+        if ranked:
+            axes.legend()
+        image = io.BytesIO()
+        figure.savefig(image, format="svg", metadata={"Date": None})
+    return image.getvalue()
