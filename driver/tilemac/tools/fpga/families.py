@@ -14,7 +14,7 @@ from .estimate import Costs, Resources
 
 #: A block RAM that is read and written at one address in one cycle gives either value. The
 #: gateware marks the memories where that never matters, and Yosys then adds no logic to order them.
-_UNORDERED = "setparam -set COLLISION_X_MASK 1'b1 a:no_rw_check %m t:$memrd_v2 %i"
+_UNORDERED = "setparam -set COLLISION_X_MASK 1'b1 a:no_rw_check %m t:$memrd_v2 %i r:CLK_ENABLE>0 %i"
 
 #: Left alone, the LUT mapper saves area by making every path as deep as the slowest, and takes no
 #: account of fan-out. This makes each path as shallow as it can be, with a wire costing 1 ns.
