@@ -147,7 +147,8 @@ class Map(Generic[Operand]):
     """Compute a tile on the vector unit, from the window's taps of `first` and from `second`.
 
     An operand with one row or one plane is repeated. `bias`, `multipliers` and `shifts` are rows of
-    int32 for `first`. The results pass through `table`, and then through `unit`.
+    int32 for `first`. The results pass through `table`, and then through `unit`. With `transpose`,
+    `first` is the only operand, and each of its rows gives a column.
 
     Once placed, `tile` may be a view of a buffer.
     """
@@ -162,6 +163,7 @@ class Map(Generic[Operand]):
     shifts: Operand | None = None
     table: Operand | None = None
     unit: UnitSpec | None = None
+    transpose: bool = False
 
     def operands(self) -> dict[str, Operand]:
         """The tiles that it reads, by field."""

@@ -88,6 +88,7 @@ class Kernel:
         shifts: Tile | None = None,
         table: Tile | None = None,
         unit: UnitSpec | None = None,
+        transpose: bool = False,
     ) -> Tile:
         """A new tile from the vector unit: see `ir.Map`."""
         own = planes, rows = _places(first, window)
@@ -111,18 +112,21 @@ class Kernel:
             if columns != unit.inputs:
                 raise CompileError(f"{unit.name} takes rows of {unit.inputs}, not of {columns}")
             columns = unit.outputs
+        if transpose:
+            if second or bias or multipliers or table or unit or window != POINT or planes > 1:
+                raise CompileError("a map that transposes takes one flat tile, and arithmetic")
+            rows, columns = columns, rows
 
         # The accumulators can only be the first operand, read once and in order.
-        if window != POINT or own != (planes, rows):
+        if window != POINT or transpose or own != (planes, rows):
             first = self._in_scratchpad(first)
         second, bias, multipliers, shifts = (
             operand and self._in_scratchpad(operand)
             for operand in (second, bias, multipliers, shifts)
         )
         tile = Tile(len(self.ops), rows, columns, type, planes)
-        self.ops.append(
-            Map(tile, first, second, arithmetic, window, bias, multipliers, shifts, table, unit)
-        )
+        rest = bias, multipliers, shifts, table, unit, transpose
+        self.ops.append(Map(tile, first, second, arithmetic, window, *rest))
         return tile
 
     def store(self, target: View, tile: Tile, bias: Tile | None = None) -> None:

@@ -18,6 +18,8 @@ def select_map(op: Map[View], config: Config) -> Iterator[Command]:
     """The vector unit holds the values of only so many columns, so a wider map goes in runs."""
     if not config.lanes:
         raise CompileError("this needs the vector unit, which a Config with lanes=0 does not have")
+    if op.transpose:
+        op = _by_elements(op)
     columns = run = op.first.columns
     if op.bias or op.multipliers:
         run = config.vector_columns // config.cols * config.cols
@@ -30,6 +32,20 @@ def select_map(op: Map[View], config: Config) -> Iterator[Command]:
         piece = _columns(op, start, min(run, columns - start), config) if run < columns else op
         yield _configure(piece, copy_table=start == 0)
         yield _vector(piece, config)
+
+
+def _by_elements(op: Map[View]) -> Map[View]:
+    """A transposition, as planes of rows of one element: those can be any distance apart."""
+    first, result = op.first, op.tile
+
+    def elements(view: View, across: int, down: int) -> View:
+        return View(view.space, view.offset, first.columns, 1, across, view.type, first.rows, down)
+
+    return replace(
+        op,
+        first=elements(first, first.type.nbytes, first.pitch),
+        tile=elements(result, result.pitch, result.type.nbytes),
+    )
 
 
 def _columns(op: Map[View], start: int, count: int, config: Config) -> Map[View]:
@@ -45,7 +61,8 @@ def _columns(op: Map[View], start: int, count: int, config: Config) -> Map[View]
 
 def _configure(op: Map[View], *, copy_table: bool) -> Configure:
     command = Configure(**vars(op.arithmetic))
-    command.first_offset += flip(op.first.type)
+    # The sum that this offset goes into wraps, so the offset may too.
+    command.first_offset = (command.first_offset + flip(op.first.type) + 2**31) % 2**32 - 2**31
     if op.second:
         command.second_offset += flip(op.second.type)
     if op.bias:

@@ -45,6 +45,8 @@ store out[0, 4x4x4xi32, pitch 32, plane pitch 128], %2 + %4
 rounding=half_even, low=-5, unit=twice
 %9 = map i32 %8, taps=(2, 2), output_shift=2
 store out[16, 3x3x4xi32, pitch 32, plane pitch 128], %9
+%11 = map i32 %4, transpose=true
+store out[0, 4x1xi32, pitch 32], %11
 """
 TYPES = {"input_bits": 8, "input_signed": True, "output_bits": 9, "output_signed": False}
 TWICE = UnitSpec(name="twice", inputs=1, outputs=1, hash=77, **TYPES)
@@ -65,6 +67,7 @@ def sample():
     y = k.map(sums, second, type=Type.INT16, arithmetic=arithmetic, unit=TWICE, **rows)
     y = k.map(y, type=Type.INT32, window=Window((2, 2)), arithmetic=Arithmetic(output_shift=2))
     k.store(View(3, 16, 3, 4, 32, Type.INT32, 3, 128), y)
+    k.store(View(3, 0, 4, 1, 32, Type.INT32), k.map(row, type=Type.INT32, transpose=True))
     return k
 
 

@@ -108,7 +108,8 @@ class _Parser:
         first = self._tile()
         tiles = dict.fromkeys(("second", "bias", "multipliers", "shifts", "table"), self._tile)
         unit = functools.partial(self._reader.named, self._units, "an earlier .unit")
-        options = self._options({**tiles, "unit": unit, **self._window, **self._arithmetic})
+        others = {"unit": unit, "transpose": self._reader.truth}
+        options = self._options({**tiles, **others, **self._window, **self._arithmetic})
         window = POINT._replace(**_remove(options, self._window))
         arithmetic = Arithmetic(**_remove(options, self._arithmetic))
         with self._blaming(start):

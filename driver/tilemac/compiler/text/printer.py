@@ -52,6 +52,7 @@ def op_text(op: Op | PlacedOp, names: Mapping[int, str] | None = None) -> str:
         case Map():
             options = {**op.operands(), **op.window._asdict(), **vars(op.arithmetic)}
             options |= {"unit": op.unit.name} if op.unit else {}
+            options |= {"transpose": True} if op.transpose else {}
             first = options.pop("first")
             rest = _options(options, POINT._asdict() | vars(IDENTITY))
             return f"{op.tile} = map {op.tile.type} {first}{rest}"
