@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from .compiler.text.assembly import assemble, disassemble
     from .frontends.loading import load_model
     from .frontends.network import Network
+    from .language.autotune import autotune
+    from .language.jit import jit
+    from .language.scalars import cdiv
     from .runtime.array import DeviceArray
     from .runtime.convolution import conv2d
     from .runtime.device import Device
@@ -42,9 +45,12 @@ __all__ = [
     "TilemacError",
     "ToolchainError",
     "assemble",
+    "autotune",
+    "cdiv",
     "conv2d",
     "disassemble",
     "explain",
+    "jit",
     "load_model",
     "matmul",
     "open",
@@ -59,9 +65,12 @@ _HOMES = {
     "Network": "tilemac.frontends.network",
     "assemble": "tilemac.compiler.text.assembly",
     "disassemble": "tilemac.compiler.text.assembly",
+    "autotune": "tilemac.language.autotune",
+    "cdiv": "tilemac.language.scalars",
     "conv2d": "tilemac.runtime.convolution",
     "DeviceGroup": "tilemac.runtime.group",
     "explain": "tilemac.tools.explain",
+    "jit": "tilemac.language.jit",
     "load_model": "tilemac.frontends.loading",
     "matmul": "tilemac.runtime.opening",
     "open": "tilemac.runtime.opening",

@@ -16,7 +16,7 @@ _HOST_PRODUCTS = {np.dot, np.vdot, np.inner, np.tensordot, np.einsum, np.linalg.
 
 
 class DeviceArray(NDArrayOperatorsMixin):
-    """An array that belongs to a device and never changes. `device.asarray` makes one.
+    """An array that belongs to a device. `device.asarray` makes one, and only a kernel changes it.
 
     `@` and `np.matmul` run on the device. `np.asarray` copies the values back, as does any
     element-wise operation, which then runs in NumPy and gives a NumPy array.

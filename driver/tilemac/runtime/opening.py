@@ -4,7 +4,7 @@ import atexit
 import contextlib
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -87,12 +87,19 @@ def matmul(
 
     The result is `out` if given, a DeviceArray if an operand is one, and otherwise a NumPy array.
     """
+    with chosen_device(device, (a, b)) as opened:
+        return opened.matmul(a, b, out=out, bias=bias, precision=precision)
+
+
+@contextlib.contextmanager
+def chosen_device(device: Device | str | None, operands: Iterable[object]) -> Iterator[Device]:
+    """The device for one call: the one named, or else the operands' own, or else the default."""
     if device is None:
-        owners = [operand.device for operand in (a, b) if isinstance(operand, DeviceArray)]
+        owners = [operand.device for operand in operands if isinstance(operand, DeviceArray)]
         device = owners[0] if owners else default_uri()
     opened = resolve_device(device)
     try:
-        return opened.matmul(a, b, out=out, bias=bias, precision=precision)
+        yield opened
     except DeviceNotFound:
         # The caller has no handle to reopen a board that was reset, so the next call does that.
         if isinstance(device, str):

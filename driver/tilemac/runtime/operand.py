@@ -46,6 +46,16 @@ class Operand:
             return self.storage
         return Matrix.of(self.storage.reshape(-1, columns))
 
+    def rows(self) -> Matrix:
+        """Its rows along its last axis, as the matrix that holds its values from now on."""
+        if not isinstance(self.storage, Matrix) or self.storage.columns != self.shape[-1]:
+            self.storage = Matrix.of(self.values().reshape(-1, self.shape[-1]))
+        return self.storage
+
+    def forget_derived(self) -> None:
+        """A kernel has changed the values."""
+        self._derived.clear()
+
     def derive(self, key: Hashable, make: Callable[[], T]) -> T:
         """`make()`, made once, so that a DeviceArray is sliced once however often it is used."""
         if key not in self._derived:

@@ -1,0 +1,68 @@
+"""The tile language: what a `@tilemac.jit` kernel calls. Import it as `tl`.
+
+A kernel is ordinary Python that runs once for each program of its grid. Its numbers are plain
+numbers, so loops and branches need no compiler. Only blocks are special. Read in this order:
+
+    block, functions, arrays    check each operation, and hand it to the program's `machine`
+    interpreter                 the machine that computes on NumPy
+    tracing/                    the machine that writes the tile IR
+    jit, plan, running          a launch: compile for the device, bind the arrays, submit
+    autotune
+"""
+
+from .arrays import load, store
+from .block import Block
+from .dtypes import int8, int16, int32, uint8
+from .functions import (
+    abs,
+    apply,
+    clamp,
+    dot,
+    full,
+    lookup,
+    max,
+    maximum,
+    min,
+    minimum,
+    requantize,
+    sum,
+    trans,
+    where,
+    zeros,
+)
+from .machine import num_programs, program_id
+from .scalars import cdiv, constexpr, fixed_point
+
+__all__ = [
+    "Block",
+    "abs",
+    "apply",
+    "cdiv",
+    "clamp",
+    "constexpr",
+    "dot",
+    "fixed_point",
+    "full",
+    "int8",
+    "int16",
+    "int32",
+    "load",
+    "lookup",
+    "max",
+    "maximum",
+    "min",
+    "minimum",
+    "num_programs",
+    "program_id",
+    "requantize",
+    "store",
+    "sum",
+    "trans",
+    "uint8",
+    "where",
+    "zeros",
+]
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,163 @@
+"""Running a plan on a device: on whole arrays if they fit its memory, or else on parts."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from tilemac_build import progress
+
+from ..compiler.problem import Program
+from ..driver import Fence
+from ..driver.context import Binding
+from ..errors import OutOfDeviceMemory
+from ..runtime.array import DeviceArray
+from ..runtime.device import Device
+from ..runtime.heap import Matrix, download
+from ..runtime.limits import check_fits_host
+from .arguments import Arguments
+from .outputs import check_outputs, write
+from .plan import Box, Plan, Reach
+
+
+def run(device: Device, plan: Plan, arguments: Arguments) -> None:
+    """Run a launch and wait for it."""
+    written = [slot for slot, buffer in enumerate(plan.trace.buffers) if buffer.written]
+    check_outputs(arguments, written)
+    with device._using(), device._calls.call("kernel", *arguments.values):
+        results = _Launch(device, plan, arguments).run() if plan.steps else {}
+        for slot, values in results.items():
+            write(arguments.values[slot], values, stored_elements(plan, slot))
+
+
+def stored_elements(plan: Plan, slot: int) -> np.ndarray:
+    """For each element of an array's rows, whether the launch writes it."""
+    *outer, columns = plan.trace.buffers[slot].shape
+    stored = np.zeros((math.prod(outer), columns), bool)
+    for box in plan.stored(slot):
+        stored[box.index()] = True
+    return stored
+
+
+class _Launch:
+    """`run` gives the rows of each output that has not been changed where it lies."""
+
+    def __init__(self, device: Device, plan: Plan, arguments: Arguments) -> None:
+        self._launcher, self._heap = device._launcher, device._heap
+        self._plan, self._buffers, self._values = plan, plan.trace.buffers, arguments.values
+        used = (slot for slot, b in enumerate(self._buffers) if b.read or b.written)
+        self._matrices = {slot: self._matrix(slot) for slot in used}
+
+    def run(self) -> dict[int, np.ndarray]:
+        heap, matrices = self._heap, self._matrices.values()
+        commands = max(len(step.program.commands) for step in self._plan.steps)
+        try:
+            try:
+                heap.place(matrices)
+                heap.with_room(lambda: heap.context.allocate(commands), matrices).free()
+            except OutOfDeviceMemory:
+                self._release()
+                return self._in_parts()
+            return self._whole()
+        finally:
+            self._release()
+
+    def _matrix(self, slot: int) -> Matrix:
+        value, buffer = self._values[slot], self._buffers[slot]
+        if isinstance(value, DeviceArray):
+            matrix = value._operand.rows()
+            for fence in matrix.fences:
+                fence.wait()
+            return matrix
+        check_fits_host(2 * value.nbytes, f"{buffer.name}, of shape {value.shape},")
+        shape = value.size // value.shape[-1], value.shape[-1]
+        if not buffer.read:
+            return Matrix(shape, buffer.dtype)
+        return Matrix.of(value.astype(buffer.dtype, copy=False).reshape(shape))
+
+    def _release(self) -> None:
+        for slot, matrix in self._matrices.items():
+            if not isinstance(self._values[slot], DeviceArray):
+                self._heap.release(matrix)
+
+    def _whole(self) -> dict[int, np.ndarray]:
+        fences = [self._submit(step.program, step.reach, {}) for step in self._plan.steps]
+        for fence in fences:
+            fence.wait()
+        return {
+            slot: _download(matrix)
+            for slot, matrix in self._matrices.items()
+            if self._buffers[slot].written and not isinstance(self._values[slot], DeviceArray)
+        }
+
+    def _submit(self, program: Program, reach: Reach, parts: Mapping[int, Matrix]) -> Fence:
+        """Bind each slot to a copy of its box, or else to that box within the whole array."""
+        bindings: list[Binding] = [None] * len(self._buffers)
+        for slot, box in reach.boxes.items():
+            matrix = parts.get(slot) or self._matrices[slot]
+            corner = box.top * matrix.pitch + box.left * matrix.dtype.itemsize
+            assert matrix.buffer is not None
+            bindings[slot] = matrix.buffer, 0 if slot in parts else corner
+        keep = [*self._matrices.values(), *parts.values()]
+        fence = self._launcher.submit(program, bindings, keep)
+        for slot in reach.stored.keys() - parts.keys():
+            if isinstance(array := self._values[slot], DeviceArray):
+                self._matrices[slot].host, self._matrices[slot].fences = None, [fence]
+                array._operand.forget_derived()
+        return fence
+
+    def _in_parts(self) -> dict[int, np.ndarray]:
+        """Run as many programs at a time as there is room for the boxes of."""
+        while self._heap.evict():
+            pass
+        hosts = {}
+        for slot, matrix in self._matrices.items():
+            if matrix.host is None and not matrix.pinned:
+                hosts[slot] = np.zeros((matrix.rows, matrix.columns), matrix.dtype)
+            elif not matrix.pinned:
+                hosts[slot] = matrix.read().copy() if self._buffers[slot].written else matrix.read()
+        waiting = [step.programs for step in reversed(self._plan.steps)]
+        with progress.task("Running the kernel in parts", total=sum(map(len, waiting))) as task:
+            while waiting:
+                programs = waiting.pop()
+                try:
+                    self._run_part(programs, hosts)
+                    task.advance(len(programs))
+                except OutOfDeviceMemory as error:
+                    if (half := len(programs) // 2) == 0:
+                        raise OutOfDeviceMemory(
+                            "even one program's commands and its parts of the arrays do not fit "
+                            f"the device's memory, so give each program less to do: {error}"
+                        ) from None
+                    waiting += programs[half:], programs[:half]
+        return {slot: rows for slot, rows in hosts.items() if self._buffers[slot].written}
+
+    def _run_part(self, programs: range, hosts: dict[int, np.ndarray]) -> None:
+        reach = self._plan.reach(programs)
+        if not reach.stored:
+            return
+        parts = {
+            slot: self._part(hosts[slot], box, self._buffers[slot].read)
+            for slot, box in reach.boxes.items()
+            if slot in hosts
+        }
+        try:
+            self._heap.place(parts.values())
+            pitches = {slot: matrix.pitch for slot, matrix in (self._matrices | parts).items()}
+            self._submit(self._plan.lower(programs, reach, pitches), reach, parts).wait()
+            for slot in reach.stored.keys() & parts.keys():
+                values = _download(parts[slot])
+                for box in reach.stored[slot]:
+                    hosts[slot][box.index()] = values[box.index(within=reach.boxes[slot])]
+        finally:
+            for part in parts.values():
+                self._heap.release(part)
+
+    @staticmethod
+    def _part(rows: np.ndarray, box: Box, read: bool) -> Matrix:
+        return Matrix.of(rows[box.index()]) if read else Matrix(box.shape, rows.dtype)
+
+
+def _download(matrix: Matrix) -> np.ndarray:
+    assert matrix.buffer is not None
+    return download(matrix.buffer, (matrix.rows, matrix.columns), matrix.pitch, matrix.dtype)
