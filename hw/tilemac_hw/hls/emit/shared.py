@@ -1,0 +1,64 @@
+"""What operations take turns on: multipliers and memories. A pulse says whose turn it is."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from amaranth import Cat, Const, Module, Mux, Shape, Signal, Value
+from amaranth.lib import memory
+
+from ..ir.graph import Memory, width
+
+
+class Turn(NamedTuple):
+    """One operation's use of something shared."""
+
+    when: Value
+    operands: list[Value]
+    result: Signal
+
+
+def any_turn(turns: Sequence[Turn]) -> Value:
+    return Cat(turn.when for turn in turns).any()
+
+
+def by_turn(turns: Sequence[Turn], operand: int) -> Value:
+    """That operand of whichever operation has its turn. Between turns it is any of them."""
+    if all(turn.operands[operand] is turns[0].operands[operand] for turn in turns):
+        return turns[0].operands[operand]
+    early, late = turns[: len(turns) // 2], turns[len(turns) // 2 :]
+    return Mux(any_turn(early), by_turn(early, operand), by_turn(late, operand))
+
+
+def multiplier(m: Module, turns: list[Turn], name: str) -> None:
+    """A product comes in the cycle after its turn."""
+    turns = [t._replace(operands=sorted(t.operands, key=len)) for t in turns]
+    product = by_turn(turns, 0) * by_turn(turns, 1)
+    held = Signal(product.shape(), name=name, reset_less=True)
+    m.d.sync += held.eq(product)
+    m.d.comb += [turn.result.eq(held) for turn in turns]
+
+
+def ram(m: Module, bank: Memory, loads: list[Turn], stores: list[Turn]) -> None:
+    """A word comes in the cycle after its turn, as it was before any store in that turn."""
+    shape = Shape(width(bank.low, bank.high), signed=bank.low < 0)
+    m.submodules += (words := memory.Memory(shape=shape, depth=bank.depth, init=[]))
+    read, write = words.read_port(), words.write_port()
+    m.d.comb += read.addr.eq(by_turn(loads, 0))
+    m.d.comb += [turn.result.eq(read.data) for turn in loads]
+    m.d.comb += [write.addr.eq(by_turn(stores, 0)), write.data.eq(by_turn(stores, 1))]
+    m.d.comb += write.en.eq(Cat(turn.when & turn.operands[2] for turn in stores).any())
+
+
+def table(m: Module, entries: Sequence[int], index: Value, bits: int, *, registered: bool) -> Value:
+    """The low `bits` of `entries[index]`."""
+    words = [entry & ((1 << bits) - 1) for entry in entries[: 1 << len(index)]]
+    m.submodules += (rom := memory.Memory(shape=bits, depth=1 << len(index), init=words))
+    port = rom.read_port(domain="sync" if registered else "comb")
+    m.d.comb += port.addr.eq(index)
+    return Value.cast(port.data)
+
+
+def resized(value: Value, bits: int) -> Value:
+    """Its low `bits`, with its sign extended if it has fewer."""
+    fill = value[-1] if value.shape().signed else Const(0, 1)
+    return Cat(value[:bits], fill.replicate(max(bits - len(value), 0)))

@@ -1,0 +1,49 @@
+"""`for`: unrolled as far as its directive says, and otherwise kept as a loop."""
+
+import ast
+from typing import Any
+
+from ..errors import Refusal
+from ..ir.graph import Op, Region
+from ..language.directives import FULL
+from . import carried, iteration, numbers, statements
+from .tracer import LEAVING, RETURNED, SKIPPING, Tracer
+from .values import Number
+
+
+def directives_of(t: Tracer, node: ast.For) -> tuple[Any, Any]:
+    """A loop's unroll factor and II."""
+    names = [part.id for part in ast.walk(node.target) if isinstance(part, ast.Name)]
+    return t.directive("unroll", names) or 1, t.directive("pipeline", names)
+
+
+def run_for(t: Tracer, node: ast.For) -> None:
+    if node.orelse:
+        raise Refusal("a loop's `else` is not supported; set a variable before the `break`")
+    unroll, ii = directives_of(t, node)
+    items = iteration.iterate(t, node.iter)
+    factor = max(items.count, 1) if unroll == FULL else unroll
+    trips = items.count // factor
+
+    def iterate(index: Any) -> None:
+        def body() -> None:
+            statements.assign(t, node.target, items.get(index))
+            statements.run(t, node.body)
+
+        runs = t.b.invert(numbers.truth(t, t.frame.variables[LEAVING]))
+        statements.carry_on(t, t.b.both(runs, items.exists(index)) if items.exists else runs, body)
+        t.frame.variables[SKIPPING] = False
+
+    def iterate_group(counter: Op) -> None:
+        for offset in t.copies(factor):
+            iterate(Number(t.b.add(t.b.scale(counter, factor), t.b.const(offset))))
+
+    done = 0
+    if trips > 1:
+        name = f"for {ast.unparse(node.target).strip('()')}"
+        carried.trace_loop(t, Region(name, t.b.place, t.region, trips, ii), iterate_group)
+        done = trips * factor
+    for offset in t.copies(items.count - done):
+        iterate(done + offset)
+    variables = t.frame.variables
+    variables[SKIPPING] = variables[LEAVING] = variables[RETURNED]

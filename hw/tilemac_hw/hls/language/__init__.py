@@ -1,0 +1,1 @@
+"""The types and directives that users write, and their meaning in plain Python."""
