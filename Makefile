@@ -14,7 +14,7 @@ QUICK = tests/spec tests/hw/control tests/sim/model tests/compiler \
 
 .PHONY: help demo setup bench baseline test quick lint fuzz formal soak test-boards test-install
 .PHONY: test-netlist bitstreams mutate coverage
-.PHONY: test-browser test-tour
+.PHONY: test-hls bench-hls test-browser test-tour
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' Makefile
@@ -61,6 +61,12 @@ test-netlist: setup ## Simulate the ULX3S's netlist after technology mapping
 bitstreams: $(VENV)/.dev ## Place and route each board, into build/
 	$(RUN) tilemac build --board tang-primer-20k --output build/tang-primer-20k
 	$(RUN) tilemac build --board ulx3s-85f --output build/ulx3s-85f
+
+test-hls: setup ## Co-simulate 500 random programs of the HLS subset
+	$(RUN) tests.hls.campaign
+
+bench-hls: $(VENV)/.dev ## Compare the HLS dot product's LUTs and Fmax with a hand-written one's
+	$(RUN) benchmarks.hls_dot
 
 test-browser: setup ## Drive the explain page in headless Chromium, from PATH or $CHROMIUM
 	$(RUN) pytest tests/tools/explain/in_browser.py

@@ -21,6 +21,7 @@ from . import (
     doctor,
     explain,
     flash,
+    hls,
     info,
     matmul,
     profile,
@@ -48,6 +49,7 @@ app.command()(asm.asm)
 app.command()(asm.disasm)
 app.command()(info.info)
 app.command()(verilog.verilog)
+app.command()(hls.hls)
 app.command()(boards.boards)
 app.command()(build.build)
 app.command()(flash.flash)

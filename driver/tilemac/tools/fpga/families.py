@@ -29,6 +29,13 @@ _FLIP_FLOPS = (
     "$_SDFFE_????_",
 )
 
+ECP5_PARTS = {
+    "12F": Resources(24288, 24288, 28, 56),
+    "25F": Resources(24288, 24288, 28, 56),
+    "45F": Resources(43848, 43848, 72, 108),
+    "85F": Resources(83640, 83640, 156, 208),
+}
+
 
 class Family(abc.ABC):
     """The commands and the facts for one part. All commands run in one folder, on `top.*`."""
@@ -120,12 +127,7 @@ class Ecp5(Family):
         return f"{self.platform.device}-{self.platform.speed}{self.platform.package}"
 
     def capacity(self) -> Resources | None:
-        return {
-            "12F": Resources(24288, 24288, 28, 56),
-            "25F": Resources(24288, 24288, 28, 56),
-            "45F": Resources(43848, 43848, 72, 108),
-            "85F": Resources(83640, 83640, 156, 208),
-        }.get(self.platform.device[-3:])
+        return ECP5_PARTS.get(self.platform.device[-3:])
 
     def clocks(self, oscillator_mhz: float, mhz: float) -> Any:
         from tilemac_hw.boards.clocks import Ecp5Clocks

@@ -1,0 +1,129 @@
+"""The cocotb bench of co-simulation. It plays beats into streams, and records what comes out.
+
+The file that $TILEMAC_COSIM names has, for each design, the beats of its inputs and how many to
+expect of each output. They come in two rounds: one at full rate, and one with gaps and stalls.
+"""
+
+import json
+import os
+import random
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import cocotb
+from cocotb.triggers import Timer
+
+#: The chances that a stream is willing in a cycle. Each stream changes its own now and then.
+_MOODS = (0.15, 0.5, 0.9, 1.0)
+
+
+class _Stream:
+    def __init__(self, dut: Any, name: str, rng: random.Random) -> None:
+        self.name, self._rng, self._mood = name, rng, 0.5
+        self.payload, self.valid, self.ready = (
+            getattr(dut, f"{name}_{part}") for part in ("payload", "valid", "ready")
+        )
+
+    def willing(self, stalls: bool) -> bool:
+        if self._rng.random() < 0.05:
+            self._mood = self._rng.choice(_MOODS)
+        return not stalls or self._rng.random() < self._mood
+
+
+class _Source(_Stream):
+    def __init__(self, dut: Any, name: str, rng: random.Random) -> None:
+        super().__init__(dut, name, rng)
+        self.waiting: list[str] = []
+        self._offering = self.valid.value = False
+        self.payload.value = 0
+
+    def drive(self, stalls: bool) -> None:
+        if not self._offering:
+            self._offering = self.valid.value = bool(self.waiting) and self.willing(stalls)
+            noise = self._rng.getrandbits(len(self.payload))
+            self.payload.value = self.waiting.pop() if self._offering else noise
+
+    def sample(self) -> bool:
+        moved = self._offering and bool(self.ready.value)
+        self._offering &= not moved
+        return moved
+
+
+class _Sink(_Stream):
+    def __init__(self, dut: Any, name: str, rng: random.Random) -> None:
+        super().__init__(dut, name, rng)
+        self.taken: list[tuple[int, str]] = []
+        self._held: str | None = None
+        self._taking = self.ready.value = False
+
+    def drive(self, stalls: bool) -> None:
+        self._taking = self.ready.value = self.willing(stalls)
+
+    def sample(self, cycle: int) -> bool:
+        offered = str(self.payload.value) if self.valid.value else None
+        if self._held not in (None, offered):
+            raise ValueError(f"{self.name} changed a beat that had not been taken")
+        self._held = None if self._taking else offered
+        if offered is not None and self._taking:
+            self.taken.append((cycle, offered))
+        return offered is not None and self._taking
+
+
+def _exercise(dut: Any, job: dict[str, Any], rng: random.Random) -> Iterator[None]:
+    """Yields twice a cycle: after driving the inputs, and after sampling. Fills job["seen"]."""
+    sources = {name: _Source(dut, job["prefix"] + name, rng) for name in job["inputs"]}
+    sinks = {name: _Sink(dut, job["prefix"] + name, rng) for name in job["outputs"]}
+    job["seen"] = []
+    yield
+    for stalls in (False, True):
+        for name, source in sources.items():
+            source.waiting = job["inputs"][name][stalls][::-1]
+        cycle = idle = 0
+        # It ends when nothing has moved for longer than a call takes: so a beat too many shows.
+        while idle <= job["patience"] + 100 * stalls * any(
+            len(sink.taken) < job["outputs"][name][stalls] for name, sink in sinks.items()
+        ):
+            for stream in (*sources.values(), *sinks.values()):
+                stream.drive(stalls)
+            yield
+            moved = [s.sample() for s in sources.values()] + [
+                s.sample(cycle) for s in sinks.values()
+            ]
+            cycle, idle = cycle + 1, 0 if any(moved) else idle + 1
+            yield
+            if any(len(sink.taken) > job["outputs"][name][stalls] for name, sink in sinks.items()):
+                break
+        job["seen"].append({name: sink.taken for name, sink in sinks.items()})
+        for sink in sinks.values():
+            sink.taken = []
+
+
+@cocotb.test()
+async def streams(dut: Any) -> None:
+    path = Path(os.environ["TILEMAC_COSIM"])
+    jobs = json.loads(path.read_text())
+    running = [(job, _exercise(dut, job, random.Random(job["seed"]))) for job in jobs]
+
+    def step() -> None:
+        for item in list(running):
+            try:
+                next(item[1])
+            except StopIteration:
+                running.remove(item)
+            except ValueError as error:  # An X where a handshake should be raises this too.
+                item[0]["problem"] = str(error)
+                running.remove(item)
+
+    step()
+    dut.rst.value = 1
+    for level in (0, 1, 0, 1):
+        dut.clk.value = level
+        await Timer(5, "ns")
+    dut.rst.value = 0
+    while running:
+        for level in (0, 1):
+            step()
+            dut.clk.value = level
+            await Timer(5, "ns")
+    path.write_text(json.dumps(jobs))
