@@ -6,6 +6,8 @@ VENV ?= .venv
 # SCALE-Sim needs an older NumPy, so it has an environment of its own.
 SCALESIM = build/scalesim
 RUN = $(VENV)/bin/python -m
+# On Linux, pip's usual torch brings gigabytes of CUDA. This may name an installer of the CPU build.
+INSTALL_TORCH ?= $(RUN) pip install --quiet --no-compile
 PYTEST = $(RUN) pytest -n auto --dist loadfile
 
 # Lowest layer first. None of these builds a simulator but Verilator's of `tiny`.
@@ -15,6 +17,7 @@ QUICK = tests/spec tests/hw/control tests/sim/model tests/compiler \
 .PHONY: help demo setup bench baseline test quick lint fuzz formal soak test-boards test-install
 .PHONY: test-netlist bitstreams mutate coverage
 .PHONY: test-hls bench-hls test-browser test-tour
+.PHONY: test-torch distilgpt2
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' Makefile
@@ -52,8 +55,8 @@ coverage: setup ## Measure the gateware's line and toggle coverage
 soak: setup ## Run 10,000 matmuls from four threads on the RTL, and check for lost memory
 	$(RUN) tests.runtime.soak
 
-test-boards: setup ## Run the conformance suite over the serial link of each virtual board
-	$(RUN) pytest -m boards tests/conformance tests/transport
+test-boards: setup ## Run the conformance suite and models over the serial link of each virtual board
+	$(RUN) pytest -m boards tests/conformance tests/transport tests/frontends
 
 test-netlist: setup ## Simulate the ULX3S's netlist after technology mapping
 	$(RUN) pytest tests/tools/fpga/netlist.py
@@ -70,6 +73,13 @@ bench-hls: $(VENV)/.dev ## Compare the HLS dot product's LUTs and Fmax with a ha
 
 test-browser: setup ## Drive the explain page in headless Chromium, from PATH or $CHROMIUM
 	$(RUN) pytest tests/tools/explain/in_browser.py
+
+test-torch: setup $(VENV)/.torch ## Install PyTorch, and test the torch.compile backend
+	$(RUN) pytest tests/frontends/torch/compiled.py
+
+distilgpt2: setup $(VENV)/.torch ## Generate with torch.compile: 20 tokens on model, and 1 on the RTL
+	$(VENV)/bin/python examples/torch_distilgpt2.py --device model --tokens 20
+	$(VENV)/bin/python examples/torch_distilgpt2.py --device sim --tokens 1
 
 test-tour: setup ## Try every change in the tour, and the solutions that rebuild the gateware
 	$(RUN) pytest tests/tour/slow.py
@@ -100,3 +110,8 @@ $(VENV)/.base: pyproject.toml | $(VENV)/bin/python
 $(VENV)/.dev: pyproject.toml | $(VENV)/bin/python
 	$(RUN) pip install --quiet --no-compile --editable '.[dev,plot,examples,fpga,sweep,tflite,check]'
 	@touch $@ $(VENV)/.base
+
+$(VENV)/.torch: $(VENV)/.dev
+	$(INSTALL_TORCH) torch==2.13.0
+	$(RUN) pip install --quiet --no-compile --editable '.[torch,transformers]'
+	@touch $@

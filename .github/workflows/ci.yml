@@ -30,6 +30,9 @@ jobs:
           restore-keys: tilemac-${{ runner.os }}-
       # This also installs Chromium if the runner has none, and drives the explain page in it.
       - run: .ci/run
+        env:
+          # For `make test-torch`: uv knows where PyTorch's CPU build is.
+          INSTALL_TORCH: pipx run uv pip install --python .venv/bin/python --torch-backend cpu
       - run: .venv/bin/python -m tilemac cache prune --days 1
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}

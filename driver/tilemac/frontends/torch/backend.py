@@ -1,0 +1,104 @@
+"""The function that torch.compile finds through its entry point.
+
+PyTorch first lowers the model to its own few operators, so that every linear layer, einsum and
+attention is some `mm`, `bmm` or `convolution`. Those calls are then replaced in the graph.
+"""
+
+import functools
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import fx
+from torch._dynamo.backends.common import aot_autograd
+from torch._functorch.aot_autograd import make_boxed_func
+
+from ...runtime import dtypes
+from ...runtime.opening import resolve_device
+from .attention import DECOMPOSITIONS
+from .operands import Site
+from .products import PRODUCTS
+
+aten = torch.ops.aten
+
+_OPTIONS = ("device", "precision")
+#: Operators that multiply matrices, and that stay in PyTorch.
+_LEFT_TO_THE_HOST = {
+    aten._cdist_forward,
+    aten._euclidean_dist,
+    aten._scaled_dot_product_flash_attention_for_cpu_backward,
+    aten._trilinear,
+    aten.convolution_backward,
+    aten.mkldnn_rnn_layer,
+}
+
+
+def backend(
+    module: fx.GraphModule,
+    example_inputs: Sequence[Any],
+    *,
+    options: Mapping[str, Any] | None = None,
+    mode: str | None = None,
+) -> Callable[..., Any]:
+    """Compile one graph. The options are `device` and `precision`, as for `tilemac.matmul`."""
+    options = options or {}
+    unknown = [repr(name) for name in options if name not in _OPTIONS]
+    if unknown or mode:
+        raise ValueError(
+            f"the tilemac backend takes the options 'device' and 'precision', "
+            f"not {', '.join(unknown) or f'mode={mode!r}'}"
+        )
+    dtypes.check_precision(options.get("precision"))
+    # A device that cannot be opened should fail now, and not in the middle of the model.
+    resolve_device(options.get("device"))
+
+    def compile_lowered(lowered: fx.GraphModule, _: Sequence[Any]) -> Callable[..., Any]:
+        _replace_products(lowered, options.get("device"), options.get("precision"))
+        return make_boxed_func(lowered.forward)
+
+    lower = aot_autograd(fw_compiler=compile_lowered, decompositions=DECOMPOSITIONS)
+    return lower(module, example_inputs)
+
+
+def _replace_products(module: fx.GraphModule, device: Any, precision: str | None) -> None:
+    left = set()
+    graphs = [child for child in module.modules() if isinstance(child, fx.GraphModule)]
+    for graph in graphs:  # The branches of a torch.cond are graphs of their own.
+        for node in graph.graph.nodes:
+            kind = getattr(node.target, "overloadpacket", None)
+            if kind in PRODUCTS and not node.meta["val"].is_complex():
+                lasting = [isinstance(arg, fx.Node) and _is_view_of_input(arg) for arg in node.args]
+                site = Site(device, precision, tuple(lasting), _is_channels_last(node))
+                node.target = _bound(PRODUCTS[kind], site)
+            elif kind in PRODUCTS or kind in _LEFT_TO_THE_HOST:
+                left.add(f"complex {kind}" if kind in PRODUCTS else str(kind))
+        graph.recompile()
+    if left:
+        warnings.warn(
+            f"tilemac leaves these products to PyTorch, on the host: {', '.join(sorted(left))}",
+            stacklevel=1,
+        )
+
+
+def _bound(product: Callable[..., torch.Tensor], site: Site) -> Callable[..., torch.Tensor]:
+    """A graph's source calls its targets by name, which a partial lacks."""
+
+    @functools.wraps(product)
+    def call(*arguments: Any, **options: Any) -> torch.Tensor:
+        return product(site, *arguments, **options)
+
+    return call
+
+
+def _is_view_of_input(node: fx.Node) -> bool:
+    """Whether its memory outlasts the call, as that of a weight or of its transpose does."""
+    while getattr(node.target, "is_view", False):
+        node = node.all_input_nodes[0]
+    return node.op in ("placeholder", "get_attr")
+
+
+def _is_channels_last(node: fx.Node) -> bool:
+    """Later views rely on the layout that PyTorch's own kernel would have given the result."""
+    strides = node.meta["val"].stride()
+    return len(strides) > 2 and isinstance(strides[1], int) and strides[1] == 1
