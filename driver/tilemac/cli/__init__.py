@@ -26,6 +26,7 @@ from . import (
     matmul,
     profile,
     replay,
+    run,
     serve,
     sweep,
     tools,
@@ -41,6 +42,7 @@ app = typer.Typer(
 )
 app.command()(demo.demo)
 app.command()(matmul.matmul)
+app.command()(run.run)
 app.command()(bench.bench)
 app.command()(profile.profile)
 app.command()(debug.debug)

@@ -99,7 +99,7 @@ class Importer(abc.ABC):
 def refusal(model: Path | str, nodes: Sequence[tuple[str, str, str]]) -> CompileError:
     """The error for all the nodes that nothing can run, each as (name, operator, reason)."""
     count = "1 node" if len(nodes) == 1 else f"{len(nodes)} nodes"
-    lines = "".join(f"\n  {op} {name!r}: {reason}" for name, op, reason in nodes)
+    lines = "".join(f"\n  {repr(op)[1:-1]} {name!r}: {reason}" for name, op, reason in nodes)
     return CompileError(f"{model} has {count} that neither the device nor the host can run:{lines}")
 
 

@@ -9,9 +9,10 @@ from ..runtime.opening import resolve_device
 from .importer import Importer, missing_extra
 from .network import Network
 
+LFS_POINTER = b"version https://git-lfs"
 #: What people take for a model, by its first bytes.
 _OTHER_FILES = {
-    b"version https://git-lfs": (
+    LFS_POINTER: (
         "a Git LFS pointer, not the model that it points to; fetch that with `git lfs pull`"
     ),
     b"<!doctype html": "a web page, not a model; download the raw file",

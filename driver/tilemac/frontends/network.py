@@ -47,6 +47,7 @@ class Network:
         #: In the order of their last use.
         self._loaded: dict[Hashable, LoadedPlan] = {}
         self._latest: Plan | None = None
+        self._keeping_all: LoadedPlan | None = None
         if importer.is_fixed:
             self._load(importer.example())
 
@@ -86,10 +87,10 @@ class Network:
         arrays = checked(self.inputs, inputs)
         with self._lock:
             plan = self._load(arrays).plan
-            names = [name for step in plan.steps for name in step.outputs if name]
-            # A small device has room for one copy of the weights.
-            self._loaded.clear()
-            values = LoadedPlan(plan, names, self._weights, self._precision).run(arrays)
+            if self._keeping_all is None or self._keeping_all.plan is not plan:
+                names = [name for step in plan.steps for name in step.outputs if name]
+                self._keeping_all = LoadedPlan(plan, names, self._weights, self._precision)
+            values = self._keeping_all.run(arrays)
         return self._importer.compare(arrays, {**plan.constants, **arrays, **values})
 
     def _load(self, inputs: Arrays) -> LoadedPlan:

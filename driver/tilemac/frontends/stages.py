@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-import tilemac
-
 from ..compiler.graph.nodes import Graph
 from ..errors import CompileError, OutOfDeviceMemory
+from ..runtime.convolution import conv2d
 from ..runtime.device import Device
 from ..runtime.graphs import LoadedGraph
 from ..runtime.profile import Profile
@@ -83,8 +82,9 @@ class GraphStage(Stage):
         layers = [
             Layer(tuple(dict.fromkeys(self._step_of[node] for node in nodes)), profile)
             for nodes, profile in costs
+            if profile.bytes_written
         ]
-        # A step such as a reshape has no commands, and so no submission to measure.
+        # A step such as a reshape has no commands, and so nothing to measure.
         measured = {step for layer in layers for step in layer.steps}
         layers += [Layer((step,), None) for step in self.steps if step not in measured]
         place = {step: number for number, step in enumerate(self.steps)}
@@ -142,7 +142,7 @@ class ProductStage(Stage):
             result = self._device.matmul(a, b, **options)
         else:
             geometry = dataclasses.asdict(step.convolution)
-            result = tilemac.conv2d(a, b, device=self._device, **geometry, **options)
+            result = conv2d(a, b, device=self._device, **geometry, **options)
         return {step.outputs[0]: np.asarray(result)}
 
     def run_by_layer(self, values: Arrays) -> tuple[Arrays, list[Layer]]:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import tilemac as tm
+from tests.transport.serial import lines
 from tilemac.frontends.network import StreamingWarning
 
 from .builder import litert
@@ -70,3 +71,19 @@ def check_mlperf_tiny(device, name):
 def test_mlperf_tiny_on_the_rtl(name):
     with tm.open("sim") as device:
         check_mlperf_tiny(device, name)
+
+
+@pytest.mark.boards
+@pytest.mark.timeout(3600)
+@needs_mlperf_tiny
+@pytest.mark.parametrize("name", MACS)
+def test_mlperf_tiny_on_the_virtual_ulx3s(name):
+    with lines.served("ulx3s-85f") as uri, tm.open(uri) as device:
+        check_mlperf_tiny(device, name)
+
+
+@pytest.mark.boards
+def test_streaming_over_the_virtual_ulx3s(build, same_as_litert):
+    with lines.served("ulx3s-85f") as uri, tm.open(uri) as device:
+        with pytest.warns(StreamingWarning, match=r"takes at least 0\.9\d s at 3,000,000 baud"):
+            same_as_litert(build, autoencoder(build), device=device)

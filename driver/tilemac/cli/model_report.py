@@ -1,0 +1,136 @@
+"""What `tilemac run` reports: first as data for JSON, and then that data as text."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..frontends.importer import Arrays, Comparison
+from ..frontends.stages import Layer
+from ..runtime.profile import Profile
+from . import report
+
+#: An output with more elements than this is only summarised: in text, and in JSON.
+_PRINTED_VALUES, _LISTED_VALUES = 16, 4096
+_NAME_WIDTH = 36
+
+Entry = dict[str, Any]
+
+
+def of_layer(layer: Layer) -> Entry:
+    """Steps that ran as one. Those with no cost were the host's, or needed no command."""
+    return {
+        "nodes": [{"name": step.name, "op": step.op} for step in layer.steps],
+        "where": layer.steps[0].where,
+        "cost": layer.profile and _cost(layer.profile),
+    }
+
+
+def of_run(files: Sequence[str], outputs: Arrays, profile: Profile) -> Entry:
+    """One run of the whole model."""
+    described = {name: _output(array) for name, array in outputs.items()}
+    return {"inputs": list(files), "outputs": described, "cost": _cost(profile)}
+
+
+def of_check(reference: str, layers: Sequence[Comparison]) -> Entry:
+    """The comparison of one run."""
+    entries = [dataclasses.asdict(layer) | {"largest": _number(layer.largest)} for layer in layers]
+    first = next((entry for entry in entries if entry["differing"]), None)
+    return {"reference": reference, "first_difference": first, "layers": entries}
+
+
+def _cost(profile: Profile) -> Entry:
+    return report.cost(profile) | {"estimated_cycles": profile.estimated_cycles}
+
+
+def _output(array: np.ndarray) -> Entry:
+    flat = array.reshape(-1)
+    top = int(flat.argmax()) if flat.size and array.dtype.kind in "biuf" else None
+    return {
+        "dtype": str(array.dtype),
+        "shape": array.shape,
+        "argmax": top,
+        "max": None if top is None else _number(flat[top].item()),
+        "values": list(map(_number, flat.tolist())) if flat.size <= _LISTED_VALUES else None,
+    }
+
+
+def _number(value: Any) -> Any:
+    """JSON has no NaN or infinity, so they become text."""
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def text(result: Entry) -> str:
+    """The table by layer, and then each run's outputs."""
+    runs, layers = result["runs"], result["layers"] or []
+    estimated = runs[0]["cost"]["cycles"] is None
+    rows = [["layer", "op", "where", "cycles", "utilization", "bytes read", "written"]]
+    for layer in layers:
+        ops = printable("+".join(node["op"] for node in layer["nodes"]))
+        name = _shortened(layer["nodes"][0]["name"])
+        rows.append([name, ops, layer["where"], *_cost_cells(layer["cost"])])
+    rows.append(["whole model", "", "", *_cost_cells(runs[0]["cost"])])
+    # Names line up on the left, and figures on the right.
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    rows = [[*map(str.ljust, row[:3], widths), *row[3:]] for row in rows]
+
+    lines = [f"{printable(str(result['model']))} on {result['uri']}", ""]
+    lines.append(report.table(rows, str.rjust))
+    if estimated:
+        lines.append("This device has no clock: ~ marks the compiler's estimate.")
+    elif layers:
+        lines.append("Each layer was measured alone; the whole model overlaps them.")
+    for run in runs:
+        lines += ["", printable(", ".join(run["inputs"])) or "no input"]
+        lines += [f"  {printable(name)}: {_output_text(it)}" for name, it in run["outputs"].items()]
+        if "check" in run:
+            lines.append(f"  {_check_text(run['check'])}")
+    return "\n".join(lines)
+
+
+def printable(name: str) -> str:
+    """A name from a file, with nothing in it that a terminal would obey."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in name)
+
+
+def _shortened(name: str) -> str:
+    """TensorFlow joins the names of all that it fused with semicolons."""
+    name = printable(name.partition(";")[0] or name)
+    return name if len(name) <= _NAME_WIDTH else f"...{name[3 - _NAME_WIDTH :]}"
+
+
+def _cost_cells(cost: Entry | None) -> list[str]:
+    if cost is None:
+        return [""] * 4
+    cycles = f"~{cost['estimated_cycles']:,}" if cost["cycles"] is None else f"{cost['cycles']:,}"
+    share = f"{cost['utilization']:.1%}" if cost["utilization"] else ""
+    return [cycles, share, f"{cost['bytes_read']:,}", f"{cost['bytes_written']:,}"]
+
+
+def _output_text(output: Entry) -> str:
+    words = f"{output['dtype']} of {output['shape']}"
+    if output["argmax"] is not None:
+        words += f", largest {_figure(output['max'])} at index {output['argmax']}"
+    if 0 < math.prod(output["shape"]) <= _PRINTED_VALUES:
+        words += f": {' '.join(map(_figure, output['values']))}"
+    return words
+
+
+def _figure(value: Any) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else printable(str(value))
+
+
+def _check_text(check: Entry) -> str:
+    layers, reference = check["layers"], check["reference"]
+    if first := check["first_difference"]:
+        return (
+            f"{printable(first['op'])} {first['name']!r} is the first layer that differs from "
+            f"{reference}: {first['differing']:,} of its {first['elements']:,} values, by up to "
+            f"{_figure(first['largest'])} where {_figure(first['tolerance'])} is allowed"
+        )
+    if unequal := sum(bool(layer["largest"]) for layer in layers):
+        equal = len(layers) - unequal
+        return f"against {reference}, {equal} layers are equal and {unequal} within their tolerance"
+    return f"against {reference}, all {len(layers)} layers are equal"

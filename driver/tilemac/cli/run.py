@@ -1,0 +1,92 @@
+"""`tilemac run`."""
+
+import contextlib
+import sys
+import warnings
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import tilemac
+from tilemac_build import progress
+
+from . import files, report
+from .options import ConfigOption, DeviceOption, JsonOption, parse_config
+
+
+def run(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A TFLite or an ONNX file.")],
+    inputs: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="INPUT...",
+            help="A .npy file or raw bytes for each of the model's inputs, in order or as "
+            "NAME=FILE. Further files make further runs.",
+        ),
+    ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output", "-o", metavar="FILE", help="Save the outputs: one as .npy, or all as .npz."
+        ),
+    ] = None,
+    check: Annotated[
+        bool, typer.Option("--check", help="Compare every layer with the framework's own runtime.")
+    ] = False,
+    layers: Annotated[
+        bool, typer.Option(help="Measure each layer, which takes one more run.")
+    ] = True,
+    precision: Annotated[
+        str | None, typer.Option(metavar="NAME", help="For float products: int8 or float32.")
+    ] = None,
+    device: DeviceOption = None,
+    config: ConfigOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Run a model on the device, and show what each layer costs."""
+    from ..frontends.loading import read_model
+    from . import model_files, model_report
+
+    importer = read_model(model)
+    samples = model_files.read_samples(importer.inputs, inputs or [])
+    if output is not None:
+        model_files.check_output(output, importer.outputs)
+    result: dict[str, Any] = {"model": model, "layers": None, "runs": []}
+    saved = []
+    with contextlib.ExitStack() as stack:
+        file = None if output is None else stack.enter_context(files.replacing(output))
+        opened = stack.enter_context(tilemac.open(device, config=parse_config(config)))
+        stack.enter_context(warnings.catch_warnings())
+        warnings.showwarning = _show_warning
+        task = stack.enter_context(progress.task("Loading", len(samples) * (1 + check) + layers))
+        network = tilemac.Network(importer, opened, precision)
+        result["uri"] = opened.uri
+
+        for sample in samples:
+            task.describe(f"Running {model_report.printable(', '.join(sample.files))}")
+            with opened.profile() as profile:
+                saved.append(network.run(sample.arrays))
+            result["runs"].append(model_report.of_run(sample.files, saved[-1], profile))
+            task.advance()
+        if layers:
+            task.describe("Measuring each layer")
+            _, measured = network._run_by_layer(samples[0].arrays)
+            result["layers"] = list(map(model_report.of_layer, measured))
+            task.advance()
+        if check:
+            task.describe(f"Comparing with {importer.reference}")
+            for entry, sample in zip(result["runs"], samples, strict=True):
+                compared = network._check(sample.arrays)
+                entry["check"] = model_report.of_check(importer.reference, compared)
+                task.advance()
+        if output is not None and file is not None:
+            model_files.write_outputs(file, output, saved)
+
+    report.show(result, model_report.text(result), as_json)
+    if check and any(entry["check"]["first_difference"] for entry in result["runs"]):
+        raise typer.Exit(1)
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    print(f"tilemac: warning: {message}", file=sys.stderr)
