@@ -112,7 +112,7 @@ async def rows_of_one_step_go_at_a_term_a_cycle(dut, terms, fields):
 @cocotb.test
 async def commands_start_without_answers_and_finish_in_order(dut):
     bench = VectorBench(dut)
-    bench.answers_from = 400
+    bench.answers_from = bench.cycle + 400
     local = Vector(columns=1, **LOCAL)
     await bench.check([store(), Configure(), local, Configure(), Vector(columns=1), store()])
     assert bench.beat_cycles[-1] < bench.answers_from

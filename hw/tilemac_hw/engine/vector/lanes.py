@@ -11,7 +11,7 @@ from tilemac_spec.vector import Combine
 
 from ...pipeline import delay
 from .operands import TERM, terms_signature
-from .scalers import INT32, Scalers, register
+from .scalers import INT32, Scalers, register, widened
 from .settings import settings_signature
 
 
@@ -61,7 +61,7 @@ class Lanes(wiring.Component):
             scalers.early.eq(settings.early),
         ]
 
-        offset = Mux(term.second, settings.second_offset, settings.first_offset)
+        offset = Mux(term.second, widened(settings.second_offset), widened(settings.first_offset))
         biased = settings.add_bias & ~term.second
         by_column = settings.scale_by_column & ~later.second
         by_value = later.second & (settings.combine == Combine.MULTIPLY)
@@ -120,6 +120,8 @@ class Lanes(wiring.Component):
             bounded = Mux(crossed | (moved > high), high, Mux(moved < low, low, moved))
             clamped = register(m, clamping, f"clamped_{n}", bounded, INT32)
             m.d.comb += settings.keys[n].eq(clamped)
-            result = Mux(settings.look_up, settings.entries[n].as_signed(), clamped)
-            results.append(register(m, looking_up, f"result_{n}", result, INT32))
+            found = Mux(settings.look_up, settings.entries[n], clamped[:8])
+            low_byte = register(m, looking_up, f"low_byte_{n}", found)
+            rest = register(m, looking_up, f"rest_{n}", clamped[8:])
+            results.append(Mux(settings.look_up, widened(low_byte), Cat(low_byte, rest)))
         m.d.comb += self.results.eq(Cat(results))

@@ -16,7 +16,7 @@ from ..drain import vector_layout
 from ..loops import Loop, LoopNest
 from ..records import Reach, command_layout
 from ..tokens import TokenCounter
-from .scalers import INT32
+from .scalers import INT32, widened
 
 #: One more than an address's field has, so that a loop is caught before it wraps.
 _ADDRESS_BITS = command_layout(Vector)["first"].width + 1
@@ -154,7 +154,7 @@ class OperandReader(wiring.Component):
         in_part = [config.bus_bytes // w.nbytes for w in Width]
         for lane, operand in enumerate(self.terms.operands):
             elements = [
-                self.data.word_select(lane % count, 8 * w.nbytes).as_signed()
+                widened(self.data.word_select(lane % count, 8 * w.nbytes))
                 for w, count in zip(Width, in_part, strict=True)
             ]
             own_sums = Cat(sums.word_select(n, 32) for n in range(lane, config.cols, lanes))

@@ -84,7 +84,9 @@ class ResultWriter(wiring.Component):
         config, step, width = self._config, self.step.p, self.command.width
         low = beat_bits(config)
         part = Signal(range(-(-4 * config.vector_lanes // config.bus_bytes)))
-        last_byte = by_width(width, [Cat(Const(w.nbytes - 1, w.value), step.last_lane) for w in Width])
+        last_byte = by_width(
+            width, [Cat(Const(w.nbytes - 1, w.value), step.last_lane) for w in Width]
+        )
         ends = part == last_byte >> low
 
         def narrowed(size: Width) -> Any:

@@ -6,7 +6,7 @@ from amaranth import Cat, Const, Module, Mux, Signal, signed
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from tilemac_spec.vector import INT32_MAX, INT32_MIN, Rounding
+from tilemac_spec.vector import INT32_MAX, Rounding
 
 from ...pipeline import delay
 
@@ -20,6 +20,15 @@ def register(m: Module, enable: Any, name: str, value: Any, shape: Any = None) -
     with m.If(enable):
         m.d.sync += held.eq(value)
     return held
+
+
+def widened(value: Any) -> Any:
+    """A signed number's 32 bits.
+
+    They are unsigned, since Amaranth would otherwise extend what is made from them, and simulators
+    compute a value whose sign is used again in every cycle, whatever its enable.
+    """
+    return Cat(value, value[-1].replicate(32 - len(value)))
 
 
 def scaler_members(lanes: int, tag: Any) -> dict[str, wiring.Member]:
@@ -95,10 +104,10 @@ class Scalers(wiring.Component):
         product = at(2, "product", Cat(outer[:16], outer[16:] + inner), 64)
 
         # With one more bit below the product, the floor brings along the half that it dropped.
-        shift, doubled, sign = shifts[2], Cat(Const(0, 1), product), product[-1]
-        floor = at(3, "floor", doubled.as_signed() >> shift, 33)
-        counted = Cat(Const(0, 1), kept, Const(-1, 30))
-        beyond_half = at(3, "beyond_half", (doubled & counted & Const(2**63 - 1) >> ~shift).any())
+        shift, sign = shifts[2], product[-1]
+        floor = at(3, "floor", Cat(Const(0, 1), product).as_signed() >> shift, 33)
+        under_half = Cat(product[:32] & kept, product[32:62]) & Const(2**62 - 1) >> ~shift
+        beyond_half = at(3, "beyond_half", under_half.any())
         spare = Mux(sign, ~product[31:63], product[31:63]) & Const(2**32 - 1) << shift[:5]
         overflow = at(3, "overflow", spare.any() & ~shift[5])
         negative = at(3, "negative", sign)
@@ -106,5 +115,5 @@ class Scalers(wiring.Component):
         whole = floor[1:]
         rule = rounds_up(self.rounding, beyond_half=beyond_half, odd=whole[0], negative=negative)
         rounded = whole + (floor[0] & (rule | ~twices[3]))
-        limit = Mux(negative, INT32_MIN, INT32_MAX)
+        limit = Mux(negative, INT32_MAX + 1, INT32_MAX)
         return at(4, "result", Mux(overflow | (whole == INT32_MAX), limit, rounded), INT32)

@@ -12,7 +12,6 @@ from tilemac_spec.vector import TABLE_BYTES, Configure
 
 from ...pipeline import delay
 from ..records import command_layout
-from ..scratchpad import UNORDERED
 from .operands import FETCH_LATENCY, FETCH_REQUEST
 from .scalers import INT32, SHIFT_BITS
 
@@ -25,7 +24,7 @@ ARITHMETIC = {
 }
 _BY_COLUMN = {"biases": INT32, "multipliers": INT32, "shifts": SHIFT_BITS}
 #: These RAMs are too small to be worth a block RAM.
-_IN_LUTS = UNORDERED | {"ram_style": "distributed"}
+_IN_LUTS = {"ram_style": "distributed"}
 
 
 def settings_signature(config: Config) -> wiring.Signature:
@@ -106,7 +105,7 @@ class Settings(wiring.Component):
         return [arriving & (which == n) for n in range(len(starts))], arrived
 
     def _keep_columns(self, m: Module, name: str, writing: Any, place: Signal) -> None:
-        """A row of this RAM has a value for each lane."""
+        """A row of this RAM has a value for each lane, and a write puts the other lanes' back."""
         lanes, values = self._config.vector_lanes, getattr(self.settings, name)
         m.submodules[name] = ram = memory.Memory(
             shape=values.shape(),
@@ -114,15 +113,19 @@ class Settings(wiring.Component):
             init=[],
             attrs=_IN_LUTS,
         )
-        write, read = ram.write_port(granularity=1), ram.read_port(domain="comb")
+        write, read = ram.write_port(), ram.read_port(domain="comb")
         group = self.settings.bias_group if name == "biases" else self.settings.scale_group
+        lane = place[: exact_log2(lanes)]
         m.d.comb += [
-            write.en.eq(writing << place[: exact_log2(lanes)]),
-            write.addr.eq(place[exact_log2(lanes) :]),
-            *(write.data[lane].eq(self.word) for lane in range(lanes)),
-            read.addr.eq(group),
+            write.en.eq(writing),
+            write.addr.eq(place[len(lane) :]),
+            write.data.eq(read.data),
+            read.addr.eq(Mux(writing & (lanes > 1), write.addr, group)),
             values.eq(read.data),
         ]
+        for n in range(lanes):
+            with m.If(lane == n):
+                m.d.comb += write.data[n].eq(self.word)
 
     def _keep_table(self, m: Module, writing: Any, place: Signal) -> None:
         m.submodules.table = ram = memory.Memory(

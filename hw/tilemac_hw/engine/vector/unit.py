@@ -11,7 +11,7 @@ from tilemac_spec.commands import OPCODE_BITS, Scratchpad
 from tilemac_spec.config import Config
 from tilemac_spec.vector import Configure, Custom, Vector, Width
 
-from ...pipeline import Queue, fires, fork
+from ...pipeline import Queue, fires, fork, skid
 from .. import scratchpad
 from ..records import Reach, command_layout, view
 from .lanes import Lanes
@@ -67,12 +67,17 @@ class VectorUnit(wiring.Component):
         wiring.connect(m, lanes.settings, settings.settings)
         wiring.connect(m, writer.piece, wiring.flipped(self.piece))
         wiring.connect(m, writer.write, wiring.flipped(self.write))
-        fork(m, self.row, reader.row, writer.destination)
+        operands = stream.Signature(reader.row.p.shape()).create(path=("operands",))
+        fork(m, self.row, operands, writer.destination)
+        # The accumulators are asked for a row as it comes, and this gives them a start on its
+        # terms. One lane can spare the cycle.
+        waiting = skid(m, operands, name="waiting") if self._config.vector_lanes > 1 else operands
+        wiring.connect(m, waiting, reader.row)
         m.d.comb += [
             settings.command.eq(view(self.command, Configure)),
             reader.command.eq(self.command),
             writer.command.eq(self.command),
-            reader.row.p.eq(self.row.p.operands),
+            operands.p.eq(self.row.p.operands),
             writer.destination.p.eq(self.row.p.destination),
             reader.promised.eq(self.promised),
             self.has_rows.eq(self.command.as_value()[:OPCODE_BITS] != Configure.OPCODE),
