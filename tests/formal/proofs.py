@@ -27,6 +27,7 @@ BUGS = {
     ),
     "any_beat_ends_a_read": ("read_port", " & bus.rlast", ""),
     "window_a_page_too_long": ("write_port", "<= window.last_page", "<= window.last_page + 1"),
+    "burst_ends_before_it_begins": ("read_port", "& ordered", ""),
     "read_right_allows_writes": ("write_port", "window.writable", "window.readable"),
     "beats_unpaid_on_halt": ("write_port", "(self.beat.valid | self.halt)", "self.beat.valid"),
     "last_beat_unmarked": ("write_port", "bus.wlast.eq(last)", "bus.wlast.eq(last & ~self.halt)"),
