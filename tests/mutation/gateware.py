@@ -127,8 +127,8 @@ MUTANTS = [
     Mutant(
         "vector unit: no room is kept for the results in the lanes",
         ENGINE + "vector/unit.py",
-        "slack=FETCH_LATENCY + Lanes.LATENCY",
-        "slack=FETCH_LATENCY",
+        "depth=in_flight, slack=slack",
+        "depth=in_flight, slack=5",
         bench("vector_unit"),
     ),
     Mutant(

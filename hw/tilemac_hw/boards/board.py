@@ -85,10 +85,15 @@ class Board:
         from ..engine.array import MacArray
         from ..engine.records import Reach
         from ..export import source_hash
+        from .serial_scalers import SerialScalers
         from .system import System
         from .winograd import WinogradArray
 
-        savings = {"queue_depth": 0, "reach": Reach.just_enough(self.config, self.memory_bytes)}
+        savings = {
+            "queue_depth": 0,
+            "reach": Reach.just_enough(self.config, self.memory_bytes),
+            "scalers": SerialScalers,
+        }
         return System(
             self.config,
             memory_bytes=self.memory_bytes,

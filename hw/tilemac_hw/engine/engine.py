@@ -18,6 +18,7 @@ from .ports import ReadPort, WritePort
 from .records import FULL_REACH, Check, Reach, passed_on, record_fault
 from .tokens import QUEUE_DEPTH
 from .units import Units
+from .vector.scalers import ScalerKind, Scalers
 
 
 class Engine(wiring.Component):
@@ -33,11 +34,14 @@ class Engine(wiring.Component):
         config: Config,
         *,
         array: ArrayKind = MacArray,
+        scalers: ScalerKind = Scalers,
         queue_depth: int = QUEUE_DEPTH,
         reach: Reach = FULL_REACH,
         units: Sequence[Any] = (),
     ) -> None:
-        self._units = Units(config, reach, array=array, queue_depth=queue_depth, custom=units)
+        self._units = Units(
+            config, reach, array=array, queue_depth=queue_depth, custom=units, scalers=scalers
+        )
         self._reader = ReadPort(config)
         self._writer = WritePort(config)
         super().__init__(

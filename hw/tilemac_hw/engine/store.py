@@ -35,6 +35,7 @@ from .records import (
 )
 from .tokens import TokenCounter
 from .vector.operands import operand_bits
+from .vector.scalers import ScalerKind, Scalers
 from .vector.socket import check_units
 from .vector.unit import VectorUnit, is_for_vector_unit
 
@@ -50,7 +51,14 @@ class StoreUnit(wiring.Component):
     `write` to a scratchpad. It is `computing` unless memory holds it up.
     """
 
-    def __init__(self, config: Config, reach: Reach = FULL_REACH, units: Sequence[Any] = ()):
+    def __init__(
+        self,
+        config: Config,
+        reach: Reach = FULL_REACH,
+        *,
+        units: Sequence[Any] = (),
+        scalers: ScalerKind = Scalers,
+    ) -> None:
         check_units(config, units)
         self._config, self._reach = config, reach
         operand = operand_bits(reach)
@@ -66,7 +74,7 @@ class StoreUnit(wiring.Component):
         self._bias = BiasAdder(config)
         self._packer = Packer(config)
         self._answers = Answers(config, self._splitter.piece.p.shape())
-        self._vector = VectorUnit(config, reach, units) if config.lanes else None
+        self._vector = VectorUnit(config, reach, units, scalers) if config.lanes else None
         members = {
             "order": In(stream.Signature(order_layout(widest_command(Unit.STORE, config)))),
             "read": Out(accumulators.read_signature(config)),

@@ -22,6 +22,7 @@ from .records import Reach, passed_on, record_fault
 from .scratchpad import ScratchpadRam
 from .store import StoreUnit
 from .tokens import CommandQueue, Tokens
+from .vector.scalers import ScalerKind
 
 
 class Units(wiring.Component):
@@ -38,13 +39,14 @@ class Units(wiring.Component):
         array: ArrayKind,
         queue_depth: int,
         custom: Sequence[Any],
+        scalers: ScalerKind,
     ) -> None:
         self._config, self._reach, self._queue_depth = config, reach, queue_depth
         self._fetcher = Fetcher(config, reach)
         self._decoder = Decoder(config, reach)
         self._load = LoadUnit(config, reach)
         self._matrix = MatrixUnit(config, reach, array=array)
-        self._store = StoreUnit(config, reach, custom)
+        self._store = StoreUnit(config, reach, units=custom, scalers=scalers)
         request = stream.Signature(request_layout(config))
         super().__init__(
             {

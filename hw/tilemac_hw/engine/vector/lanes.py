@@ -11,20 +11,19 @@ from tilemac_spec.vector import Combine
 
 from ...pipeline import delay
 from .operands import TERM, terms_signature
-from .scalers import INT32, Scalers, register, widened
+from .scalers import INT32, ScalerKind, register, widened
 from .settings import settings_signature
 
 
 class Lanes(wiring.Component):
     """Makes a result in each lane from each run of terms. `ends_row` marks a row's last step.
 
-    Latency: LATENCY from the last term. Throughput: a term a cycle. It never stalls.
+    It takes `latency` from the last term, and terms as often as its scalers do. It never stalls.
     """
 
-    LATENCY = 2 + Scalers.LATENCY + 1 + Scalers.LATENCY + 3
-
-    def __init__(self, config: Config) -> None:
-        self._lanes = config.vector_lanes
+    def __init__(self, config: Config, scalers: ScalerKind) -> None:
+        self._lanes, self._scalers = config.vector_lanes, scalers
+        self.latency: int = 2 + scalers.LATENCY + 1 + scalers.LATENCY + 3
         super().__init__(
             {
                 "settings": Out(settings_signature(config)),
@@ -37,8 +36,8 @@ class Lanes(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        m.submodules.term_scalers = terms = Scalers(self._lanes, TERM)
-        m.submodules.total_scalers = totals = Scalers(self._lanes, 1)
+        m.submodules.term_scalers = terms = self._scalers(self._lanes, TERM)
+        m.submodules.total_scalers = totals = self._scalers(self._lanes, 1)
         self._prepare(m, terms)
         self._combine(m, terms, totals)
         self._finish(m, totals)

@@ -67,6 +67,7 @@ class OperandReader(wiring.Component):
                 "command": In(command_layout(Vector)),
                 "row": In(stream.Signature(row)),
                 "room": In(1),
+                "reading": Out(1),
                 "request": Out(FETCH_REQUEST),
                 "data": In(config.bus_bits),
                 "promised": In(1),
@@ -77,8 +78,8 @@ class OperandReader(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        reading, term = self._read(m, self._walk_taps(m))
-        arriving = delay(m, reading, FETCH_LATENCY, name="reading", reset=True)
+        term = self._read(m, self._walk_taps(m))
+        arriving = delay(m, self.reading, FETCH_LATENCY, name="reading", reset=True)
         m.d.comb += self.terms.term.eq(delay(m, term, FETCH_LATENCY, name="term"))
         self._spread(m, arriving)
         return m
@@ -104,11 +105,11 @@ class OperandReader(wiring.Component):
         ]
         return taps.step
 
-    def _read(self, m: Module, taps: Any) -> tuple[Any, Any]:
-        """Whether a part of a term is read in this cycle, and which term."""
+    def _read(self, m: Module, taps: Any) -> Any:
+        """Returns the term that it is `reading` a part of."""
         config, command, tap = self._config, self.command, taps.p
         m.submodules.unclaimed = unclaimed = TokenCounter(bits=5)
-        second, going, term = Signal(), Signal(), Signal(TERM)
+        second, going, term = Signal(), self.reading, Signal(TERM)
         from_accumulators, width = self._source(second)
         part, completes = self._count_parts(m, going, second, name="part_read")
         step = Signal(max(1, min(16, self._bits) - exact_log2(config.vector_lanes)))
@@ -137,7 +138,7 @@ class OperandReader(wiring.Component):
             m.d.sync += second.eq(second_is_next)
             with m.If(term.last):
                 m.d.sync += step.eq(Mux(tap.final, 0, step + 1))
-        return going, term
+        return term
 
     def _spread(self, m: Module, arriving: Any) -> None:
         """Give each lane its element, sign-extended."""

@@ -15,9 +15,6 @@ from ..records import Reach, beat_bits, command_layout
 from ..scratchpad import write_layout
 from .operands import by_width
 
-#: More than the cycles from a row's first read to its last write, so rows of one step keep pace.
-IN_FLIGHT = 32
-
 
 def step_layout(config: Config) -> data.StructLayout:
     """The results of lanes 0 to `last_lane`, 32 bits each."""
@@ -39,11 +36,11 @@ class ResultWriter(wiring.Component):
     """Narrows each step's results to their width, and sends them where their row belongs.
 
     `done` marks the last piece of a command. Latency: 1 cycle. Throughput: a piece a cycle, which
-    is a whole step unless that is wider than the bus.
+    is a whole step unless that is wider than the bus. It remembers where `in_flight` rows go.
     """
 
-    def __init__(self, config: Config, reach: Reach) -> None:
-        self._config, self._reach = config, reach
+    def __init__(self, config: Config, reach: Reach, *, in_flight: int) -> None:
+        self._config, self._in_flight = config, in_flight
         super().__init__(
             {
                 "command": In(command_layout(Vector)),
@@ -57,7 +54,7 @@ class ResultWriter(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        m.submodules.rows = rows = Queue(self.destination.p.shape(), depth=IN_FLIGHT)
+        m.submodules.rows = rows = Queue(self.destination.p.shape(), depth=self._in_flight)
         wiring.connect(m, wiring.flipped(self.destination), rows.i)
         pieces, row, local = self._cut(m), rows.o.p, self.command.to_scratchpad
 

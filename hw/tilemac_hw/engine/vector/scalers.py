@@ -12,6 +12,8 @@ from ...pipeline import delay
 
 INT32 = signed(32)
 SHIFT_BITS = 6
+#: `Scalers`, or a board's own class with the same ports and constants.
+ScalerKind = Any
 
 
 def register(m: Module, enable: Any, name: str, value: Any, shape: Any = None) -> Signal:
@@ -57,6 +59,12 @@ def rounds_up(rounding: Any, *, beyond_half: Any, odd: Any, negative: Any) -> An
     return at_a_tie | beyond_half & (rounding != Rounding.FLOOR)
 
 
+def saturated(whole: Any, increment: Any, *, overflow: Any, negative: Any) -> Any:
+    """`whole + increment`, or the nearest int32 if that or `whole` itself does not fit."""
+    limit = Mux(negative, INT32_MAX + 1, INT32_MAX)
+    return Mux(overflow | (whole == INT32_MAX), limit, whole + increment)
+
+
 class Scalers(wiring.Component):
     """Each lane has four 16 x 16 multipliers and one shifter. It never stalls.
 
@@ -64,7 +72,8 @@ class Scalers(wiring.Component):
     the second then ignores the bits that the first would have dropped.
     """
 
-    LATENCY = 5
+    #: Cycles from a value to its result, and the fewest from one value to the next.
+    LATENCY, INTERVAL = 5, 1
 
     def __init__(self, lanes: int, tag: Any) -> None:
         super().__init__(scaler_members(lanes, tag))
@@ -114,6 +123,6 @@ class Scalers(wiring.Component):
 
         whole = floor[1:]
         rule = rounds_up(self.rounding, beyond_half=beyond_half, odd=whole[0], negative=negative)
-        rounded = whole + (floor[0] & (rule | ~twices[3]))
-        limit = Mux(negative, INT32_MAX + 1, INT32_MAX)
-        return at(4, "result", Mux(overflow | (whole == INT32_MAX), limit, rounded), INT32)
+        increment = floor[0] & (rule | ~twices[3])
+        result = saturated(whole, increment, overflow=overflow, negative=negative)
+        return at(4, "result", result, INT32)

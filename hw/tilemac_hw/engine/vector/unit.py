@@ -6,6 +6,7 @@ from typing import Any
 from amaranth import Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
+from amaranth.utils import ceil_log2
 
 from tilemac_spec.commands import OPCODE_BITS, Scratchpad
 from tilemac_spec.config import Config
@@ -16,7 +17,8 @@ from .. import scratchpad
 from ..records import Reach, command_layout, view
 from .lanes import Lanes
 from .operands import FETCH_LATENCY, OperandReader, by_width, operand_bits
-from .results import IN_FLIGHT, ResultWriter, step_layout
+from .results import ResultWriter, step_layout
+from .scalers import ScalerKind
 from .settings import Settings
 from .socket import Socket
 
@@ -38,13 +40,19 @@ class VectorUnit(wiring.Component):
     scratchpad. `progress` marks a cycle in which some data moved.
     """
 
-    def __init__(self, config: Config, reach: Reach, units: Sequence[Any] = ()) -> None:
-        self._config, self._reach = config, reach
+    def __init__(
+        self, config: Config, reach: Reach, units: Sequence[Any], scalers: ScalerKind
+    ) -> None:
+        self._config, self._reach, self._interval = config, reach, scalers.INTERVAL
         self._settings = Settings(config)
         self._reader = reader = OperandReader(config, reach)
-        self._lanes = Lanes(config)
+        self._lanes = Lanes(config, scalers)
+        # The queues hold what the pipeline does and a few more, so that rows of one step keep pace.
+        slack = -(-(FETCH_LATENCY + self._lanes.latency) // scalers.INTERVAL)
+        in_flight = 1 << ceil_log2(slack + 5)
+        self._results = Queue(step_layout(config), depth=in_flight, slack=slack)
         self._socket = Socket(config, units) if units else None
-        self._writer = writer = ResultWriter(config, reach)
+        self._writer = writer = ResultWriter(config, reach, in_flight=in_flight)
         row = {"operands": reader.row.p.shape(), "destination": writer.destination.p.shape()}
         super().__init__(
             {"command": In(command_layout(Vector)), "start": In(1)}
@@ -121,13 +129,16 @@ class VectorUnit(wiring.Component):
         ]
 
     def _collect(self, m: Module) -> Any:
-        """The lanes cannot stall, so a term starts only if this queue will have room for it."""
+        """The lanes cannot stall, so a term waits for the scalers and for room in this queue."""
         lanes, count = self._lanes, self._config.vector_lanes
-        m.submodules.results = results = Queue(
-            step_layout(self._config), depth=IN_FLIGHT, slack=FETCH_LATENCY + Lanes.LATENCY
-        )
+        m.submodules.results = results = self._results
+        pause = Signal(range(self._interval))
+        with m.If(self._reader.reading):
+            m.d.sync += pause.eq(self._interval - 1)
+        with m.Elif(pause != 0):
+            m.d.sync += pause.eq(pause - 1)
         m.d.comb += [
-            self._reader.room.eq(results.room),
+            self._reader.room.eq(results.room & (pause == 0)),
             results.i.valid.eq(lanes.valid),
             results.i.p["values"].eq(lanes.results),
             results.i.p.last_lane.eq(Mux(lanes.ends_row, self.command.columns - 1, count - 1)),
