@@ -31,6 +31,7 @@ from .functions import (
     zeros,
 )
 from .machine import num_programs, program_id
+from .missing import missing as _missing
 from .scalars import cdiv, constexpr, fixed_point
 
 __all__ = [
@@ -62,6 +63,10 @@ __all__ = [
     "where",
     "zeros",
 ]
+
+
+def __getattr__(name: str) -> object:
+    raise _missing(name, __all__)
 
 
 def __dir__() -> list[str]:

@@ -28,13 +28,17 @@ def fingerprint(*values: Any) -> str | None:
     try:
         walk.add(values)
         walk.add_attributes_of_modules()
-    except (_Unknown, RecursionError):
+    except Exception:  # Looking at a value runs its own code, which may raise anything.
         return None
     return walk.state.hexdigest()
 
 
 def _package(value: Any) -> str:
     return str(getattr(value, "__module__", None)).partition(".")[0]
+
+
+def _home(function: types.FunctionType) -> str:
+    return str(function.__globals__.get("__name__")).partition(".")[0]
 
 
 class _Walk:
@@ -127,21 +131,19 @@ class _Walk:
         if _package(kind) not in _STEADY and _package(kind) not in sys.stdlib_module_names:
             yield kind.__bases__
             for name, member in vars(kind).items():
-                # A field's value is its object's to give, and the rest is Python's own upkeep.
-                if name in ("__call__", "__getitem__") or not (
-                    name.startswith("__") or hasattr(member, "__delete__")
-                ):
+                if isinstance(member, types.FunctionType):
+                    # What a decorator such as dataclass adds from its own module does not change.
+                    counts = _home(member) not in sys.stdlib_module_names
+                else:
+                    # A slot's value is its object's to give, and dunders are Python's own upkeep.
+                    is_slot = hasattr(member, "__delete__") and not isinstance(member, property)
+                    counts = not is_slot and not name.startswith(("__", "_abc_"))
+                if counts:
                     yield name, member
-                elif isinstance(member, property):
-                    yield name, member.fget
 
     def _of_object(self, value: Any) -> Iterator[Any]:
         """What pickling would save is an object's state."""
-        try:
-            recipe = value.__reduce_ex__(2)
-        except Exception:
-            raise _Unknown from None
-        if isinstance(recipe, str):
+        if isinstance(recipe := value.__reduce_ex__(2), str):
             raise _Unknown
         yield type(value)
         for part in recipe[1:]:

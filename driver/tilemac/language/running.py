@@ -26,6 +26,7 @@ def run(device: Device, plan: Plan, arguments: Arguments) -> None:
     check_outputs(arguments, written)
     with device._using(), device._calls.call("kernel", *arguments.values):
         results = _Launch(device, plan, arguments).run() if plan.steps else {}
+        device._tally.add(passes=int(any(step.program.macs for step in plan.steps)))
         for slot, values in results.items():
             write(arguments.values[slot], values, stored_elements(plan, slot))
 

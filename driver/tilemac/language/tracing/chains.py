@@ -79,6 +79,7 @@ class Chain(NamedTuple):
     unit: UnitSpec | None = None
     #: The bounds after the table and the unit, if there is either.
     outcome: Bounds | None = None
+    #: Where its last step was written, for errors.
     origin: Origin | None = None
 
     @property

@@ -67,7 +67,7 @@ def emit(nodes: Sequence[Node], emitter: Emitter) -> None:
     for node, part, needs in reversed(work):
         emitter.origin = node.origin
         value = node.make(emitter, part, [source.values[wanted] for source, wanted in needs])
-        if isinstance(value, Chain) and not (value.outcome and value.origin):
+        if isinstance(value, Chain) and not value.unit:
             value = value._replace(origin=node.origin)
         node.values[part] = emitter.share(value) if node.uses[part] > 1 else value
         emitter.note_origins()

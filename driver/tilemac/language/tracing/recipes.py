@@ -164,7 +164,7 @@ class Recipes:
         in_runs = (x.first.bias or x.first.by_column) and not unit.elementwise
         if x.unit or in_runs or (x.table and x.table.type is Type.UINT8):
             x = self._emitter.plain(x)
-        return x._replace(unit=unit, outcome=bounds)
+        return x._replace(unit=unit, outcome=bounds, origin=self._emitter.origin)
 
     def reduce(self, name: str, x: Value) -> Value:
         """All the rows as one."""
