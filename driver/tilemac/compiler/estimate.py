@@ -98,8 +98,8 @@ def _work(command: Command, config: Config) -> tuple[float, int]:
         drain = timing.drain_cycles(command.planes * command.rows, command.columns, config)
         return max(drain, writes.cycles(timing.WRITE_BURST_CYCLES)), timing.STORE_LATENCY
     if isinstance(command, Configure):
-        words = command.columns * (command.add_bias + 2 * command.scale_by_column)
-        return timing.CONFIGURE_CYCLES + words + TABLE_BYTES // 4 * command.copy_table, 0
+        lists = [command.columns] * (command.add_bias + 2 * command.scale_by_column)
+        return timing.configure_cycles(*lists, TABLE_BYTES // 4 * command.copy_table), 0
     if isinstance(command, Vector):
         return _vector_work(command, config)
     assert isinstance(command, ScratchpadWrite)
@@ -107,16 +107,13 @@ def _work(command: Command, config: Config) -> tuple[float, int]:
 
 
 def _vector_work(command: Vector, config: Config) -> tuple[float, int]:
-    widths = [command.width] + [command.second_width] * command.has_second
-    terms = 1 + command.has_second
+    terms = [1]
     if not command.from_accumulators:
-        widths.append(command.first_width)
-        terms += command.taps_y * command.taps_x - 1
-    steps = timing.vector_steps(command.columns, max(widths).nbytes, config)
-    if isinstance(command, Custom):
-        steps = command.columns
-    rows = command.planes * command.rows
-    cycles: float = rows * max(steps * terms, timing.VECTOR_ROW_CYCLES)
+        terms = [command.first_width.nbytes] * (command.taps_y * command.taps_x)
+    terms += [command.second_width.nbytes] * command.has_second
+    row = timing.vector_row_cycles(command.columns, terms, command.width.nbytes, config)
+    least = max(command.columns * isinstance(command, Custom), 1 if command.to_scratchpad else 2)
+    cycles: float = command.planes * command.rows * max(row, least)
     if command.to_scratchpad:
         return cycles + timing.VECTOR_CYCLES, 0
     writes = _traffic(command, result_bytes(command, config), config)

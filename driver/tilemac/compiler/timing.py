@@ -1,6 +1,7 @@
 """What the cost model and the cycle estimate assume about the engine and its memory."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from tilemac_spec.commands import COMMAND_BYTES
@@ -21,10 +22,8 @@ FETCH_LATENCY = MEMORY_LATENCY + 8
 #: Cycles from a load's or a store's start to its signal, besides its beats.
 LOAD_LATENCY = MEMORY_LATENCY + 10
 STORE_LATENCY = MEMORY_LATENCY + 18
-#: Cycles of a Configure besides its words, of a Vector besides its terms, and the least for a row.
-CONFIGURE_CYCLES = 10
-VECTOR_CYCLES = 25
-VECTOR_ROW_CYCLES = 2
+#: Cycles of a Vector besides its rows.
+VECTOR_CYCLES = 29
 #: Cycles of a submission before its first command is asked for and after its last has finished.
 SUBMISSION_CYCLES = 183
 #: Commands that the engine asks for before it has room for them, and that a unit's queue holds.
@@ -47,9 +46,19 @@ def drain_cycles(rows: int, columns: int, config: Config) -> int:
     return rows * max(2, ceil_div(columns, config.cols))
 
 
-def vector_steps(columns: int, element_bytes: int, config: Config) -> int:
-    """Cycles for one term of a row, whose widest element in a scratchpad or memory is this wide."""
-    return ceil_div(columns, max(1, config.vector_lanes // element_bytes))
+def configure_cycles(*words: int) -> int:
+    """Cycles of a Configure that copies lists of so many words."""
+    return 6 + sum(count + 5 for count in words if count)
+
+
+def vector_row_cycles(columns: int, terms: Sequence[int], result: int, config: Config) -> int:
+    """Cycles for one row, given the bytes in an element of each term and of the result.
+
+    A term from the accumulators counts as one byte.
+    """
+    lanes = max(1, config.vector_lanes)
+    *reading, writing = (ceil_div(lanes * nbytes, config.bus_bytes) for nbytes in (*terms, result))
+    return ceil_div(columns, lanes) * max(sum(reading), writing)
 
 
 class Traffic(NamedTuple):

@@ -103,6 +103,17 @@ def test_padding_with_the_zero_point_joins_the_convolution(value, layers):
         check(device, graph, net.values)
 
 
+def test_layers_overlap_and_the_estimate_follows_the_rtl():
+    net = Net(2)
+    graph = residual_blocks(net, 2, size=24)
+    for node in graph.nodes[:2] + graph.nodes[3:5]:
+        node.weights.clip(-128, 127, out=node.weights)
+    with tm.open("sim") as device, device.profile() as profile:
+        check(device, graph, net.values)
+    assert profile.utilization > 0.9
+    assert profile.estimated_cycles == pytest.approx(profile.cycles, rel=0.03)
+
+
 def test_memory_is_planned_by_lifetime():
     assert Plan.of(residual_blocks(Net(5), 10)).arena.nbytes == 3 * 8 * 8 * 16
 

@@ -171,8 +171,8 @@ def _drain_cycles(rows: float, columns: int, problem: ConvProblem, config: Confi
     beats = ceil_div(columns * problem.result_bytes, config.bus_bytes)
     if problem.raw:
         return rows * max(beats, timing.drain_cycles(1, columns, config))
-    widest = max((problem.result_bytes, *problem.operand_bytes))
-    terms = (1 + len(problem.operand_bytes)) * timing.vector_steps(columns, widest, config)
-    fixed = (1 + problem.steps) * (timing.CONFIGURE_CYCLES + timing.VECTOR_CYCLES)
-    fixed += problem.column_values * columns + problem.tables * TABLE_BYTES // 4
-    return fixed + rows * max(terms, beats, (1 + problem.steps) * timing.VECTOR_ROW_CYCLES)
+    lists = [columns] * problem.column_values + [TABLE_BYTES // 4] * problem.tables
+    fixed = timing.configure_cycles(*lists) + (1 + problem.steps) * timing.VECTOR_CYCLES
+    terms = 1, *problem.operand_bytes
+    row = timing.vector_row_cycles(columns, terms, problem.result_bytes, config)
+    return fixed + rows * max(row, beats, 2)

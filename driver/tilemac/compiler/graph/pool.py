@@ -77,7 +77,7 @@ def _choose(
         elements //= (across - 1) * window.dilation[1] + 1
         return (min(MOST_TAPS, ceil_div(elements, window.dilation[0])), across), (1, 1, narrowest)
 
-    choices = []
+    choices, terms = [], [nbytes] * window.size
     for channels, points in itertools.product(limits(narrowest, size[2]), limits(1, size[1])):
         spare = room // (window.span(1, points) * channels * nbytes) - window.span(0)
         if spare >= 0 and max(channels, points) <= LONGEST_SIDE:
@@ -88,7 +88,7 @@ def _choose(
             )
             rows = window.span(0, lines) * window.span(1, points)
             loading = timing.traffic(rows, channels * nbytes, size[2] * nbytes, config)
-            working = lines * points * window.size * timing.vector_steps(channels, nbytes, config)
+            working = lines * points * timing.vector_row_cycles(channels, terms, 1, config)
             each = max(working, loading.cycles(timing.READ_BURST_CYCLES)) + _TILE_CYCLES
             count = (
                 ceil_div(size[0], lines) * ceil_div(size[1], points) * ceil_div(size[2], channels)
