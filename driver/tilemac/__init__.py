@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from .compiler.text.assembly import assemble, disassemble
     from .frontends.loading import load_model
     from .frontends.network import Network
+    from .frontends.saved import load_program
     from .language.autotune import autotune
     from .language.jit import jit
     from .language.scalars import cdiv
@@ -52,6 +53,7 @@ __all__ = [
     "explain",
     "jit",
     "load_model",
+    "load_program",
     "matmul",
     "open",
 ]
@@ -72,6 +74,7 @@ _HOMES = {
     "explain": "tilemac.tools.explain",
     "jit": "tilemac.language.jit",
     "load_model": "tilemac.frontends.loading",
+    "load_program": "tilemac.frontends.saved",
     "matmul": "tilemac.runtime.opening",
     "open": "tilemac.runtime.opening",
 }

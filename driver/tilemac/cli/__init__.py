@@ -16,6 +16,7 @@ from . import (
     boards,
     build,
     cache,
+    compile,
     debug,
     demo,
     doctor,
@@ -47,6 +48,7 @@ app.command()(bench.bench)
 app.command()(profile.profile)
 app.command()(debug.debug)
 app.command()(explain.explain)
+app.command()(compile.compile)
 app.command()(asm.asm)
 app.command()(asm.disasm)
 app.command()(info.info)

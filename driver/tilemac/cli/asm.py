@@ -9,7 +9,7 @@ from tilemac_spec.commands import SLOTS
 
 from . import report
 from .files import check_distinct, replacing
-from .options import JsonOption
+from .options import JsonOption, parse_config
 
 
 def asm(
@@ -36,19 +36,29 @@ def asm(
 
 
 def disasm(
-    source: Annotated[Path, typer.Argument(help="A command buffer.")],
+    source: Annotated[Path, typer.Argument(help="A command buffer, or a saved program.")],
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="By default, standard output.")
     ] = None,
     buffers: Annotated[
         str, typer.Option(metavar="A,B,...", help="Names for the slots, from slot 0 on.")
     ] = "",
+    config: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Show a saved program's commands for it, not its IR."),
+    ] = None,
 ) -> None:
-    """Print a command buffer as text that assembles to the same bytes."""
+    """Print a command buffer as text that assembles to the same bytes, or a saved program."""
     from ..compiler.text.assembly import commands_text, records_of
+    from ..frontends.saved import archive, listing
 
+    data, wanted = source.expanduser().read_bytes(), parse_config(config)
+    saved = archive.read(source.expanduser()) if data.startswith(archive.MAGIC) else None
     try:
-        text = commands_text(records_of(source.expanduser().read_bytes()), _names(buffers))
+        if saved:
+            text = listing.program_text(saved.body, wanted)
+        else:
+            text = commands_text(records_of(data), _names(buffers), wanted)
     except ValueError as error:
         raise ValueError(f"cannot disassemble {source}: {error}") from None
     if output is None:

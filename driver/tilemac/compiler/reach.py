@@ -4,10 +4,12 @@ The device confines a submission to its context. Within that, a stray command wo
 other arrays, so the host checks.
 """
 
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from tilemac_spec.commands import Command, Load, Store
+from tilemac_spec.commands import COMMAND_BYTES, Command, Load, Store
 from tilemac_spec.config import Config
+from tilemac_spec.encoding import decode
 from tilemac_spec.memory import ADDRESS_BITS
 from tilemac_spec.vector import Custom, Vector
 
@@ -39,6 +41,21 @@ def reach(command: Command, config: Config) -> Reach | None:
     start = _signed(command.offset) + sum(step for step in steps if step < 0)
     stop = _signed(command.offset) + sum(step for step in steps if step > 0) + width
     return Reach(command.slot, start, stop, not isinstance(command, Load))
+
+
+def check_reach(
+    commands: bytes, config: Config, sizes: Mapping[int, int], writable: Collection[int]
+) -> None:
+    """Raise a ValueError unless all commands are legal and keep to buffers of these sizes."""
+    for index, at in enumerate(range(0, len(commands), COMMAND_BYTES)):
+        try:
+            span = reach(decode(commands[at : at + COMMAND_BYTES]), config)
+        except ValueError as error:
+            raise ValueError(f"saved command {index} is illegal: {error}") from None
+        if span and not 0 <= span.start < span.stop <= sizes.get(span.slot, 0):
+            raise ValueError(f"saved command {index} reaches outside the buffer in its slot")
+        if span and span.writes and span.slot not in writable:
+            raise ValueError(f"saved command {index} writes a buffer that the program only reads")
 
 
 def _results(vector: Vector, config: Config) -> int:

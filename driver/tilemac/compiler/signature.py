@@ -1,4 +1,4 @@
-"""The arrays that a kernel is compiled for, and how each lies in its slot."""
+"""The arrays that a kernel is compiled for."""
 
 import math
 from typing import NamedTuple
@@ -7,30 +7,22 @@ from .ir import Type
 
 
 class Parameter(NamedTuple):
-    """A row-major array whose rows, along its last axis, are `pitch` bytes apart."""
+    """An array that lies in its slot row-major, with no padding."""
 
     name: str
     slot: int
     shape: tuple[int, ...]
     type: Type
-    pitch: int
-    #: For a constant, which the caller does not give: its elements, with no padding.
-    data: bytes | None = None
 
     @property
-    def rows(self) -> int:
-        """Rows in all."""
-        return math.prod(self.shape[:-1])
-
-    @property
-    def columns(self) -> int:
-        """Elements in a row."""
-        return self.shape[-1] if self.shape else 1
+    def pitch(self) -> int:
+        """Bytes from one row, along the last axis, to the next."""
+        return math.prod(self.shape[-1:]) * self.type.nbytes
 
     @property
     def nbytes(self) -> int:
-        """The size of its buffer."""
-        return self.rows * self.pitch
+        """Its size."""
+        return math.prod(self.shape) * self.type.nbytes
 
 
 Signature = tuple[Parameter, ...]

@@ -1,12 +1,13 @@
 """Running a plan: its stages in order, with each value dropped after its last use."""
 
 import itertools
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 import numpy as np
 
 from tilemac_build import progress
 
+from ..compiler.graph.compiled import Compiled
 from .importer import Arrays
 from .plan import DeviceStep, HostStep, Plan, Step
 from .stages import GraphStage, HostStage, Layer, ProductStage, Stage, Weights
@@ -29,15 +30,21 @@ class LoadedPlan:
     """A plan whose programs and weights are on a device."""
 
     def __init__(
-        self, plan: Plan, outputs: Collection[str], weights: Weights, precision: str | None
+        self,
+        plan: Plan,
+        outputs: Collection[str],
+        weights: Weights,
+        precision: str | None,
+        ready: Sequence[Compiled] = (),
     ) -> None:
+        compiled = iter(ready)
         self.plan, self._outputs = plan, tuple(outputs)
         self.stages: list[Stage] = []
         for steps, wanted in groups(plan, outputs):
             first = steps[0]
             if isinstance(first, DeviceStep):
                 run = [step for step in steps if isinstance(step, DeviceStep)]
-                self.stages.append(GraphStage(weights.device, run, wanted))
+                self.stages.append(GraphStage(weights.device, run, wanted, next(compiled, None)))
             elif isinstance(first, HostStep):
                 self.stages.append(HostStage(first))
             else:

@@ -8,6 +8,9 @@ from typing import Self
 
 import numpy as np
 
+from tilemac_spec.config import Config
+
+from ..compiler.graph.compiled import Compiled
 from ..errors import CompileError, ToolchainError
 from .plan import Plan
 
@@ -79,6 +82,10 @@ class Importer(abc.ABC):
     def key(self, inputs: Arrays) -> Hashable:
         """All that `plan` depends on."""
         return tuple(inputs[port.name].shape for port in self.inputs)
+
+    def compiled(self, config: Config) -> Sequence[Compiled]:
+        """Each run of device steps, if it has been compiled for this Config already."""
+        return ()
 
     def example(self) -> Arrays:
         """Inputs to plan for before the first run: zeros, with 1 for each open size."""

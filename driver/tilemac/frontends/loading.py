@@ -59,6 +59,9 @@ def _format(path: Path) -> str:
         raise ValueError(f"{path} is empty")
     if start[4:8] == b"TFL3":
         return "tflite"
+    # A zip archive's first member has its name at byte 30.
+    if start.startswith(b"PK") and start[30:].startswith(b"program.json"):
+        return "saved"
     text = start.removeprefix(b"\xef\xbb\xbf").lstrip().lower()
     for magic, kind in _OTHER_FILES.items():
         if text.startswith(magic):

@@ -102,7 +102,8 @@ class Network:
                 del self._loaded[next(iter(self._loaded))]
             outputs = [port.name for port in self.outputs]
             plan = self._importer.plan(inputs)
-            loaded = LoadedPlan(plan, outputs, self._weights, self._precision)
+            ready = self._importer.compiled(self._device.config)
+            loaded = LoadedPlan(plan, outputs, self._weights, self._precision, ready)
             if loaded.streamed_bytes:
                 cost = _link_cost(self._device, loaded.streamed_bytes)
                 warnings.warn(cost, StreamingWarning, stacklevel=4)

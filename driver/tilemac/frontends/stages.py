@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..compiler.graph.compiled import Compiled
 from ..compiler.graph.nodes import Graph
 from ..errors import CompileError, OutOfDeviceMemory
 from ..runtime.convolution import conv2d
@@ -61,7 +62,11 @@ class GraphStage(Stage):
     """A run of device steps, which is one submission."""
 
     def __init__(
-        self, device: Device, steps: Sequence[DeviceStep], wanted: Collection[str]
+        self,
+        device: Device,
+        steps: Sequence[DeviceStep],
+        wanted: Collection[str],
+        ready: Compiled | None = None,
     ) -> None:
         if not device.config.lanes:
             raise CompileError(
@@ -71,7 +76,8 @@ class GraphStage(Stage):
         self.steps = tuple(steps)
         self._step_of = {node: step for step in steps for node in step.nodes}
         self.graph = graph_of(steps, wanted)
-        self._loaded = LoadedGraph(device, self.graph)
+        self._loaded = LoadedGraph(device, self.graph, ready)
+        self.precompiled = self._loaded.precompiled
         self.streamed_bytes = self._loaded.streamed_bytes
 
     def run(self, values: Arrays) -> Arrays:

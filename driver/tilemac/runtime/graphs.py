@@ -8,6 +8,7 @@ import numpy as np
 
 from tilemac_build import progress
 
+from ..compiler.graph.compiled import Compiled
 from ..compiler.graph.nodes import DTYPES, Conv, Graph, Node, Tensor
 from ..compiler.graph.plan import Plan, Segment
 from ..errors import OutOfDeviceMemory
@@ -26,9 +27,11 @@ Arrays = dict[str, np.ndarray]
 class LoadedGraph:
     """One submission if it fits the device. Otherwise its weights stream through, part by part."""
 
-    def __init__(self, device: "Device", graph: Graph) -> None:
+    def __init__(self, device: "Device", graph: Graph, ready: Compiled | None = None) -> None:
+        """`ready` is used in place of compiling, if it suits this graph and fits the device."""
         self._device, self._graph = device, graph
         self._plan = Plan.of(graph)
+        self._ready = ready.segments if ready and ready.suits(graph, self._plan) else ()
         try:
             self._compile()
             cramped = len(self._parts) > 1
@@ -68,7 +71,11 @@ class LoadedGraph:
                 f"has {free:,} for them and the weights; use a smaller input or a device with "
                 "more memory"
             )
-        self._parts = list(map(_Part, self._plan.compile(self._device.config, self._room)))
+        segments: Sequence[Segment] = self._ready
+        self.precompiled = 0 < sum(segment.nbytes for segment in segments) <= self._room
+        if not self.precompiled:
+            segments = self._plan.compile(self._device.config, self._room)
+        self._parts = list(map(_Part, segments))
 
     @functools.cached_property
     def _parts_by_layer(self) -> list[list["_Part"]]:

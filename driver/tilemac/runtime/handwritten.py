@@ -8,18 +8,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tilemac_spec.commands import SLOTS
 from tilemac_spec.config import Config
 from tilemac_spec.encoding import IllegalCommand, decode
 from tilemac_spec.faults import Cause
 
+from ..compiler.problem import Program
 from ..compiler.reach import reach
 from ..compiler.text.assembly import Assembly, parse_assembly
 from ..compiler.text.reader import read_text
-from ..driver import Buffer
 from ..errors import CompileError, DeviceFault
-from .array import DeviceArray
-from .heap import Heap
+from .bound import checked_outputs, dense, run_bound
 
 if TYPE_CHECKING:
     from .device import Device
@@ -36,26 +34,19 @@ def execute(
     if buffers.keys() != assembly.buffers.keys():
         wanted, given = (", ".join(names) or "none" for names in (assembly.buffers, buffers))
         raise TypeError(f"the assembly's buffers are {wanted}, and those given are {given}")
-    arrays = {name: _dense(name, value) for name, value in buffers.items()}
-    outputs = {name: _output(name, buffers[name]) for name in _written(assembly, arrays, device)}
-
-    with device._using() as heap, device._calls.call("execute", *arrays.values()):
-        # One array under two names is one buffer.
-        distinct = {id(buffers[name]): array for name, array in arrays.items()}
-        placed = {key: _upload(heap, array) for key, array in distinct.items()}
-        slots: list[Buffer | None] = [None] * SLOTS
-        for name, slot in assembly.buffers.items():
-            slots[slot] = placed[id(buffers[name])]
-        try:
-            _submit(heap, assembly, slots)
-            results = {name: np.empty_like(arrays[name]) for name in outputs}
-            for name, result in results.items():
-                placed[id(buffers[name])].read(_bytes(result))
-        finally:
-            for buffer in placed.values():
-                buffer.free()
-    for name, result in results.items():
-        np.copyto(outputs[name], result)
+    # One array under two names is one buffer.
+    distinct = {id(value): dense(f"buffer {name}", value) for name, value in buffers.items()}
+    arrays = {name: distinct[id(value)] for name, value in buffers.items()}
+    written = _written(assembly, arrays, device.config)
+    outputs = checked_outputs({name: value for name, value in buffers.items() if name in written})
+    by_slot = ({assembly.buffers[name]: each[name] for name in each} for each in (arrays, outputs))
+    try:
+        run_bound(device, Program(assembly.commands, 0, 0), *by_slot)
+    except DeviceFault as fault:
+        known = Cause.NONE < fault.cause < Cause.WATCHDOG or fault.cause == Cause.RACE
+        if known and fault.command < len(assembly.places):
+            fault.args = (assembly.locate(str(fault), fault.command),)
+        raise
 
 
 def _read(source: str | os.PathLike[str]) -> Assembly:
@@ -79,29 +70,13 @@ def _check_config(assembly: Assembly, config: Config) -> None:
             )
 
 
-def _dense(name: str, value: object) -> np.ndarray:
-    """An array's values as the commands see them: row-major, little-endian and unpadded."""
-    if not isinstance(value, np.ndarray | DeviceArray) or value.dtype.kind not in "biufV":
-        kind = getattr(value, "dtype", type(value).__name__)
-        raise TypeError(f"buffer {name} must be an array of numbers, not {kind}")
-    if value.dtype.hasobject or isinstance(value, np.ma.MaskedArray):
-        raise TypeError(f"buffer {name} must be a plain array of numbers")
-    return np.asarray(value, value.dtype.newbyteorder("<"), order="C")
-
-
-def _output(name: str, value: object) -> np.ndarray:
-    if not isinstance(value, np.ndarray) or not value.flags.writeable:
-        raise TypeError(f"the commands write buffer {name}, so it must be a writable NumPy array")
-    return value
-
-
-def _written(assembly: Assembly, arrays: Mapping[str, np.ndarray], device: "Device") -> set[str]:
+def _written(assembly: Assembly, arrays: Mapping[str, np.ndarray], config: Config) -> set[str]:
     """The buffers that are written. A command that leaves its buffer is refused."""
     names, written = {slot: name for name, slot in assembly.buffers.items()}, set()
     for index, record in enumerate(assembly.records):
         # An illegal command is the device's to report.
         with contextlib.suppress(IllegalCommand):
-            if (span := reach(decode(record), device.config)) is None:
+            if (span := reach(decode(record), config)) is None:
                 continue
             if (name := names.get(span.slot)) is None:
                 raise CompileError(assembly.locate(f"no .buffer names slot {span.slot}", index))
@@ -114,24 +89,3 @@ def _written(assembly: Assembly, arrays: Mapping[str, np.ndarray], device: "Devi
             if span.writes:
                 written.add(name)
     return written
-
-
-def _bytes(array: np.ndarray) -> np.ndarray:
-    return array.reshape(-1).view(np.uint8)
-
-
-def _upload(heap: Heap, array: np.ndarray) -> Buffer:
-    buffer = heap.with_room(lambda: heap.context.allocate(array.nbytes), keep=())
-    buffer.write(_bytes(array))
-    return buffer
-
-
-def _submit(heap: Heap, assembly: Assembly, slots: list[Buffer | None]) -> None:
-    commands = heap.context.load(assembly.commands)
-    try:
-        heap.with_room(lambda: heap.context.submit(commands, slots), keep=()).wait()
-    except DeviceFault as fault:
-        known = Cause.NONE < fault.cause < Cause.WATCHDOG or fault.cause == Cause.RACE
-        if known and fault.command < len(assembly.places):
-            fault.args = (assembly.locate(str(fault), fault.command),)
-        raise

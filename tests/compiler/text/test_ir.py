@@ -23,13 +23,13 @@ from tilemac_spec.custom import UnitSpec
 from tilemac_spec.vector import Combine, Rounding
 
 #: Version 1, with every field of every operation. It must always parse to `sample()`.
-SAMPLE = f"""\
+SAMPLE = """\
 .version 1
-.buffer x=0 5x6x3xu8, pitch 3
-.buffer w=1 18x4xi8, pitch 4
-.buffer scales=2 3x4xi32, pitch 16
-.buffer out=3 4x4x4xi32, pitch 32
-.buffer lookup=7 256xi8, pitch 256, data {bytes(range(256)).hex()}
+.buffer x=0 5x6x3xu8
+.buffer w=1 18x4xi8
+.buffer scales=2 3x4xi32
+.buffer out=3 4x4x8xi32
+.buffer lookup=7 256xi8
 .unit twice, inputs=1, input_bits=8, input_signed=true, outputs=1, output_bits=9, \
 output_signed=false, hash=77
 
@@ -74,7 +74,7 @@ def sample():
 def test_the_sample_parses_and_prints():
     kernel, signature = parse_kernel(SAMPLE)
     assert kernel == sample()
-    assert signature[4] == Parameter("lookup", 7, (256,), Type.INT8, 256, bytes(range(256)))
+    assert signature[4] == Parameter("lookup", 7, (256,), Type.INT8)
     assert kernel_text(kernel.ops, signature) == SAMPLE
     assert parse_kernel(kernel_text(kernel.ops)) == (kernel, ())
 
@@ -125,8 +125,7 @@ MISTAKES = [
     ("%a = fill 2x3xf64, 0", 1, 11, "a shape such as"),
     ("%a = fill 3xi8, 0", 1, 11, "rows and columns"),
     (".buffer a 2x3xi8\n%a = load a[1, 2x3xi8]", 2, 11, "reaches byte 6 of a buffer that has 6"),
-    (".buffer a 1xi8, data 00\n%a = fill 1x1xi8, 0\nstore a[0, 1x1xi8], %a", 3, 7, "a constant"),
-    (".buffer a 2xi8, data 00", 1, 22, "4 hexadecimal digits"),
+    (".buffer in 2xi8", 1, 9, "a keyword of Python"),
     (".unit u, inputs=1", 1, 7, "a unit needs"),
     (".version 2", 1, 10, "this is version 2"),
 ]

@@ -118,7 +118,7 @@ class _Parser:
             )
 
     def _store(self) -> None:
-        start, target = self._reader.place - 1, self._view(writes=True)
+        start, target = self._reader.place - 1, self._view()
         self._reader.expect(",")
         tile = self._tile()
         bias = self._tile() if self._reader.accept("+") else None
@@ -134,15 +134,10 @@ class _Parser:
             slot = reader.number(0, SLOTS - 1, "a slot")
         if name in self._buffers or slot in (SLOTS, *(b.slot for b in self._buffers.values())):
             reader.fail(f"each of up to {SLOTS} buffers needs its own name and slot", start)
-        shape, type = self._shape()
-        buffer = Parameter(name, slot, shape, type, 0)
-        pitch = length = buffer.columns * type.nbytes
-        if self._keyword("pitch"):
-            pitch = reader.number(length, _LARGEST, "the pitch")
-        data = reader.hexadecimal(buffer.rows * length) if self._keyword("data") else None
-        if pitch % type.nbytes or buffer.rows * pitch > _LARGEST:
-            reader.fail("a buffer needs a pitch of whole elements, and under 4 GiB", start)
-        self._buffers[name] = buffer._replace(pitch=pitch, data=data)
+        buffer = Parameter(name, slot, *self._shape())
+        if buffer.nbytes > _LARGEST:
+            reader.fail("a buffer must be under 4 GiB", start)
+        self._buffers[name] = buffer
 
     def _unit(self) -> None:
         reader, start = self._reader, self._reader.place
@@ -156,7 +151,7 @@ class _Parser:
         with self._blaming(start):
             self._units[name] = UnitSpec(name=name, **options)
 
-    def _view(self, *, writes: bool = False) -> View:
+    def _view(self) -> View:
         reader, start, buffer = self._reader, self._reader.place, None
         if self._buffers:
             buffer = reader.named(self._buffers, "the name of a .buffer")
@@ -178,8 +173,6 @@ class _Parser:
         view = View(slot, offset, rows, columns, pitch, type, planes, plane_pitch)
         if view.end > (size := buffer.nbytes if buffer else _LARGEST):
             reader.fail(f"this reaches byte {view.end - 1} of a buffer that has {size}", start)
-        if writes and buffer and buffer.data is not None:
-            reader.fail(f"{buffer.name} is a constant, so it cannot be stored to", start)
         return view
 
     def _shape(self) -> tuple[tuple[int, ...], Type]:

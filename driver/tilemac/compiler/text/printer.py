@@ -17,8 +17,7 @@ def kernel_text(ops: Iterable[Op], signature: Signature = ()) -> str:
     ops, lines = list(ops), [f".version {VERSION}"]
     for buffer in signature:
         shape = "x".join(map(str, (*buffer.shape, buffer.type)))
-        data = "" if buffer.data is None else f", data {buffer.data.hex()}"
-        lines.append(f".buffer {buffer.name}={buffer.slot} {shape}, pitch {buffer.pitch}{data}")
+        lines.append(f".buffer {buffer.name}={buffer.slot} {shape}")
     for unit in dict.fromkeys(op.unit for op in ops if isinstance(op, Map) and op.unit):
         fields = dataclasses.asdict(unit)
         lines.append(f".unit {fields.pop('name')}{_options(fields, {})}")

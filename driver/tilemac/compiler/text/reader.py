@@ -4,6 +4,7 @@ import codecs
 import difflib
 import enum
 import itertools
+import keyword
 import os
 import re
 from collections.abc import Iterable, Mapping
@@ -37,7 +38,7 @@ def read_text(path: str | os.PathLike[str]) -> str:
 
 def is_name(word: str) -> bool:
     """Whether a word is an identifier that reads back as one token."""
-    return word.isidentifier() and _TOKEN.findall(word) == [word]
+    return word.isidentifier() and not keyword.iskeyword(word) and _TOKEN.findall(word) == [word]
 
 
 class Reader:
@@ -84,6 +85,8 @@ class Reader:
 
     def name(self, what: str) -> str:
         """Take an identifier."""
+        if keyword.iskeyword(self.peek()):
+            self.fail(f"{self.peek()} is a keyword of Python, so no argument could have that name")
         if not self.peek().isidentifier():
             self.unexpected(what)
         return self.take()

@@ -1,0 +1,129 @@
+"""`tilemac compile`."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tilemac_spec.config import Config
+
+from . import report
+from .files import check_distinct, replacing
+from .options import JsonOption, parse_config
+
+if TYPE_CHECKING:
+    from ..frontends.saved.contents import SavedKernel, SavedModel
+
+
+def compile(
+    source: Annotated[
+        str,
+        typer.Argument(help="FILE.py:KERNEL, a .tir file of tile IR, or a TFLite or ONNX model."),
+    ],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE", help="The program, such as net.tmc.")
+    ],
+    configs: Annotated[
+        list[str] | None,
+        typer.Option("--config", metavar="NAME", help="Save commands for this Config. Repeatable."),
+    ] = None,
+    arguments: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--arg",
+            metavar="NAME=VALUE",
+            help="A kernel's array (a=64x32xint8, or a .npy file like it) or constant (BM=16), "
+            "or the shape of a model's input (image=1x3x224x224). Repeatable.",
+        ),
+    ] = None,
+    grid: Annotated[
+        str | None,
+        typer.Option(metavar="SIZES", help='A kernel\'s grid: 4,2 or "cdiv(a.shape[0], BM), 2".'),
+    ] = None,
+    dump: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Write the IR after each pass.")
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Save a kernel or a model ahead of time, for tm.load_program."""
+    from ..frontends.saved import archive
+    from ..frontends.saved.contents import Saved, SavedKernel
+    from ..frontends.saved.listing import config_name
+
+    wanted = list(dict.fromkeys(filter(None, map(parse_config, configs or []))))
+    if dump and not wanted:
+        raise ValueError("the passes run only for a Config, so --dump needs --config")
+    file, colon, kernel = source.rpartition(":")
+    if not (colon and file.lower().endswith(".py")):
+        file, kernel = source, ""
+    path = Path(file).expanduser()
+    check_distinct(path, output)
+    with replacing(output) as stream, _dumping(dump):
+        body = _compile(path, kernel.strip(), _by_name(arguments or []), grid, wanted)
+        archive.write(Saved(body), stream)
+
+    is_kernel = isinstance(body, SavedKernel)
+    names = [config_name(build.config) for build in body.builds]
+    result = {"output": output, "kind": "kernel" if is_kernel else "model", "configs": names}
+    rows = [("saved", f"a {result['kind']} in {output}")]
+    rows += [("commands for", name) for name in names or ["no Config; loading compiles it"]]
+    report.show(result, report.table(rows), as_json)
+
+
+def _compile(
+    path: Path, kernel: str, arguments: dict[str, str], grid: str | None, configs: list[Config]
+) -> "SavedKernel | SavedModel":
+    from ..compiler.text.parser import parse_kernel
+    from ..compiler.text.reader import read_text
+    from ..frontends.loading import read_model
+    from ..frontends.saved.kernels import save_kernel
+    from ..frontends.saved.models import save_model
+
+    if path.suffix.lower() == ".py":
+        from .kernel_files import save_jit
+
+        return save_jit(path, kernel, arguments, grid, configs)
+    if grid is not None:
+        raise ValueError(f"--grid is for a kernel in Python, and {path} is not one")
+    if path.suffix.lower() != ".tir":
+        shapes = {name: _shape(name, text) for name, text in arguments.items()}
+        return save_model(read_model(path), shapes, configs)
+    if arguments:
+        raise ValueError(f"{path} declares its own buffers, so it takes no --arg")
+    parsed, parameters = parse_kernel(read_text(path), str(path))
+    if not parameters:
+        raise ValueError(f"{path} must declare its arrays, as in `.buffer slot0 8x20xi8`")
+    return save_kernel([parsed], parameters, configs)
+
+
+def _by_name(arguments: list[str]) -> dict[str, str]:
+    values: dict[str, str] = {}
+    for argument in arguments:
+        name, _, value = (part.strip() for part in argument.partition("="))
+        if not name or not value or name in values:
+            raise ValueError(f"--arg takes NAME=VALUE, once for each name, not {argument!r}")
+        values[name] = value
+    return values
+
+
+def _shape(name: str, text: str) -> tuple[int, ...]:
+    sizes = re.split(r"\s*[,x]\s*", text.strip("()[], ").lower())
+    if not all(size.isdecimal() and int(size) for size in sizes):
+        raise ValueError(f"the shape of {name} must be sizes such as 1x3x224x224, not {text!r}")
+    return tuple(map(int, sizes))
+
+
+@contextlib.contextmanager
+def _dumping(folder: Path | None) -> Iterator[None]:
+    from ..compiler.text.dump import VARIABLE
+
+    before = os.environ.get(VARIABLE, "")
+    os.environ[VARIABLE] = str(folder or before)
+    try:
+        yield
+    finally:
+        os.environ[VARIABLE] = before

@@ -1,0 +1,145 @@
+"""Saving a model's plan, and running a saved one."""
+
+import contextlib
+import dataclasses
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tilemac_spec.config import Config
+
+from ...compiler.graph.compiled import Compiled
+from ...compiler.graph.nodes import Graph
+from ...compiler.reach import check_reach
+from ...runtime.device import Device
+from ...runtime.dtypes import check_precision
+from ..execution import groups
+from ..importer import Arrays, Comparison, Importer, Port, missing_extra
+from ..inputs import checked
+from ..network import Network
+from ..plan import DeviceStep, Plan, ProductStep
+from ..stages import GraphStage, graph_of
+from .contents import ModelBuild, SavedModel
+
+
+def save_model(
+    importer: Importer, shapes: Mapping[str, tuple[int, ...]], configs: Sequence[Config]
+) -> SavedModel:
+    """The model for inputs of these shapes. One whose shape is fixed needs none."""
+    ports = {port.name: port for port in importer.inputs}
+    if not importer.is_fixed:
+        for port in ports.values():
+            if not port.is_fixed and port.name not in shapes:
+                raise ValueError(
+                    f"a saved model has fixed shapes, and this one leaves open its input {port}; "
+                    f"give one, as in --arg {port.name}={_likely(importer, port)}"
+                )
+    examples = dict(importer.example())
+    for name, shape in shapes.items():
+        examples[name] = np.broadcast_to(
+            np.zeros((), getattr(ports.get(name), "dtype", "b")), shape
+        )
+    plan = importer.plan(checked(importer.inputs, examples))
+    inputs = tuple(
+        dataclasses.replace(port, shape=shapes.get(name, port.shape))
+        for name, port in ports.items()
+    )
+    graphs = list(_graphs(plan, [port.name for port in importer.outputs]))
+    builds = (ModelBuild(c, tuple(Compiled.of(graph, c) for graph in graphs)) for c in configs)
+    return SavedModel(inputs, importer.outputs, plan, tuple(builds) if graphs else ())
+
+
+def _likely(importer: Importer, port: Port) -> str:
+    return "x".join(map(str, importer.example()[port.name].shape)) or "1x8"
+
+
+def _graphs(plan: Plan, outputs: Collection[str]) -> Iterator[Graph]:
+    for steps, wanted in groups(plan, outputs):
+        if on_device := [step for step in steps if isinstance(step, DeviceStep)]:
+            yield graph_of(on_device, wanted)
+
+
+class ModelProgram(Network):
+    """A saved model on a device."""
+
+    def __init__(self, model: SavedModel, name: str, device: Device, precision: str | None) -> None:
+        self._name = name
+        check_precision(precision)
+        with self._blaming_the_file():
+            super().__init__(SavedImporter(model, name), device, precision)
+
+    @property
+    def precompiled(self) -> bool:
+        """Whether the commands are the file's own, and were not compiled on loading."""
+        stages = [stage for plan in self._loaded.values() for stage in plan.stages]
+        graphs = [stage for stage in stages if isinstance(stage, GraphStage)]
+        return bool(graphs) and all(stage.precompiled for stage in graphs)
+
+    def run(self, inputs: Mapping[str, ArrayLike]) -> dict[str, np.ndarray]:
+        """The model's outputs for these inputs, both by name."""
+        arrays = checked(self.inputs, inputs)
+        with self._blaming_the_file():
+            return super().run(arrays)
+
+    @contextlib.contextmanager
+    def _blaming_the_file(self) -> Iterator[None]:
+        """A host step's attributes mean something only to its kernel, which trusts them."""
+        try:
+            yield
+        except ModuleNotFoundError as error:
+            extra = (error.name or "").partition(".")[0]
+            raise missing_extra(f"a host step of {self._name}", extra, error) from None
+        except (LookupError, AttributeError, ArithmeticError, TypeError) as error:
+            raise ValueError(f"{self._name} holds a step that cannot run: {error!r}") from error
+
+
+class SavedImporter(Importer):
+    """A saved model as a `Network` sees it. `name` is for messages."""
+
+    reference = "its framework"
+
+    def __init__(self, model: SavedModel, name: str) -> None:
+        _check_plan(model, name)
+        self._model, self.inputs, self.outputs = model, model.inputs, model.outputs
+
+    @property
+    def is_fixed(self) -> bool:
+        return True
+
+    def key(self, inputs: Arrays) -> Hashable:
+        return ()
+
+    def plan(self, inputs: Arrays) -> Plan:
+        return self._model.plan
+
+    def compiled(self, config: Config) -> Sequence[Compiled]:
+        graphs = next((b.graphs for b in self._model.builds if b.config == config), ())
+        for graph in graphs:
+            for program, constants in graph.segments:
+                sizes = {0: max(graph.layout[:1], default=0), 1: len(constants)}
+                check_reach(program.commands, config, sizes, writable={0})
+        return graphs
+
+    def compare(self, inputs: Arrays, values: Arrays) -> list[Comparison]:
+        raise ValueError("a saved program cannot be checked against its framework; check the model")
+
+
+def _check_plan(model: SavedModel, name: str) -> None:
+    """That values are made before they are used. The graph compiler checks each node."""
+    known = {"", *model.plan.constants, *(port.name for port in model.inputs)}
+    for step in model.plan.steps:
+        problem = next(
+            (f"reads {v!r}, which nothing makes" for v in step.inputs if v not in known), ""
+        )
+        if not step.outputs or (isinstance(step, ProductStep) and len(step.inputs) not in (2, 3)):
+            problem = "has the wrong number of values"
+        if problem:
+            raise ValueError(f"cannot load {name}: its step {step.name!r} {problem}")
+        known.update(step.outputs)
+    for port in model.inputs:
+        if any(isinstance(size, int) and size < 0 for size in port.shape or ()):
+            raise ValueError(f"cannot load {name}: its input {port} has a negative size")
+    for port in model.outputs:
+        if port.name not in known:
+            raise ValueError(f"cannot load {name}: nothing makes its output {port.name!r}")
