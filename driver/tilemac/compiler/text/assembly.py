@@ -4,7 +4,7 @@ import dataclasses
 import enum
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tilemac_spec.commands import COMMAND_BYTES, SLOTS, Command
 from tilemac_spec.config import Config
@@ -92,7 +92,8 @@ def parse_assembly(text: str, origin: str = "the assembly") -> Assembly:
 
 
 def _command(assembly: Assembly, kind: type[Command]) -> bytes:
-    reader, values = assembly.reader, {}
+    reader = assembly.reader
+    values: dict[str, Any] = {}
     start, what = reader.place - 1, f"a field of {kind.__name__.lower()}"
     # A line that begins with a field goes on with the command before it.
     while reader.peek() != NEWLINE or (reader.next_line() and reader.peek(1) == "="):

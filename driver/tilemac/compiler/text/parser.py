@@ -108,7 +108,7 @@ class _Parser:
         first = self._tile()
         tiles = dict.fromkeys(("second", "bias", "multipliers", "shifts", "table"), self._tile)
         unit = functools.partial(self._reader.named, self._units, "an earlier .unit")
-        others = {"unit": unit, "transpose": self._reader.truth}
+        others: Options = {"unit": unit, "transpose": self._reader.truth}
         options = self._options({**tiles, **others, **self._window, **self._arithmetic})
         window = POINT._replace(**_remove(options, self._window))
         arithmetic = Arithmetic(**_remove(options, self._arithmetic))

@@ -110,7 +110,7 @@ def _dtype(name: str) -> np.dtype:
     return _DTYPES[name]
 
 
-def _build(kind: type, fields: dict[str, Any]) -> Any:
+def _build(kind: Any, fields: dict[str, Any]) -> Any:
     for name, value in fields.items():
         if name not in _hints(kind):
             raise ValueError(f"{kind.__name__} has no field {reprlib.repr(name)} in this tilemac")
@@ -145,7 +145,7 @@ def _given_fields(value: Any) -> dict[str, Any]:
 
 
 @functools.cache
-def _hints(kind: type) -> dict[str, Any]:
+def _hints(kind: Any) -> dict[str, Any]:
     """The fields of a dataclass or a NamedTuple. Any other class has none."""
     if not (dataclasses.is_dataclass(kind) or hasattr(kind, "_fields")):
         return {}
@@ -153,14 +153,13 @@ def _hints(kind: type) -> dict[str, Any]:
     return {name: hints[name] for name in inspect.signature(kind).parameters}
 
 
-@functools.cache
 def _classes(root: type) -> dict[str, Any]:
     """All that `root` can hold, by name."""
     found: dict[str, Any] = {}
     waiting: list[Any] = [root]
     while waiting:
         hint = waiting.pop()
-        if typing.get_origin(hint) or not isinstance(hint, type):
+        if typing.get_origin(hint) or type(hint) not in (type, enum.EnumType):
             waiting += typing.get_args(hint)
         elif hint not in found.values() and (issubclass(hint, enum.Enum) or _hints(hint)):
             assert hint.__name__ not in found, f"two classes are called {hint.__name__}"

@@ -17,7 +17,8 @@ def config_name(config: Config) -> str:
         changes = ((key, value) for key, value in vars(config).items() if value != preset[key])
         return [name, *(f"{key}={int(value)}" for key, value in changes if key != "units")]
 
-    return ",".join(min(map(spelled, PRESETS), key=len))
+    shortest = min(map(spelled, PRESETS), key=len)
+    return ",".join(shortest)
 
 
 def program_text(body: SavedKernel | SavedModel, config: Config | None) -> str:

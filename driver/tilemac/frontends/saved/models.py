@@ -88,8 +88,7 @@ class ModelProgram(Network):
         try:
             yield
         except ModuleNotFoundError as error:
-            extra = (error.name or "").partition(".")[0]
-            raise missing_extra(f"a host step of {self._name}", extra, error) from None
+            raise missing_extra(f"a host step of {self._name}", "onnx", error) from None
         except (LookupError, AttributeError, ArithmeticError, TypeError) as error:
             raise ValueError(f"{self._name} holds a step that cannot run: {error!r}") from error
 

@@ -77,9 +77,9 @@ def _kernel(ops: list[ir.Op]) -> list[Data]:
 
 
 def _moved(op: ir.Op | ir.PlacedOp) -> Data:
-    if isinstance(op, ir.Dot):
-        return {}
-    return _region(op.source if isinstance(op, ir.Load) else op.target)
+    if isinstance(op, ir.Load):
+        return _region(op.source)
+    return _region(op.target) if isinstance(op, ir.Store) else {}
 
 
 def _commands(run: Run, placed: list[ir.PlacedOp]) -> list[Data]:
