@@ -74,6 +74,46 @@ def test_every_pair_of_bytes(either, same_as_litert, op):
     same_as_litert(either, *(either.binary(op, a, b, activation) for activation in ACTIVATIONS))
 
 
+@pytest.mark.parametrize("op", ["MUL", "RELU", "LEAKY_RELU", "QUANTIZE", "MEAN", "CONV_2D"])
+def test_a_ratio_of_scales_is_a_double(build, same_as_litert, rng, op):
+    """Each ratio is 1.5 as a float32, or nearly, so the bits beyond decide every tie."""
+    outputs = []
+    for number in range(24):
+        x = build.input((1, 1, 256, 1), sample=EVERY_BYTE)
+        has_other = op in ("MUL", "LEAKY_RELU", "CONV_2D") and number % 2
+        other = rng.uniform(0.1, 0.9) if has_other else 1
+        one = build.tensor((1, 1, 1, 1), other, 0, values=1)
+        inputs, table, options = {
+            "MUL": ([x, one], "Mul", {}),
+            "LEAKY_RELU": ([x], "LeakyRelu", {"alpha": other}),
+            "MEAN": ([x, build.integers([3])], "Reducer", {"keepDims": True}),
+            "CONV_2D": (
+                [x, one, build.tensor([1], x.scale * other, 0, "int32", [0])],
+                "Conv2D",
+                {"strideH": 1, "strideW": 1},
+            ),
+        }.get(op, ([x], None, {}))
+        output = build.tensor(x.shape, x.scale * other / 1.5)
+        outputs.append(build.operator(op, inputs, output, table, **options))
+    same_as_litert(build, *outputs)
+
+
+def test_a_clamp_that_falls_between_two_steps(build, same_as_litert):
+    outputs = []
+    for steps in np.arange(40.5, 52):
+        x = build.input((256,), 6 / steps, 0, sample=EVERY_BYTE)
+        outputs.append(build.operator("RELU6", [x], build.like(x, x.shape)))
+        outputs.append(build.binary("ADD", x, x, "RELU6", scale=x.scale))
+    same_as_litert(build, *outputs)
+
+
+@pytest.mark.parametrize("either", ["uint8"], indirect=True)
+def test_concatenation_at_ratios_that_make_ties(either, same_as_litert):
+    parts = [either.input((256,), 0.037 * n / 6, sample=EVERY_BYTE) for n in range(1, 16)]
+    whole = either.tensor((256 * len(parts),), 0.037)
+    same_as_litert(either, either.operator("CONCATENATION", parts, whole, "Concatenation"))
+
+
 def test_sub_rounds_the_subtrahend_before_it_negates_it(build, same_as_litert):
     """The ratio of these scales makes a tie of each odd b, and the output is fine enough to see."""
     a = build.input((256,), 1.0, 0, sample=np.zeros(256))

@@ -79,7 +79,7 @@ def mul(operator: Operator) -> Steps:
     a, b, output = operator.input(0), operator.input(1), operator.output
     arithmetic = scaling.ending(
         output,
-        scaling.fixed_point(a.scale * b.scale / output.scale),
+        scaling.fixed_point(float(a.scale) * float(b.scale) / float(output.scale)),
         combine=Combine.MULTIPLY,
         first_offset=-a.zero,
         second_offset=-b.zero,
@@ -92,7 +92,7 @@ def relu(operator: Operator) -> Steps:
     """Any of the activations that could have been fused."""
     x, output = operator.input(), operator.output
     scale, clamp = (
-        scaling.fixed_point(x.scale / output.scale),
+        scaling.fixed_point(float(x.scale) / float(output.scale)),
         scaling.clamp_of(output, operator.op),
     )
     arithmetic = scaling.ending(output, scale, first_offset=-x.zero, **clamp)

@@ -41,7 +41,7 @@ class Value:
 
     @property
     def scale(self) -> np.float32:
-        """The one scale. Arithmetic on it stays in float32, as it does in the kernels."""
+        """The one scale. Tables use it as a float32, and multipliers as a double."""
         self.check_quantised()
         require(self.scales.size == 1, f"{self.name!r} has a scale for each channel")
         return self.scales[0]

@@ -45,9 +45,9 @@ def tanh(operator: Operator) -> np.ndarray:
 def leaky_relu(operator: Operator) -> np.ndarray:
     """x, or alpha x below zero."""
     x, output = operator.input(), operator.output
-    values, alpha = _bytes(x) - x.zero, np.float32(operator.options.get("Alpha", 0))
-    above = rescale(values, *fixed_point(x.scale / output.scale))
-    below = rescale(values, *fixed_point(x.scale * alpha / output.scale))
+    values, alpha = _bytes(x) - x.zero, operator.options.get("Alpha", 0.0)
+    above = rescale(values, *fixed_point(float(x.scale) / float(output.scale)))
+    below = rescale(values, *fixed_point(float(x.scale) * alpha / float(output.scale)))
     return _table(np.where(values >= 0, above, below), output)
 
 

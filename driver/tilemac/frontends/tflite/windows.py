@@ -96,14 +96,15 @@ def mean(operator: Operator) -> Steps:
         zeros = (x.zero, output.zero)
         return operator.on_host(shape, axes=tuple(axes), keep=bool(keep), scale=scale, zeros=zeros)
     batch, channels = math.prod(x.shape[: axes[0]]), math.prod(x.shape[axes[-1] + 1 :])
-    before, image = reshaped(source, (batch, *taps, channels), f"{name} (image)")
+    # As one tall image, so that a command covers many of the batch.
+    before, image = reshaped(source, (1, batch * taps[0], taps[1], channels), f"{name} (image)")
     result = operator.result(shape)
-    pooled = Tensor(f"{name} (pooled)", (batch, 1, 1, channels), result.type)
+    pooled = Tensor(f"{name} (pooled)", (1, batch, 1, channels), result.type)
     pool = Pool(
         name=name,
         inputs=(image,),
         output=pooled,
-        window=Window(taps),
+        window=Window(taps, stride=taps),
         arithmetic=scaling.ending(output, scale, first_offset=-x.zero),
     )
     return operator.on_device(*before, pool, Reshape(name=name, inputs=(pooled,), output=result))
