@@ -111,6 +111,11 @@ class Config:
         return tuple(format for format in Format if present[format])
 
     @property
+    def activation_bytes(self) -> int:
+        """The most bytes of activations that the array takes in a cycle."""
+        return max(format.vector_bytes(self.rows) for format in self.formats)
+
+    @property
     def bus_bytes(self) -> int:
         """Bytes in one beat of the memory port."""
         return self.bus_bits // 8

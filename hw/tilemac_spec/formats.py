@@ -43,6 +43,10 @@ class Format(enum.IntEnum):
         """The depth of one pass through an array of so many rows."""
         return (rows, rows // 2, rows, 2 * rows)[self]
 
+    def vector_bytes(self, rows: int) -> int:
+        """The bytes of activations that such a pass takes in a cycle."""
+        return self.step(rows) * self.nbytes
+
     def load_cycles(self, rows: int) -> int:
         """Cycles that one pass's weights take to enter such an array, at a byte for each column."""
         return self.stored_rows(self.step(rows)) * self.nbytes

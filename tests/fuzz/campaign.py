@@ -27,6 +27,20 @@ CONFIGS = {
         accumulator_rows=22,
         contexts=1,
     ),
+    "formats": Config(
+        rows=8,
+        cols=3,
+        bus_bits=32,
+        activation_kib=2,
+        weight_kib=1,
+        parameter_kib=1,
+        accumulator_rows=64,
+        contexts=1,
+        lanes=0,
+        bf16=True,
+        int4=True,
+        sparse=True,
+    ),
 }
 ROUND_BUFFERS = 50
 
@@ -87,7 +101,7 @@ def main():
     arguments = parser.parse_args()
 
     # The small Configs simulate fastest, and reach the ends of their memories most often.
-    turns = ("tiny", "odd", "tiny", "odd", "default")
+    turns = ("tiny", "odd", "tiny", "odd", "default", "formats", "formats")
     endings, failures, start = collections.Counter(), 0, time.monotonic()
     for seed, done in enumerate(range(0, arguments.buffers, ROUND_BUFFERS), arguments.seed):
         name = arguments.config or turns[seed % len(turns)]

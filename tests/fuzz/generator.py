@@ -98,19 +98,22 @@ class Generator:
         return Fill(**self._scratchpad_write(), value=self.between(-128, 127))
 
     def matmul(self):
-        rows, arenas = self.config.rows, self.arenas
+        rows, arenas, formats = self.config.rows, self.arenas, self.config.formats
+        format = self.rng.choice(formats) if len(formats) > 1 else formats[0]
+        step, vector = format.step(rows), format.vector_bytes(rows)
         accumulators = arenas[Space.ACCUMULATORS]
         points = self.count(min(len(accumulators), self.rng.choice((3, rows + 8))), ones=0.2)
         lines = self.count(min(3, len(accumulators) // points), ones=0.6)
         taps_x, taps_y, tiles = self.count(3, 0.7), self.count(3, 0.7), self.count(3)
-        depth = self.around(rows, len(arenas[Space.ACTIVATION]) // rows * rows)
-        steps, outer = -(-depth // rows), (taps_x, taps_y, tiles)
+        depth = self.around(step, len(arenas[Space.ACTIVATION]) // vector * step)
+        steps, outer = -(-depth // step), (taps_x, taps_y, tiles)
+        row_bytes, stored = self.config.cols * format.nbytes, format.stored_rows(min(step, depth))
 
-        fields = {"points": points, "lines": lines, "depth": depth}
+        fields = {"points": points, "lines": lines, "depth": depth, "format": format}
         fields |= {"taps_x": taps_x, "taps_y": taps_y, "tiles": tiles}
         for operand, width, loops, counts in (
-            ("activation", steps * rows, ("point", "line"), (points, lines)),
-            ("weight", self.config.cols, ("row", "step"), (min(rows, depth), steps)),
+            ("activation", steps * vector, ("point", "line"), (points, lines)),
+            ("weight", row_bytes, ("row", "step"), (stored, steps)),
         ):
             arena = arenas[Space[operand.upper()]]
             fields[operand], strides = self.place(arena, width, counts + outer, 24)

@@ -29,6 +29,12 @@ class Disagreement(AssertionError):
     """The device did something that the model does not allow."""
 
 
+def _close_floats(rng):
+    """A table that makes bytes into bfloat16 of like sizes, whose sums round and cancel."""
+    middle, spread = rng.choice((0x20, 0x3F, 0x3F, 0x5E)), rng.choice((1, 2, 6))
+    return bytes(byte & 0x80 | middle + rng.randint(-spread, spread) for byte in range(256))
+
+
 class Round:
     """Run each of `buffers()` on a device with `bases` bound, and give the result to `judge`."""
 
@@ -40,6 +46,8 @@ class Round:
         #: What memory must hold at the start, from the end of COMMAND_AREA on.
         self.contents = self._rng.randbytes(MEMORY_BYTES - COMMAND_AREA.stop)
         self.contents = with_corners(self._rng, self.contents)
+        if config.bf16 and seed % 4:
+            self.contents = self.contents.translate(_close_floats(self._rng))
         #: How the random buffers ended: by the name of the fault, or "race" or "exact".
         self.endings = collections.Counter()
         self._generator = Generator(self._rng, config, self.bases, vector=True)

@@ -10,6 +10,7 @@ from tilemac_spec.config import Config
 
 from ..pipeline import delay
 from .array import sum_shape
+from .formats import float32
 from .records import ROW_BITS
 from .scratchpad import UNORDERED
 
@@ -18,13 +19,21 @@ READ_LATENCY = 3
 #: Cycles from an update until its row holds the new values. Two updates of one row must be at
 #: least this far apart.
 UPDATE_LATENCY = 4
+#: The same for an update of float32 sums, which only a Config with `bf16` has.
+FLOAT_UPDATE_LATENCY = READ_LATENCY + float32.ADD_LATENCY
+
+
+def update_sum_shape(config: Config) -> Any:
+    """What holds one column's sum of a pass."""
+    return signed(32) if config.bf16 else sum_shape(config.rows)
 
 
 def update_signature(config: Config) -> wiring.Signature:
-    """Set a row to `sums`, or with `accumulate` add them to it."""
-    sums = data.ArrayLayout(sum_shape(config.rows), config.cols)
+    """Set a row to `sums`, or with `accumulate` add them to it: as `floats`, if it says so."""
+    sums = data.ArrayLayout(update_sum_shape(config), config.cols)
     return wiring.Signature(
         {"valid": Out(1), "accumulate": Out(1), "row": Out(ROW_BITS), "sums": Out(sums)}
+        | ({"floats": Out(1)} if config.bf16 else {})
     )
 
 
@@ -83,4 +92,24 @@ class Accumulators(wiring.Component):
         with m.If(summing):
             for n, total in enumerate(totals):
                 m.d.sync += total.eq(before.word_select(n, 32) + update.sums[n])
+        if self._config.bf16:
+            self._add_floats(m, row, before, totals, written_row, writing)
         return m
+
+    def _add_floats(
+        self, m: Module, row: Any, before: Any, totals: list[Signal], written_row: Any, writing: Any
+    ) -> None:
+        """A float update passes up its turn at the registers before the RAM, for a later one."""
+        adding = delay(m, self.update.floats, READ_LATENCY, name="adding", reset=True)
+        with m.If(adding):
+            m.d.sync += writing.eq(0)
+
+        lag = float32.ADD_LATENCY - 1
+        late_row = delay(m, row, lag, name="late_row")
+        sums = [
+            float32.add(m, before.word_select(n, 32), addend.as_unsigned(), name=f"float_{n}")
+            for n, addend in enumerate(self.update.sums)
+        ]
+        with m.If(delay(m, adding, lag, name="added", reset=True)):
+            m.d.sync += [writing.eq(1), written_row.eq(late_row)]
+            m.d.sync += [total.eq(value) for total, value in zip(totals, sums, strict=True)]

@@ -101,25 +101,27 @@ class ActivationFeeder(wiring.Component):
 
     A pass also waits while its first rows have updates under way. `destination` comes a
     cycle after the vector is `sent`; `activations` and `swapping` come LATENCY after that.
+    A subclass may name more fields to be `carried` with a pass.
     """
 
-    def __init__(self, config: Config, reach: Reach) -> None:
+    def __init__(self, config: Config, reach: Reach, **carried: int) -> None:
         self._config = config
         self._points = LoopNest(
             loops={"point": Loop(16), "line": Loop(16)},
             addresses={"activation": reach.local, "accumulator": ROW_BITS},
             carry=data.StructLayout(
                 {"accumulate": 1, "zero": signed(8), "index": INDEX_BITS, "finish": FINISH}
+                | carried
             ),
         )
         super().__init__(
             {
                 "sweep": self._points.signature.members["plan"],
-                "read": Out(scratchpad.read_signature(config.rows)),
+                "read": Out(scratchpad.read_signature(config.activation_bytes)),
                 "loaded": In(1),
                 "swap": Out(1),
                 "swapping": Out(1),
-                "activations": Out(data.ArrayLayout(OPERAND, config.rows)),
+                "activations": Out(data.ArrayLayout(OPERAND, config.activation_bytes)),
                 "destination": Out(DESTINATION),
                 "sent": Out(1),
                 "held": Out(1),
@@ -155,12 +157,12 @@ class ActivationFeeder(wiring.Component):
         m.d.comb += [
             self.read.enable.eq(latest.valid),
             self.read.address.eq(address),
-            self.activations.eq(_operands(m, self.read, zero, latest.valid)),
+            self.activations.eq(self._vector(m, zero)),
             self.swapping.eq(delay(m, self.swap, 1 + LATENCY, name="swap", reset=True)),
         ]
 
         index = delay(m, point.carry.index, 1, name="index")
-        no_bytes = latest.valid & (address > Scratchpad.ACTIVATION.size(config) - config.rows)
+        no_bytes = latest.valid & (address > self._highest_address(m))
         no_row = latest.valid & (latest.row >= config.accumulator_rows)
         record_fault(
             m,
@@ -170,13 +172,22 @@ class ActivationFeeder(wiring.Component):
         )
         return m
 
+    def _vector(self, m: Module, zero: Any) -> Any:
+        return _operands(m, self.read, zero, self.destination.valid)
+
+    def _highest_address(self, m: Module) -> Any:
+        return Scratchpad.ACTIVATION.size(self._config) - self._config.rows
+
     def _unsettled(self, m: Module) -> Any:
+        return self._overlaps(m, UPDATE_LATENCY)
+
+    def _overlaps(self, m: Module, latency: int) -> Any:
         """Whether this pass starts on rows that the last one is still updating.
 
         Rows rise by one within a pass, and passes start 3 cycles apart or more. So only the last
         few rows of the pass just before can be in the way, and that is known as the pass is taken.
         """
-        points, reach = self._points, UPDATE_LATENCY - 1
+        points, reach = self._points, latency - 1
         last_row = Mux(points.step.valid, points.step.p.at.accumulator, self.destination.row)
         bits = (self._config.accumulator_rows - 1).bit_length()
         overlaps = Signal()

@@ -20,7 +20,6 @@ from .records import (
     FULL_REACH,
     ROW_BITS,
     Reach,
-    command_layout,
     order_layout,
     passed_on,
     record_fault,
@@ -41,11 +40,11 @@ class MatrixUnit(wiring.Component):
         self, config: Config, reach: Reach = FULL_REACH, *, array: ArrayKind = MacArray
     ) -> None:
         self._config, self._reach = config, reach
-        self._array = array(config.rows, config.cols)
+        self._array = self._make_array(config, array)
         super().__init__(
             {
-                "order": In(stream.Signature(order_layout(Matmul))),
-                "activations": Out(scratchpad.read_signature(config.rows)),
+                "order": In(stream.Signature(order_layout(Matmul, config.formats))),
+                "activations": Out(scratchpad.read_signature(config.activation_bytes)),
                 "weights": Out(scratchpad.read_signature(config.cols)),
                 "update": Out(accumulators.update_signature(config)),
                 "finish": Out(FINISH),
@@ -55,11 +54,18 @@ class MatrixUnit(wiring.Component):
             }
         )
 
+    def _make_array(self, config: Config, kind: ArrayKind) -> Any:
+        return kind(config.rows, config.cols)
+
+    def _make_feeders(self) -> tuple[Any, Any]:
+        config, reach = self._config, self._reach
+        return feeders.WeightFeeder(config, reach), feeders.ActivationFeeder(config, reach)
+
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         m.submodules.array = array = self._array
-        m.submodules.weight_feeder = weights = feeders.WeightFeeder(self._config, self._reach)
-        activations = feeders.ActivationFeeder(self._config, self._reach)
+        weights, activations = self._make_feeders()
+        m.submodules.weight_feeder = weights
         m.submodules.activation_feeder = activations
         wiring.connect(m, weights.read, wiring.flipped(self.weights))
         wiring.connect(m, activations.read, wiring.flipped(self.activations))
@@ -87,33 +93,41 @@ class MatrixUnit(wiring.Component):
         # The row is fetched while its sums are still in the array, and meets them as they leave.
         lead = feeders.LATENCY + array.latency - accumulators.READ_LATENCY
         destination = delay(m, activations.destination, lead, name="destination", reset=True)
+        self._update(m, activations, destination, lead)
+        return m
+
+    def _update(self, m: Module, activations: Any, destination: Any, lead: int) -> None:
         settled = accumulators.UPDATE_LATENCY - 1
         m.d.comb += [
             self.update.valid.eq(destination.valid),
             self.update.accumulate.eq(destination.accumulate),
             self.update.row.eq(destination.row),
-            self.update.sums.eq(array.sums),
+            self.update.sums.eq(self._array.sums),
             self.finish.eq(delay(m, destination.finish, settled, name="finish", reset=True)),
         ]
-        return m
+
+    def _steps(self, command: Any) -> tuple[Loop, Any, Any]:
+        """The loop over the depth, its count, and its stride through the activations."""
+        return Loop(16, self._config.rows), command.depth, self._config.rows
 
     def _walk_tiles(self, m: Module) -> Any:
-        rows, local = self._config.rows, self._reach.local
+        command, local = self.order.p.command, self._reach.local
+        steps, depth, vector_bytes = self._steps(command)
         m.submodules.tiles = tiles = LoopNest(
-            loops={"step": Loop(16, rows), "tap_x": Loop(8), "tap_y": Loop(8), "tile": Loop(16)},
+            loops={"step": steps, "tap_x": Loop(8), "tap_y": Loop(8), "tile": Loop(16)},
             addresses={"activation": local, "weight": local, "accumulator": ROW_BITS},
-            carry=data.StructLayout({"command": command_layout(Matmul), "index": INDEX_BITS}),
+            carry=data.StructLayout({"command": command.shape(), "index": INDEX_BITS}),
             borrow=True,
         )
-        command, plan = self.order.p.command, tiles.plan.p
+        plan = tiles.plan.p
         m.d.comb += [
             tiles.plan.valid.eq(self.order.valid),
             self.order.ready.eq(tiles.plan.ready),
             plan.start.activation.eq(command.activation),
             plan.start.weight.eq(command.weight),
             plan.start.accumulator.eq(command.accumulator),
-            plan.step.count.eq(command.depth),
-            plan.step.stride.activation.eq(rows),
+            plan.step.count.eq(depth),
+            plan.step.stride.activation.eq(vector_bytes),
             plan.step.stride.weight.eq(command.weight_step_stride),
             plan.tap_x.count.eq(command.taps_x),
             plan.tap_y.count.eq(command.taps_y),

@@ -14,11 +14,12 @@ from ..pipeline import fires, holder, skid
 from .accumulators import Accumulators
 from .decode import Decoder
 from .fetch import Fetcher
+from .formats.matrix import FormatMatrixUnit
 from .interface import EVENTS, FAULT, JOB
 from .load import LoadUnit
 from .matrix import ArrayKind, MatrixUnit
 from .ports import read_beat_layout, request_layout, write_beat_layout
-from .records import Reach, passed_on, record_fault
+from .records import PLAIN, Reach, passed_on, record_fault
 from .scratchpad import ScratchpadRam
 from .store import StoreUnit
 from .tokens import CommandQueue, Tokens
@@ -45,7 +46,8 @@ class Units(wiring.Component):
         self._fetcher = Fetcher(config, reach)
         self._decoder = Decoder(config, reach)
         self._load = LoadUnit(config, reach)
-        self._matrix = MatrixUnit(config, reach, array=array)
+        matrix = MatrixUnit if config.formats == PLAIN else FormatMatrixUnit
+        self._matrix = matrix(config, reach, array=array)
         self._store = StoreUnit(config, reach, units=custom, scalers=scalers)
         request = stream.Signature(request_layout(config))
         super().__init__(

@@ -51,7 +51,7 @@ def scratchpad_target(write: ScratchpadWrite) -> Grid:
 
 def steps(matmul: Matmul, config: Config) -> int:
     """How many tiles of weights cover one tap's depth."""
-    return -(-matmul.depth // config.rows)
+    return -(-matmul.depth // matmul.format.step(config.rows))
 
 
 def _activation_loops(matmul: Matmul) -> list[tuple[int, int]]:
@@ -66,18 +66,19 @@ def _activation_loops(matmul: Matmul) -> list[tuple[int, int]]:
 
 def activations_used(matmul: Matmul) -> Grid:
     """The activations that reach the result, by tile, tap_y, tap_x, line and point."""
-    return Grid(matmul.activation, matmul.depth, *_activation_loops(matmul))
+    return Grid(matmul.activation, matmul.depth * matmul.format.nbytes, *_activation_loops(matmul))
 
 
 def activation_vectors(matmul: Matmul, config: Config) -> Grid:
     """The whole vectors that enter the array, in order. A tap's last may pass its depth."""
     loops = _activation_loops(matmul)
-    loops.insert(3, (steps(matmul, config), config.rows))
-    return Grid(matmul.activation, config.rows, *loops)
+    width = matmul.format.vector_bytes(config.rows)
+    loops.insert(3, (steps(matmul, config), width))
+    return Grid(matmul.activation, width, *loops)
 
 
 def weight_rows(matmul: Matmul, config: Config) -> list[Grid]:
-    """The weight rows of the full steps, then of a short last step, where there are any.
+    """The stored rows of the full steps, then of a short last step, where there are any.
 
     Each grid's loops are tile, tap_y, tap_x, step and row.
     """
@@ -86,11 +87,14 @@ def weight_rows(matmul: Matmul, config: Config) -> list[Grid]:
         (matmul.taps_y, matmul.weight_tap_y_stride),
         (matmul.taps_x, matmul.weight_tap_x_stride),
     )
-    full, rest = divmod(matmul.depth, config.rows)
+    format = matmul.format
+    width, depth = config.cols * format.nbytes, format.step(config.rows)
+    full, rest = divmod(matmul.depth, depth)
+    runs = (0, full, format.stored_rows(depth)), (full, 1, format.stored_rows(rest))
     step, row = matmul.weight_step_stride, matmul.weight_row_stride
     return [
-        Grid(matmul.weight + first * step, config.cols, *outer, (count, step), (rows, row))
-        for first, count, rows in ((0, full, config.rows), (full, 1, rest))
+        Grid(matmul.weight + first * step, width, *outer, (count, step), (rows, row))
+        for first, count, rows in runs
         if count and rows
     ]
 

@@ -7,8 +7,9 @@ import numpy as np
 
 from tilemac_spec.commands import Fill, Load, Matmul, Scratchpad, Store
 from tilemac_spec.config import Config
+from tilemac_spec.formats import Format
 
-from . import accesses
+from . import accesses, formats
 from .grid import ADDRESS_SPACE, Grid
 from .memory import Memory
 
@@ -80,20 +81,21 @@ class Datapath:
         if not matmul.accumulate:
             sums[...] = 0
 
-        done = 0
-        for grid in accesses.weight_rows(matmul, self.config):
-            weights = grid.view(self.scratchpads[Scratchpad.WEIGHT])
-            steps, rows = weights.shape[3:5]
-            stride = max(1, _PIECE // (tiles * max(vectors, cols) * rows))
-            pieces = range(matmul.taps_y), range(matmul.taps_x), range(0, steps, stride)
-            for tap_y, tap_x, step in itertools.product(*pieces):
-                right = weights[:, tap_y, tap_x, step : step + stride]
-                first, depth = done + step * rows, right.shape[1] * rows
-                left = activations[:, tap_y, tap_x, :, :, first : first + depth]
-                left = _centred(left, matmul.activation_zero).reshape(-1, vectors, depth)
-                right = _centred(right, matmul.weight_zero).reshape(tiles, depth, cols)
-                sums += (left @ right).astype(np.int64).astype(np.int32)
-            done += steps * rows
+        grids = accesses.weight_rows(matmul, self.config)
+        runs = [grid.view(self.scratchpads[Scratchpad.WEIGHT]) for grid in grids]
+        whole = matmul.format.step(self.config.rows)
+        # A piece is some of one run's steps. Floats round after each step, so they go one by one.
+        floats = matmul.format is Format.BF16
+        stride = 1 if floats else max(1, _PIECE // (tiles * max(vectors, cols) * whole))
+        for tap_y, tap_x in itertools.product(range(matmul.taps_y), range(matmul.taps_x)):
+            rest = activations[:, tap_y, tap_x]
+            for run in runs:
+                for step in range(0, run.shape[3], stride):
+                    right = run[:, tap_y, tap_x, step : step + stride]
+                    length = right.shape[1] * whole * matmul.format.nbytes
+                    left, rest = rest[..., :length], rest[..., length:]
+                    left = left.reshape(len(left), vectors, -1)
+                    _add_products(sums, left, right.reshape(tiles, -1, run.shape[-1]), matmul)
 
     def store(self, store: Store, source: Grid, target: Grid) -> None:
         """Write accumulators, and their bias, to memory."""
@@ -115,8 +117,10 @@ class Datapath:
             self.memory.array[_row(start, target.width)] = as_bytes(row)
 
 
-def _centred(values: np.ndarray, zero: int) -> np.ndarray:
-    floats = values.astype(np.float64, order="C")
-    if zero:
-        floats -= zero
-    return floats
+def _add_products(sums: np.ndarray, left: np.ndarray, stored: np.ndarray, matmul: Matmul) -> None:
+    if matmul.format is Format.BF16:
+        formats.add_float_pass(sums, left.view("<u2"), stored.view("<u2"))
+        return
+    right = formats.expand(stored, matmul.format, matmul.weight_zero)[:, : left.shape[2]]
+    products = formats.centred(left, matmul.activation_zero) @ right
+    sums += products.astype(np.int64).astype(np.int32)
