@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from .runtime.device import Device
     from .runtime.group import DeviceGroup
     from .runtime.opening import matmul, open
+    from .runtime.weights import quantize, sparsify
     from .tools.explain import explain
 
 __all__ = [
@@ -56,6 +57,8 @@ __all__ = [
     "load_program",
     "matmul",
     "open",
+    "quantize",
+    "sparsify",
 ]
 
 # These load on first use. pytest imports this package for its plugin in every project that has
@@ -77,6 +80,8 @@ _HOMES = {
     "load_program": "tilemac.frontends.saved",
     "matmul": "tilemac.runtime.opening",
     "open": "tilemac.runtime.opening",
+    "quantize": "tilemac.runtime.weights",
+    "sparsify": "tilemac.runtime.weights",
 }
 
 

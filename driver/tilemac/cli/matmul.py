@@ -19,7 +19,7 @@ def matmul(
         Path | None, typer.Option(metavar="BIAS.npy", help="One value to add to each column.")
     ] = None,
     precision: Annotated[
-        str | None, typer.Option(metavar="NAME", help="For floats: int8 or float32.")
+        str | None, typer.Option(metavar="NAME", help="For floats: int8, float32 or bf16.")
     ] = None,
     device: DeviceOption = None,
     config: ConfigOption = None,

@@ -38,7 +38,7 @@ def run(
         bool, typer.Option(help="Measure each layer, which takes one more run.")
     ] = True,
     precision: Annotated[
-        str | None, typer.Option(metavar="NAME", help="For float products: int8 or float32.")
+        str | None, typer.Option(metavar="NAME", help="For float products: int8, float32 or bf16.")
     ] = None,
     device: DeviceOption = None,
     config: ConfigOption = None,

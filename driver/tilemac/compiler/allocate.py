@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from tilemac_spec.config import Config
 
-from .ir import Chip, Dot, Fill, Load, Map, Op, PlacedOp, Store, Tile, Type, View
+from .ir import Chip, Dot, Fill, Load, Map, Op, PlacedOp, Store, Tile, View
 from .layout import ceil_div, dense_layout, scratchpad_layout
 from .lifetimes import Lifetimes
 from .ring import Block, DoesNotFit, Ring
@@ -62,11 +62,13 @@ class _Allocator:
         self, tile: Tile, memory: Chip, now: int, source: View | None = None
     ) -> tuple[View, Block]:
         """Room in a scratchpad. Given a `source`, the rows may keep the pitch that it has."""
-        length, rows = tile.columns * tile.type.nbytes, tile.planes * tile.rows
+        config, format = self._config, self._lifetimes.format(tile)
+        length = tile.columns * tile.type.nbytes
+        rows = tile.planes * tile.type.format.stored_rows(tile.rows)
         if source:
-            pitch, size = scratchpad_layout(memory, rows, length, source.pitch, self._config)
+            pitch, size = scratchpad_layout(memory, rows, length, source.pitch, config, format)
         else:
-            pitch, size = dense_layout(memory, rows, length, self._config)
+            pitch, size = dense_layout(memory, rows, length, config, format)
         block = self._rings[memory].take(tile, size, now, self._lifetimes.memories(tile)[memory])
         planes = (tile.planes, tile.rows * pitch) if tile.planes > 1 else ()
         place = View(memory, block.start, tile.rows, tile.columns, pitch, tile.type, *planes)
@@ -86,7 +88,7 @@ class _Allocator:
         plain = tile.planes == 1 and op.padding == NO_PADDING and memory is not Chip.PARAMETER
         plain = plain and not self._lifetimes.slides(tile)
         copies = self._loaded.setdefault(source.space, {})
-        key = source, memory, plain, op.padding, op.value
+        key = source, memory, plain, op.padding, op.value, self._lifetimes.format(tile)
         if self._reuse and key in copies and not copies[key][2].overwritten:
             _, self._places[tile.number, memory], block = copies[key]
             block.needed_until = max(block.needed_until, self._lifetimes.memories(tile)[memory])
@@ -122,5 +124,4 @@ class _Allocator:
         tile = self._at(op.tile)
         if tile.space is not Chip.ACCUMULATOR:
             return Map(target, tile)
-        assert tile.type is Type.INT32
         return Store(target, tile, self._at(op.bias) if op.bias else None)

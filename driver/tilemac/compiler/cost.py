@@ -43,7 +43,8 @@ class _Work(NamedTuple):
 def price_floor(tiling: Tiling, problem: MatmulProblem, config: Config) -> float:
     """A price that is quick to work out and never above `price`."""
     m, n, k, _ = tiling
-    traffic = max(problem.k * (problem.m + problem.n), 4 * problem.m * problem.n)
+    operands = problem.m * problem.k + problem.format.stored_rows(problem.k) * problem.n
+    traffic = max(operands * problem.format.nbytes, 4 * problem.m * problem.n)
     cycles = max(_array_cycles(m, problem, config), traffic / config.bus_bytes)
     commands = m.parts * n.parts * (k.parts + 1) + k.parts * (m.parts + n.parts)
     return _with_commands(cycles * len(problem.batch), commands)
@@ -54,10 +55,13 @@ def price(tiling: Tiling, problem: MatmulProblem, config: Config) -> float:
     m, n, k, rows_outermost = tiling
     items, blocks = len(problem.batch), m.parts * n.parts
     dots = blocks * k.parts
+    format, size = problem.format, problem.format.nbytes
 
     # How many tiles each ring holds, and so how often each operand is loaded.
-    a_size = scratchpad_layout(Chip.ACTIVATION, m.longest, k.longest, problem.a_pitch, config)[1]
-    b_size = scratchpad_layout(Chip.WEIGHT, k.longest, n.longest, problem.b_pitch, config)[1]
+    a_tile = m.longest, k.longest * size, problem.a_pitch
+    b_tile = format.stored_rows(k.longest), n.longest * size, problem.b_pitch
+    a_size = scratchpad_layout(Chip.ACTIVATION, *a_tile, config, format)[1]
+    b_size = scratchpad_layout(Chip.WEIGHT, *b_tile, config, format)[1]
     a_ring = capacity(Chip.ACTIVATION, config) // a_size
     b_ring = capacity(Chip.WEIGHT, config) // b_size
     sums_ring = config.accumulator_rows // (m.longest * ceil_div(n.longest, config.cols))
@@ -65,8 +69,8 @@ def price(tiling: Tiling, problem: MatmulProblem, config: Config) -> float:
     b_passes = 1 if b_ring >= k.parts * (n.parts if rows_outermost else 1) else m.parts
     commands = dots + blocks + k.parts * (a_passes * m.parts + b_passes * n.parts)
 
-    a = _read(problem.m, k, problem.a_pitch, config)
-    b = _read(problem.k, n, problem.b_pitch, config)
+    a = _read(problem.m, k, size, problem.a_pitch, config)
+    b = _read(format.stored_rows(problem.k), n, size, problem.b_pitch, config)
     c = _sweep(problem.m, n, 4, problem.c_pitch, config)
     a_once, b_once = a.cycles(timing.READ_BURST_CYCLES), b.cycles(timing.READ_BURST_CYCLES)
     load = a_passes * a_once + b_passes * b_once + commands * timing.fetch_beats(config)
@@ -75,7 +79,7 @@ def price(tiling: Tiling, problem: MatmulProblem, config: Config) -> float:
     store = max(drain, c.cycles(timing.WRITE_BURST_CYCLES))
 
     # A place in a ring is free again only once it has been filled, used and signalled both ways.
-    signals = timing.STORE_LATENCY + timing.array_latency(config)
+    signals = timing.STORE_LATENCY + timing.array_latency(config, format)
     steady = max(
         load,
         array,
@@ -108,7 +112,7 @@ def _first_product(tiling: Tiling, work: _Work, config: Config) -> float:
     if dot > dot_loads:
         lead = min(k.parts, MOST_DOTS) * (dot - dot_loads)
         next_loads = dot_loads if k.parts > MOST_DOTS else inner_loads / inner / k.parts
-        first_piece = dot_loads / min(ceil_div(k.longest, config.rows), MOST_PIECES)
+        first_piece = dot_loads / min(ceil_div(k.longest, k.unit), MOST_PIECES)
         start = max(first_piece, next_loads - lead)
     last_piece = min(1.0, 1.5 * config.rows / m.longest)
     end = max(block_store * last_piece, block_store - (1 - last_piece) * dot / 2)
@@ -124,11 +128,11 @@ def _first_product(tiling: Tiling, work: _Work, config: Config) -> float:
     )
 
 
-def _read(rows: int, columns: Cut, pitch: int, config: Config) -> Traffic:
+def _read(rows: int, columns: Cut, itemsize: int, pitch: int, config: Config) -> Traffic:
     """The traffic of loading a whole operand once."""
-    if columns.parts == 1 and is_dense(columns.length, pitch, config):
+    if columns.parts == 1 and is_dense(columns.length * itemsize, pitch, config):
         return timing.traffic(1, rows * pitch, 0, config)
-    return _sweep(rows, columns, 1, pitch, config)
+    return _sweep(rows, columns, itemsize, pitch, config)
 
 
 def _sweep(rows: int, columns: Cut, itemsize: int, pitch: int, config: Config) -> Traffic:
@@ -142,9 +146,10 @@ def _sweep(rows: int, columns: Cut, itemsize: int, pitch: int, config: Config) -
 
 
 def _array_cycles(m: Cut, problem: MatmulProblem, config: Config) -> int:
-    """Each weight tile meets each piece of the rows, and takes a cycle a row to load."""
-    vectors = max(m.length, m.parts * config.rows)
-    return vectors * ceil_div(problem.n, config.cols) * ceil_div(problem.k, config.rows)
+    """Each weight tile meets each piece of the rows, and takes some cycles to load."""
+    vectors = max(m.length, m.parts * timing.pass_cycles(1, config, problem.format))
+    steps = ceil_div(problem.k, problem.format.step(config.rows))
+    return vectors * ceil_div(problem.n, config.cols) * steps
 
 
 def _with_commands(cycles: float, commands: int) -> float:

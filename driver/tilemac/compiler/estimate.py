@@ -85,11 +85,11 @@ def _work(command: Command, config: Config) -> tuple[float, int]:
     """The cycles for which a command occupies its unit, and the latency that adds to them."""
     if isinstance(command, Matmul):
         passes = command.tiles * command.taps_y * command.taps_x
-        passes *= ceil_div(command.depth, config.rows)
+        passes *= ceil_div(command.depth, command.format.step(config.rows))
         vectors = command.points * command.lines
         # A short pass waits for the next tile's weights, but its signal does not.
-        idle = max(0, config.rows - vectors)
-        return passes * (vectors + idle), timing.array_latency(config) - idle
+        idle = timing.pass_cycles(vectors, config, command.format) - vectors
+        return passes * (vectors + idle), timing.array_latency(config, command.format) - idle
     if isinstance(command, Load):
         reads = _traffic(command, command.length, config)
         return reads.cycles(timing.READ_BURST_CYCLES), timing.LOAD_LATENCY

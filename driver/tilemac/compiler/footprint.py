@@ -64,29 +64,30 @@ def _rows(command: Load | Store | Vector, length: int) -> tuple[tuple[int, int],
 
 
 def _matmul(command: Matmul, config: Config) -> list[Access]:
+    format = command.format
     activations = (
         (command.tiles, command.activation_tile_stride),
         (command.taps_y, command.activation_tap_y_stride),
         (command.taps_x, command.activation_tap_x_stride),
         (command.lines, command.activation_line_stride),
         (command.points, command.activation_point_stride),
-        (command.depth, 1),
+        (command.depth * format.nbytes, 1),
     )
     sums = ((command.tiles, command.accumulator_tile_stride), (command.lines * command.points, 1))
     accesses = [
         Access(Chip.ACTIVATION, False, command.activation, activations),
         Access(Chip.ACCUMULATOR, True, command.accumulator, sums),
     ]
-    whole_steps, rest = divmod(command.depth, config.rows)
-    for first, steps, rows in (0, whole_steps, config.rows), (whole_steps, 1, rest):
-        if steps and rows:
+    whole_steps, rest = divmod(command.depth, step := format.step(config.rows))
+    for first, steps, depth in (0, whole_steps, step), (whole_steps, 1, rest):
+        if steps and depth:
             weights = (
                 (command.taps_y, command.weight_tap_y_stride),
                 (command.taps_x, command.weight_tap_x_stride),
                 (steps, command.weight_step_stride),
-                (rows, command.weight_row_stride),
+                (format.stored_rows(depth), command.weight_row_stride),
                 (command.tiles, command.weight_tile_stride),
-                (config.cols, 1),
+                (config.cols * format.nbytes, 1),
             )
             start = command.weight + first * command.weight_step_stride
             accesses.append(Access(Chip.WEIGHT, False, start, weights))

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
 from tilemac_spec.custom import UnitSpec
+from tilemac_spec.formats import Format
 
 from .arithmetic import IDENTITY, Arithmetic
 from .windows import NO_PADDING, POINT, Padding, Window
@@ -23,20 +24,44 @@ class Type(enum.StrEnum):
     UINT8 = "u8"
     INT16 = "i16"
     INT32 = "i32"
+    # The rest are for an array with options. The packed ones lie as their `Format` says, and the
+    # weights of the last are stored less 128.
+    BFLOAT16 = "bf16"
+    FLOAT32 = "f32"
+    INT4 = "i4"
+    SPARSE_INT8 = "sparse_i8"
+    SPARSE_UINT8 = "sparse_u8"
 
     @property
     def nbytes(self) -> int:
-        """Bytes in one element."""
-        return _BYTES[self]
+        """Bytes in one element, or for packed weights in one column of a stored row."""
+        return _BYTES.get(self, 1)
+
+    @property
+    def format(self) -> Format:
+        """That of a dot whose right operand has this type."""
+        return _FORMATS.get(self, Format.INT8)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is an ordinary integer, which every operation takes."""
+        return self not in _FORMATS
 
     @property
     def limits(self) -> tuple[int, int]:
-        """The least value and the largest."""
+        """The least value and the largest, of a plain type."""
         half = 1 << 8 * self.nbytes - 1
         return (0, 255) if self is Type.UINT8 else (-half, half - 1)
 
 
-_BYTES = {Type.INT8: 1, Type.UINT8: 1, Type.INT16: 2, Type.INT32: 4}
+_BYTES = {Type.INT16: 2, Type.INT32: 4, Type.BFLOAT16: 2, Type.FLOAT32: 4}
+_FORMATS = {
+    Type.BFLOAT16: Format.BF16,
+    Type.FLOAT32: Format.BF16,
+    Type.INT4: Format.INT4,
+    Type.SPARSE_INT8: Format.SPARSE,
+    Type.SPARSE_UINT8: Format.SPARSE,
+}
 
 
 class Chip(enum.Enum):
@@ -53,7 +78,7 @@ class View(NamedTuple):
 
     `offset` and `pitch` are in bytes, and `pitch` leads from one row to the next. The accumulators
     are the exception: they count in rows, and `pitch` leads from one array's width of columns to
-    the next.
+    the next. For packed weights it leads from one stored row to the next.
     """
 
     space: int | Chip
@@ -66,14 +91,21 @@ class View(NamedTuple):
     plane_pitch: int = 0
 
     @property
+    def stored_rows(self) -> int:
+        """The rows of bytes in a plane."""
+        return self.type.format.stored_rows(self.rows)
+
+    @property
     def end(self) -> int:
         """The offset after the last byte of a view that counts in bytes."""
-        last_row = (self.planes - 1) * self.plane_pitch + (self.rows - 1) * self.pitch
+        last_row = (self.planes - 1) * self.plane_pitch + (self.stored_rows - 1) * self.pitch
         return self.offset + last_row + self.columns * self.type.nbytes
 
     def part(self, row: int, rows: int, column: int, columns: int) -> "View":
         """The rectangle at (row, column) of each plane of a view that counts in bytes."""
-        offset = self.offset + row * self.pitch + column * self.type.nbytes
+        format = self.type.format
+        assert row % format.block_depth == 0, "packed weights can only be cut between blocks"
+        offset = self.offset + format.stored_rows(row) * self.pitch + column * self.type.nbytes
         return View(self.space, offset, rows, columns, *self[4:])
 
     def some_planes(self, plane: int, planes: int) -> "View":
@@ -127,7 +159,9 @@ class Fill(Generic[Operand]):
 
 @dataclass(slots=True)
 class Dot(Generic[Operand]):
-    """Set an int32 tile to `(a - a_zero) @ (b - b_zero)`, or add that product to it.
+    """Set a tile of sums to `(a - a_zero) @ (b - b_zero)`, or add that product to it.
+
+    The sums are int32 for 8-bit operands, of which `b` may be packed, and float32 for bfloat16.
 
     With a window it is a convolution: each row of the left operand is what the window sees of `a`
     at one place, by tap down, tap across and column.

@@ -12,6 +12,10 @@ from .text.printer import listing
 from .windows import NO_PADDING, POINT, Padding, Window
 
 _BYTES = (Type.INT8, Type.UINT8)
+_WEIGHTS = (*_BYTES, Type.INT4, Type.SPARSE_INT8, Type.SPARSE_UINT8)
+#: The type of the sums, for each pair of operands that a dot takes.
+_SUMS = {(a, b): Type.INT32 for a in _BYTES for b in _WEIGHTS}
+_SUMS[Type.BFLOAT16, Type.BFLOAT16] = Type.FLOAT32
 
 
 @dataclass
@@ -27,6 +31,8 @@ class Kernel:
         _expect_view(source)
         if value:
             _expect_byte(value, source.type, "padding")
+        if padding != NO_PADDING or source.planes > 1:
+            _expect_plain("a load with padding or planes", source.type)
         (top, bottom), (left, right) = padding
         if min(top, bottom, left, right) < 0:
             raise CompileError(f"padding cannot be negative, as {padding} is")
@@ -37,6 +43,7 @@ class Kernel:
 
     def fill(self, rows: int, columns: int, type: Type, value: int, planes: int = 1) -> Tile:
         """A tile of one value. Only 8-bit tiles take another than 0."""
+        _expect_plain("a fill", type)
         if value:
             _expect_byte(value, type, "a fill's value")
         tile = Tile(len(self.ops), rows, columns, type, planes)
@@ -55,8 +62,13 @@ class Kernel:
         b_zero: int = 0,
     ) -> Tile:
         """A new tile that holds `a @ b`, or `into` with that product added in place."""
-        if a.type not in _BYTES or b.type not in _BYTES:
-            raise CompileError(f"a dot takes 8-bit tiles, not {a.type} and {b.type}")
+        if not (sums := _SUMS.get((a.type, b.type))):
+            raise CompileError(
+                f"a dot takes 8-bit tiles, not {a.type} and {b.type}; "
+                "or else packed weights on the right, or two tiles of bf16"
+            )
+        if window != POINT or b_zero:
+            _expect_plain("a dot with a window or a zero point", b.type)
         if a.columns * window.size != b.rows or b.planes > 1:
             raise CompileError(
                 f"a dot cannot multiply a {shape_text(a)} tile by a {shape_text(b)} tile"
@@ -66,11 +78,11 @@ class Kernel:
             _expect_byte(a_zero, a.type, "a zero point")
             _expect_byte(b_zero, b.type, "a zero point")
         planes, rows = _places(a, window)
-        tile = into or Tile(len(self.ops), rows, b.columns, Type.INT32, planes)
+        tile = into or Tile(len(self.ops), rows, b.columns, sums, planes)
         if into and not self.is_sums(into):
             maker = type(self.ops[into.number]).__name__.lower()
             raise CompileError(f"{into} must be the result of a dot, not of a {maker}")
-        _expect_shape(tile, planes, rows, b.columns, Type.INT32)
+        _expect_shape(tile, planes, rows, b.columns, sums)
         self.ops.append(Dot(tile, a, b, into is not None, window, a_zero, b_zero))
         self.macs += planes * rows * b.rows * b.columns
         return tile
@@ -91,6 +103,7 @@ class Kernel:
         transpose: bool = False,
     ) -> Tile:
         """A new tile from the vector unit: see `ir.Map`."""
+        _expect_plain("a map", type, first.type, (second or first).type)
         own = planes, rows = _places(first, window)
         columns = first.columns
         if second:
@@ -135,6 +148,8 @@ class Kernel:
         if target.type is not tile.type:
             raise CompileError(f"a store of {tile} writes {tile.type}, not {target.type}")
         _expect_shape(tile, target.planes, target.rows, target.columns, target.type)
+        if bias or not self.is_sums(tile):
+            _expect_plain("a store with a bias, or of anything but sums,", tile.type)
         if bias:
             if not self.is_sums(tile):
                 raise CompileError(f"{tile} must be the result of a dot to take a bias")
@@ -160,6 +175,12 @@ def _places(tile: Tile, window: Window = POINT) -> tuple[int, int]:
     if min(map(min, window)) < 1 or 0 in (places := window.places((tile.planes, tile.rows))):
         raise CompileError(f"{window} does not fit a {shape_text(tile)} tile")
     return places
+
+
+def _expect_plain(what: str, *types: Type) -> None:
+    for type in types:
+        if not type.is_plain:
+            raise CompileError(f"{what} takes plain integers, not {type}")
 
 
 def _expect_elements(tile: Tile | View) -> None:

@@ -2,6 +2,7 @@
 
 from tilemac_spec.commands import Scratchpad
 from tilemac_spec.config import Config
+from tilemac_spec.formats import Format
 
 from .ir import Chip, Type
 
@@ -14,7 +15,7 @@ SCRATCHPADS = {
 
 def flip(type: Type) -> int:
     """How much less than its value an element is on the chip, where all are signed."""
-    return 128 if type is Type.UINT8 else 0
+    return 128 if type in (Type.UINT8, Type.SPARSE_UINT8) else 0
 
 
 def ceil_div(count: int, unit: int) -> int:
@@ -39,16 +40,26 @@ def is_dense(length: int, pitch: int, config: Config) -> bool:
     return 0 <= pitch - length < config.bus_bytes
 
 
+def read_bytes(memory: Chip, config: Config, format: Format) -> int:
+    """The array reads so many bytes of a scratchpad at once, even where a row ends among them."""
+    if memory is Chip.ACTIVATION:
+        return format.vector_bytes(config.rows)
+    return config.cols * format.nbytes if memory is Chip.WEIGHT else 1
+
+
 def scratchpad_layout(
-    memory: Chip, rows: int, length: int, source_pitch: int, config: Config
+    memory: Chip,
+    rows: int,
+    length: int,
+    source_pitch: int,
+    config: Config,
+    format: Format = Format.INT8,
 ) -> tuple[int, int]:
     """The (pitch, bytes) in a scratchpad of `rows` rows of `length` bytes.
 
     Dense rows keep the pitch they have in memory, so that they load as one long row.
     """
-    # The array reads whole vectors, even where a row ends within one.
-    vector = config.rows if memory is Chip.ACTIVATION else config.cols
-    reach = length if memory is Chip.PARAMETER else round_up(length, vector)
+    reach = round_up(length, read_bytes(memory, config, format))
     if is_dense(length, source_pitch, config):
         size = (rows - 1) * source_pitch + reach
         if size <= max(rows * reach, capacity(memory, config) // 2):
@@ -56,7 +67,8 @@ def scratchpad_layout(
     return reach, rows * reach
 
 
-def dense_layout(memory: Chip, rows: int, length: int, config: Config) -> tuple[int, int]:
+def dense_layout(
+    memory: Chip, rows: int, length: int, config: Config, format: Format = Format.INT8
+) -> tuple[int, int]:
     """The (pitch, bytes) of rows with no gap, so that a window's taps across are one run."""
-    vector = {Chip.ACTIVATION: config.rows, Chip.WEIGHT: config.cols}.get(memory, 1)
-    return length, rows * length + vector - 1
+    return length, rows * length + read_bytes(memory, config, format) - 1

@@ -1,5 +1,7 @@
 """Where each tile is read from, and until when."""
 
+from tilemac_spec.formats import Format
+
 from .ir import Chip, Dot, Map, Op, Store, Tile, Type
 from .windows import POINT
 
@@ -15,6 +17,7 @@ class Lifetimes:
         self._ops = ops
         self._uses: dict[int, dict[Chip, int]] = {}
         self._slid_over: set[int] = set()
+        self._formats: dict[int, Format] = {}
         self._computed: dict[int, Map[Tile]] = {}
         changed: dict[int, int] = {}
         for now, op in enumerate(ops):
@@ -23,6 +26,8 @@ class Lifetimes:
                 self._use(op.b, Chip.WEIGHT, now)
                 self._use(op.tile, Chip.ACCUMULATOR, now)
                 changed[op.tile.number] = now
+                if op.b.type.format is Format.SPARSE:
+                    self._formats[op.a.number] = Format.SPARSE
                 if op.window != POINT:
                     self._slid_over.add(op.a.number)
             elif isinstance(op, Map):
@@ -41,12 +46,16 @@ class Lifetimes:
 
     def home(self, tile: Tile) -> Chip:
         """Where the store unit reads a tile from."""
-        is_sums = tile.type is Type.INT32 and isinstance(self._ops[tile.number], Dot)
+        is_sums = isinstance(self._ops[tile.number], Dot)
         return Chip.ACCUMULATOR if is_sums else Chip.PARAMETER
 
     def slides(self, tile: Tile) -> bool:
         """Whether a dot slides a window over it."""
         return tile.number in self._slid_over
+
+    def format(self, tile: Tile) -> Format:
+        """The format in which the array reads the most of it at once."""
+        return self._formats.get(tile.number, tile.type.format)
 
     def computed_at(self, now: int) -> Map[Tile] | None:
         """The map that runs in place of this store, if there is one."""

@@ -4,13 +4,21 @@ import functools
 import itertools
 
 from tilemac_spec.config import Config
+from tilemac_spec.formats import Format
 
 from .cuts import Tiling
 from .ir import Type, View
 from .kernel import Kernel
 from .lower import check_length, lower
 from .problem import A_SLOT, B_SLOT, BIAS_SLOT, C_SLOT, MatmulProblem, Program
+from .selection import expect_format
 from .tiling import choose_tiling
+
+#: Signed, and unsigned.
+_EIGHT_BITS = {
+    Format.INT8: (Type.INT8, Type.UINT8),
+    Format.SPARSE: (Type.SPARSE_INT8, Type.SPARSE_UINT8),
+}
 
 
 @functools.lru_cache(maxsize=256)
@@ -21,6 +29,7 @@ def compile_matmul(problem: MatmulProblem, config: Config) -> Program:
             f"a product needs sizes of at least 1, not m={problem.m}, n={problem.n}, "
             f"k={problem.k} in a batch of {len(problem.batch)}"
         )
+    expect_format(problem.format, config)
     tiling = choose_tiling(problem, config)
     # Dots and stores are never dropped, so a hopeless size is refused before any time is spent.
     check_length(len(problem.batch) * tiling.m.parts * tiling.n.parts * (tiling.k.parts + 1))
@@ -30,8 +39,7 @@ def compile_matmul(problem: MatmulProblem, config: Config) -> Program:
 def matmul_kernel(problem: MatmulProblem, tiling: Tiling) -> Kernel:
     """Each block of the result in turn: sum its products over the depth, then store it."""
     m, n, k = problem.m, problem.n, problem.k
-    a_type = Type.UINT8 if problem.a_unsigned else Type.INT8
-    b_type = Type.UINT8 if problem.b_unsigned else Type.INT8
+    a_type, b_type, c_type = _types(problem)
     down, across, chunks = tiling.m.pieces(), tiling.n.pieces(), tiling.k.pieces()
     if tiling.rows_outermost:
         blocks = list(itertools.product(down, across))
@@ -43,7 +51,7 @@ def matmul_kernel(problem: MatmulProblem, tiling: Tiling) -> Kernel:
     for a_offset, b_offset, c_offset in problem.batch:
         a = View(A_SLOT, a_offset, m, k, problem.a_pitch, a_type)
         b = View(B_SLOT, b_offset, k, n, problem.b_pitch, b_type)
-        c = View(C_SLOT, c_offset, m, n, problem.c_pitch, Type.INT32)
+        c = View(C_SLOT, c_offset, m, n, problem.c_pitch, c_type)
         for rows, columns in blocks:
             sums = None
             for depth in chunks:
@@ -54,3 +62,12 @@ def matmul_kernel(problem: MatmulProblem, tiling: Tiling) -> Kernel:
             bias = kernel.load(biases.part(0, 1, *columns)) if problem.bias else None
             kernel.store(c.part(*rows, *columns), sums, bias)
     return kernel
+
+
+def _types(problem: MatmulProblem) -> tuple[Type, Type, Type]:
+    if problem.format is Format.BF16:
+        return Type.BFLOAT16, Type.BFLOAT16, Type.FLOAT32
+    a, b = (_EIGHT_BITS[Format.INT8][problem.a_unsigned], Type.INT4)
+    if problem.format is not Format.INT4:
+        b = _EIGHT_BITS[problem.format][problem.b_unsigned]
+    return a, b, Type.INT32

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from tilemac_spec.formats import Format
+
 #: The slots that a compiled matrix product expects its buffers in.
 A_SLOT, B_SLOT, C_SLOT, BIAS_SLOT = range(4)
 
@@ -12,6 +14,8 @@ class MatmulProblem:
 
     All are row-major in device memory; a pitch is the bytes from one row to the next. The padding
     between an operand's rows may be read, and never affects the result. That of `c` is left alone.
+
+    Another `format` packs the rows of `b`, or makes both operands bfloat16 and `c` float32.
     """
 
     m: int
@@ -26,6 +30,7 @@ class MatmulProblem:
     bias: bool = False
     #: One product for each item: the byte offsets of its a, b and c in their slots.
     batch: tuple[tuple[int, int, int], ...] = ((0, 0, 0),)
+    format: Format = Format.INT8
 
 
 @dataclass(frozen=True, eq=False)

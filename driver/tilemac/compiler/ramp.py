@@ -38,7 +38,8 @@ def _ramp_up(ops: list[PlacedOp], config: Config) -> list[PlacedOp]:
         if not (isinstance(op, Dot) and _is_flat(op)):
             break
         loads = [load for load in ops[done:index] if isinstance(load, Load)]
-        steps = ceil_div(op.a.columns, config.rows)
+        depth = op.b.type.format.step(config.rows)
+        steps = ceil_div(op.a.columns, depth)
         load_step = sum(_load_cycles(load.source, config) for load in loads) / steps
         array_step = _dot_cycles(op, config) / steps
         if lead >= load_step * steps or array_step <= load_step or not _can_cut(op, loads, config):
@@ -47,7 +48,7 @@ def _ramp_up(ops: list[PlacedOp], config: Config) -> list[PlacedOp]:
         step = 0
         while step < steps:
             count = min(max(fewest, int(lead / load_step)), steps - step)
-            ramped += _depth_piece(op, loads, step * config.rows, count * config.rows)
+            ramped += _depth_piece(op, loads, step * depth, count * depth)
             lead = max(0, lead - count * load_step) + count * array_step
             step += count
         done = index + 1
@@ -60,7 +61,7 @@ def _is_flat(dot: Dot[View]) -> bool:
 
 def _can_cut(dot: Dot[View], loads: list[Load[View]], config: Config) -> bool:
     # Weight rows that overlap the next row's place would make each piece wait for the last.
-    apart = dot.b.pitch >= round_up(dot.b.columns, config.cols)
+    apart = dot.b.pitch >= round_up(dot.b.columns, config.cols) * dot.b.type.nbytes
     return apart and all(load.tile in (dot.a, dot.b) for load in loads)
 
 
@@ -88,8 +89,9 @@ def _ramp_down(ops: list[PlacedOp], config: Config) -> list[PlacedOp]:
         return ops
     ramped = ops[:last_dot] + between
     height, width = dot.tile.rows, dot.tile.columns
-    # A pass of fewer vectors than the array has rows takes no less time.
-    fewest = max(config.rows, SHORTEST_PIECE * config.bus_bytes // (4 * width))
+    # A pass of fewer vectors than its weights take cycles to load is no quicker.
+    shortest_pass = timing.pass_cycles(1, config, dot.b.type.format)
+    fewest = max(shortest_pass, SHORTEST_PIECE * config.bus_bytes // (4 * width))
     row = 0
     while left := height - row:
         rows = left // 2 if left >= 2 * fewest else left
@@ -101,10 +103,13 @@ def _ramp_down(ops: list[PlacedOp], config: Config) -> list[PlacedOp]:
 
 
 def _load_cycles(source: View, config: Config) -> float:
-    reads = timing.traffic(source.rows, source.columns, source.pitch, config)
+    length = source.columns * source.type.nbytes
+    reads = timing.traffic(source.stored_rows, length, source.pitch, config)
     return reads.cycles(timing.READ_BURST_CYCLES)
 
 
 def _dot_cycles(dot: Dot[View], config: Config) -> int:
-    passes = ceil_div(dot.a.columns, config.rows) * ceil_div(dot.b.columns, config.cols)
-    return passes * max(dot.a.rows, config.rows)
+    format = dot.b.type.format
+    steps = ceil_div(dot.a.columns, format.step(config.rows))
+    passes = steps * ceil_div(dot.b.columns, config.cols)
+    return passes * timing.pass_cycles(dot.a.rows, config, format)

@@ -2,7 +2,9 @@
 
 from tilemac_spec import commands
 from tilemac_spec.config import Config
+from tilemac_spec.formats import Format
 
+from ..errors import CompileError
 from .ir import Chip, Dot, Fill, Load, Map, PlacedOp, Store, Type, View
 from .layout import SCRATCHPADS, ceil_div, flip, is_dense
 from .vector_selection import select_map
@@ -25,10 +27,17 @@ def select(ops: list[PlacedOp], config: Config) -> list[commands.Command]:
     return selected
 
 
+def expect_format(format: Format, config: Config) -> None:
+    """Refuse a dot that this Config's array cannot do."""
+    if format not in config.formats:
+        option = format.name.lower()
+        raise CompileError(f"a dot of {option} weights needs a device with Config({option}=True)")
+
+
 def _load(op: Load[View], config: Config) -> commands.Load:
     source, place = op.source, op.tile
     assert isinstance(source.space, int) and isinstance(place.space, Chip)
-    rows, length = source.rows, source.columns * source.type.nbytes
+    rows, length = source.stored_rows, source.columns * source.type.nbytes
     if place.pitch == source.pitch and is_dense(length, source.pitch, config):
         rows, length = 1, (rows - 1) * source.pitch + length
     return commands.Load(
@@ -62,6 +71,7 @@ def _fill(op: Fill[View]) -> commands.Fill:
 
 def _matmul(op: Dot[View], config: Config) -> commands.Matmul:
     a, b, (taps, stride, dilation) = op.a, op.b, op.window
+    expect_format(format := b.type.format, config)
     taps_x, depth = taps[1], a.columns
     if dilation[1] == 1 and a.pitch == a.columns:
         # The taps across are one run of bytes, so few channels still fill the array's rows.
@@ -79,10 +89,11 @@ def _matmul(op: Dot[View], config: Config) -> commands.Matmul:
         activation_line_stride=stride[0] * a.plane_pitch,
         depth=depth,
         weight_row_stride=b.pitch,
-        weight_step_stride=b.pitch * config.rows,
+        weight_step_stride=b.pitch * format.stored_rows(format.step(config.rows)),
         tiles=ceil_div(b.columns, config.cols),
-        weight_tile_stride=config.cols,
+        weight_tile_stride=config.cols * format.nbytes,
         accumulator_tile_stride=op.tile.pitch,
+        format=format,
     )
     if taps_x > 1:
         matmul.taps_x = taps_x

@@ -22,7 +22,8 @@ class Parameter(NamedTuple):
     @property
     def nbytes(self) -> int:
         """Its size."""
-        return math.prod(self.shape) * self.type.nbytes
+        *planes, rows = self.shape[:-1] or (1,)
+        return math.prod(planes) * self.type.format.stored_rows(rows) * self.pitch
 
 
 Signature = tuple[Parameter, ...]

@@ -28,20 +28,23 @@ def choose_tiling(problem: MatmulProblem, config: Config) -> Tiling:
 
 def _candidates(problem: MatmulProblem, config: Config) -> Iterator[Tiling]:
     activations, weights = capacity(Chip.ACTIVATION, config), capacity(Chip.WEIGHT, config)
+    # One pass's depth, and the bytes of one of its vectors and of its weights.
+    step, vector = problem.format.step(config.rows), problem.format.vector_bytes(config.rows)
+    tile = problem.format.load_cycles(config.rows) * config.cols
     # Each memory holds at least two tiles, so that one can fill while the other is in use.
     sums = config.accumulator_rows // 2
-    widest = min(sums, weights // (2 * config.rows * config.cols), LONGEST_SIDE // config.cols)
+    widest = min(sums, weights // (2 * tile), LONGEST_SIDE // config.cols)
     if problem.bias:
         widest = min(widest, capacity(Chip.PARAMETER, config) // (8 * config.cols))
     widest = min(widest, ceil_div(problem.n, config.cols))
     for n in dict.fromkeys(Cut.of(problem.n, config.cols, limit) for limit in limits(1, widest)):
         tiles = ceil_div(n.longest, config.cols)
-        tallest = min(problem.m, sums // tiles, activations // (2 * config.rows))
+        tallest = min(problem.m, sums // tiles, activations // (2 * vector))
         heights = limits(config.rows, tallest)
         for m in dict.fromkeys(Cut.of(problem.m, 1, limit) for limit in heights):
-            depth = min(activations // m.longest, weights // (tiles * config.cols), LONGEST_SIDE)
-            depths = (max(1, depth // (share * config.rows)) for share in (2, 4, 8, 16))
-            for k in dict.fromkeys(Cut.of(problem.k, config.rows, limit) for limit in depths):
+            steps = min(activations // (m.longest * vector), weights // (tiles * tile))
+            depths = (max(1, min(steps, LONGEST_SIDE // step) // share) for share in (2, 4, 8, 16))
+            for k in dict.fromkeys(Cut.of(problem.k, step, limit) for limit in depths):
                 yield Tiling(m, n, k, rows_outermost=True)
                 if m.parts > 1 and n.parts > 1:
                     yield Tiling(m, n, k, rows_outermost=False)

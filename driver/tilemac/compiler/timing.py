@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from tilemac_spec.commands import COMMAND_BYTES
 from tilemac_spec.config import Config
+from tilemac_spec.formats import Format
 from tilemac_spec.memory import BURST_BEATS
 
 from .layout import ceil_div
@@ -26,6 +27,10 @@ STORE_LATENCY = MEMORY_LATENCY + 18
 VECTOR_CYCLES = 29
 #: Cycles of a submission before its first command is asked for and after its last has finished.
 SUBMISSION_CYCLES = 183
+#: Cycles that a sum of floats takes to reach its accumulator, beyond an integer's, and for which
+#: it keeps the next pass off its row.
+FLOAT_LATENCY = 14
+FLOAT_SETTLING = 8
 #: Commands that the engine asks for before it has room for them, and that a unit's queue holds.
 FETCH_AHEAD = 4
 QUEUE_DEPTH = 16
@@ -36,9 +41,17 @@ def fetch_beats(config: Config) -> int:
     return COMMAND_BYTES // config.bus_bytes
 
 
-def array_latency(config: Config) -> int:
+def array_latency(config: Config, format: Format = Format.INT8) -> int:
     """Cycles from a Matmul's start to its signal, besides its vectors."""
-    return config.rows + config.cols + 15
+    floats = FLOAT_LATENCY * (format is Format.BF16)
+    return format.load_cycles(config.rows) + config.cols + 15 + floats
+
+
+def pass_cycles(vectors: int, config: Config, format: Format) -> int:
+    """Cycles from one pass to the next. A short one waits for the next tile's weights."""
+    if format is Format.BF16 and vectors <= FLOAT_SETTLING:
+        vectors += FLOAT_SETTLING
+    return max(vectors, format.load_cycles(config.rows))
 
 
 def drain_cycles(rows: int, columns: int, config: Config) -> int:

@@ -149,6 +149,9 @@ class ProductStage(Stage):
         else:
             geometry = dataclasses.asdict(step.convolution)
             result = conv2d(a, b, device=self._device, **geometry, **options)
+        if self._precision == "bf16" and result.dtype == np.float32:
+            # That precision gives float32 whatever the operands, and the next step expects theirs.
+            result = np.asarray(result).astype(np.result_type(a.dtype, b.dtype), copy=False)
         return {step.outputs[0]: np.asarray(result)}
 
     def run_by_layer(self, values: Arrays) -> tuple[Arrays, list[Layer]]:

@@ -12,5 +12,7 @@ That is all an int8 product needs. The rest:
     slices, integers    wider integers, as sums of 8-bit products
     floats              floats likewise, by way of `digits` and `ozaki`
     group, shares       one product on several devices
+    weights, packing    4-bit and sparse weights, and the bytes that the array takes them as
+    formats             products of bfloat16, and of quantised weights
     array, streams, profile, limits
 """

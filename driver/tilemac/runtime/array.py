@@ -7,6 +7,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from .operand import Operand
+from .weights import PackedOperand
 
 if TYPE_CHECKING:
     from .device import Device
@@ -50,6 +51,10 @@ class DeviceArray(NDArrayOperatorsMixin):
     def size(self) -> int:
         """As in NumPy."""
         return math.prod(self.shape)
+
+    @property
+    def _is_packed(self) -> bool:
+        return isinstance(self._operand, PackedOperand)
 
     def __repr__(self) -> str:
         return f"<DeviceArray {self.shape} {self.dtype} on {self._device.uri}>"

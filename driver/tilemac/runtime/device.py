@@ -18,6 +18,7 @@ from ..transport import uri
 from . import dtypes, handwritten
 from .array import DeviceArray
 from .calls import Calls
+from .formats import check_device
 from .heap import Heap
 from .jobs import Launcher
 from .limits import check_fits_host
@@ -25,6 +26,7 @@ from .operand import Operand
 from .product import Product
 from .profile import Profile, Tally
 from .streams import Stream
+from .weights import packed_operand
 
 
 class Device:
@@ -64,6 +66,9 @@ class Device:
         self._check_usable()
         if isinstance(values, DeviceArray) and values.device is self:
             return values
+        if packed := packed_operand(values._operand if isinstance(values, DeviceArray) else values):
+            check_device(packed.format, self.config)
+            return DeviceArray(self, packed)
         source = Operand.of(values, "the array")
         host = source.values()
         if dtypes.is_native(host.dtype) and host.size and host.ndim:
@@ -175,13 +180,17 @@ class Device:
     ) -> Operand:
         self._check_usable()
         bias = None if bias is None else Operand.of(bias, "bias").values()
-        left, right = self._operand(a, "the left operand"), self._operand(b, "the right operand")
+        left = self._operand(a, "the left operand")
+        right = self._operand(b, "the right operand", packed=True)
         product = Product(left, right, bias, precision, out)
         with self._using(), self._calls.call("matmul", left, right):
             return product.run(self._launcher)
 
-    def _operand(self, value: object, role: str) -> Operand:
-        if not isinstance(value, DeviceArray):
+    def _operand(self, value: object, role: str, *, packed: bool = False) -> Operand:
+        """Packed weights are refused, unless the role takes them."""
+        if packed and (weights := packed_operand(value)):
+            return weights
+        if not isinstance(value, DeviceArray) or (value._is_packed and not packed):
             return Operand.of(value, role)
         if value.device is not self:
             raise ValueError(

@@ -3,7 +3,7 @@
 import numpy as np
 
 INT32_MAX = 2**31 - 1
-PRECISIONS = ("int8", "float32")
+PRECISIONS = ("int8", "float32", "bf16")
 
 #: The dtypes that the array multiplies as they are, with their largest magnitudes.
 _NATIVE = {np.dtype(bool): 1, np.dtype(np.int8): 128, np.dtype(np.uint8): 255}
@@ -40,7 +40,7 @@ def check_dtype(dtype: np.dtype, role: str) -> None:
 def check_precision(precision: object) -> None:
     """Refuse an unknown precision, whether or not the operands are floats."""
     if precision is not None and not (isinstance(precision, str) and precision in PRECISIONS):
-        raise ValueError(f"precision must be None, 'int8' or 'float32', not {precision!r}")
+        raise ValueError(f"precision must be None, 'bf16', 'int8' or 'float32', not {precision!r}")
 
 
 def largest_term(a: np.dtype, b: np.dtype) -> int:

@@ -5,6 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from tilemac_spec.formats import Format
+
 from . import dtypes, ozaki
 from .digits import Digits
 from .jobs import Launcher
@@ -19,8 +21,8 @@ MAX_PASSES = 1024
 class Lines:
     """A float operand as lines along K: the left one's rows, or the right one's columns."""
 
-    def __init__(self, stack: np.ndarray, *, left: bool) -> None:
-        self._left = left
+    def __init__(self, stack: np.ndarray, *, left: bool, format: Format = Format.INT8) -> None:
+        self._left, self._format = left, format
         self._stack = stack if left else stack.swapaxes(1, 2)
 
     @classmethod
@@ -28,7 +30,8 @@ class Lines:
         """The lines of an operand once it is promoted to `dtype`."""
 
         def make() -> Lines:
-            return cls(operand.values().astype(dtype, copy=False).reshape(stack), left=left)
+            values = operand.values().astype(dtype, copy=False).reshape(stack)
+            return cls(values, left=left, format=operand.format)
 
         return operand.derive((dtype, stack, left), make)
 
@@ -75,7 +78,7 @@ class Lines:
     def _slices(self, cut: Callable[[int], np.ndarray]) -> Slices:
         # The slices do not refer back to `self`, so they leave the device as soon as it goes.
         shape, axes = self._stack.shape, (0, 1, 2) if self._left else (0, 2, 1)
-        return Slices(lambda number: cut(number).reshape(shape).transpose(axes))
+        return Slices(lambda number: cut(number).reshape(shape).transpose(axes), (), self._format)
 
 
 class FloatProduct:

@@ -7,6 +7,8 @@ from typing import TypeVar
 
 import numpy as np
 
+from tilemac_spec.formats import Format
+
 from ..driver import Buffer, Context, Fence
 from ..errors import OutOfDeviceMemory, TilemacError
 
@@ -19,6 +21,8 @@ class Matrix:
     def __init__(self, shape: tuple[int, ...], dtype: np.dtype) -> None:
         self.rows, self.columns = shape
         self.dtype = dtype
+        #: What the array is to make of its rows, as a right operand.
+        self.format = Format.INT8
         #: A pinned matrix is never evicted.
         self.pinned = False
         self.host: np.ndarray | None = None
@@ -31,10 +35,10 @@ class Matrix:
         self.fences: list[Fence] = []
 
     @classmethod
-    def of(cls, values: np.ndarray) -> "Matrix":
+    def of(cls, values: np.ndarray, format: Format = Format.INT8) -> "Matrix":
         """A matrix that starts on the host."""
         matrix = cls(values.shape, values.dtype)
-        matrix.host = values
+        matrix.host, matrix.format = values, format
         return matrix
 
     def read(self) -> np.ndarray:

@@ -37,4 +37,5 @@ def _bytes(operand: Operand, stack: Shape) -> tuple[Slices, list[int]]:
     def cut(number: int) -> np.ndarray:
         return digits[..., number].view(np.uint8 if number in unsigned else np.int8)
 
-    return Slices(cut, unsigned), [number for number in range(count) if cut(number).any()]
+    slices = Slices(cut, unsigned, operand.format)
+    return slices, [number for number in range(count) if cut(number).any()]

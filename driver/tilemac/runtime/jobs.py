@@ -1,4 +1,4 @@
-"""8-bit products on the device: place the operands, compile, submit."""
+"""Products on the device: place the operands, compile, submit."""
 
 import functools
 from collections.abc import Iterator, Sequence
@@ -7,8 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tilemac_spec.config import Config
+from tilemac_spec.formats import Format
 
 from ..compiler import compile_matmul
+from ..compiler.layout import round_up
 from ..compiler.problem import MatmulProblem, Program
 from ..driver import Buffer, Fence
 from ..driver.context import Binding
@@ -24,7 +26,10 @@ _BATCH = 1024
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """Products of [m, k] blocks of `a` by [k, n] blocks of `b`. Both hold 8-bit values."""
+    """Products of [m, k] blocks of `a` by [k, n] blocks of `b`. Both hold 8-bit values.
+
+    If `b` has another format, its rows are the stored ones. bfloat16 gives the bits of float32.
+    """
 
     a: Matrix
     b: Matrix
@@ -36,6 +41,13 @@ class Job:
     b_rows: np.ndarray
     #: One row of n int32 values, added to every row of the result.
     bias: Matrix | None = None
+    #: The first column of each product's block of `a`, or of them all.
+    a_columns: np.ndarray | int = 0
+
+    @property
+    def format(self) -> Format:
+        """The array's format for this job."""
+        return self.b.format
 
     @property
     def operands(self) -> list[Matrix]:
@@ -50,13 +62,16 @@ class Job:
     @property
     def safe_depth(self) -> int:
         """The most terms that an int32 accumulator can sum with no chance of wrapping."""
-        return INT32_MAX // largest_term(self.a.dtype, self.b.dtype)
+        if self.format is Format.BF16:
+            return self.k
+        depth = INT32_MAX // largest_term(self.a.dtype, self.b.dtype)
+        return depth - depth % self.format.block_depth
 
     @property
     def depths(self) -> list[range]:
         """K in equal parts, each of a safe depth."""
         parts = -(-self.k // self.safe_depth)
-        size = -(-self.k // parts)
+        size = round_up(-(-self.k // parts), self.format.block_depth)
         return [range(start, min(start + size, self.k)) for start in range(0, self.k, size)]
 
     @property
@@ -151,8 +166,8 @@ def _problems(job: Job, c_pitch: int, first_row: int) -> Iterator[MatmulProblem]
     for part, depth in enumerate(job.depths):
         offsets = np.column_stack(
             [
-                job.a_rows * job.a.pitch + depth.start,
-                (job.b_rows + depth.start) * job.b_pitch,
+                job.a_rows * job.a.pitch + (job.a_columns + depth.start) * job.format.nbytes,
+                (job.b_rows + job.format.stored_rows(depth.start)) * job.b_pitch,
                 (first_row + (part * products + np.arange(products)) * job.m) * c_pitch,
             ]
         )
@@ -168,4 +183,5 @@ def _problems(job: Job, c_pitch: int, first_row: int) -> Iterator[MatmulProblem]
                 b_unsigned=job.b.dtype == np.uint8,
                 bias=job.bias is not None and part == 0,
                 batch=tuple(map(tuple, offsets[first : first + _BATCH].tolist())),
+                format=job.format,
             )

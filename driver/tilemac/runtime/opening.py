@@ -79,10 +79,12 @@ def matmul(
 
     Integers give the exact product: int32 for 8-bit operands where that cannot wrap, else int64.
     Floats give each element within 4 x eps x (|a| @ |b|) of the true product.
+    `b` may come from `quantize` or `sparsify`.
 
     out: a NumPy array to write the result to.
     bias: one value for each column of the result, added to every row.
     precision: for floats, "int8" makes one quantised pass, and "float32" settles for its eps.
+        "bf16" rounds them to bfloat16 and gives float32, on a device with that option.
     device: a Device or a URI. By default it is the operands' device, or else as for `open`.
 
     The result is `out` if given, a DeviceArray if an operand is one, and otherwise a NumPy array.

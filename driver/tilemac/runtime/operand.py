@@ -5,6 +5,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from tilemac_spec.formats import Format
+
 from .dtypes import check_dtype
 from .heap import Matrix
 
@@ -13,6 +15,9 @@ T = TypeVar("T")
 
 class Operand:
     """An array of any shape: a NumPy array, or a Matrix that holds its rows."""
+
+    #: How it goes to the array, as a right operand.
+    format = Format.INT8
 
     def __init__(self, shape: tuple[int, ...], storage: np.ndarray | Matrix) -> None:
         self.shape = shape
@@ -25,6 +30,11 @@ class Operand:
         """Whatever NumPy can make an array of. Nothing is copied."""
         if isinstance(value, np.ma.MaskedArray):
             raise TypeError(f"{role} is a masked array; say what the gaps hold with .filled()")
+        if getattr(value, "_is_packed", False) is True:
+            raise TypeError(
+                f"{role} is packed weights, which can only be the right operand of one device's "
+                "matmul; np.asarray() unpacks them"
+            )
         array = np.asarray(value)
         check_dtype(array.dtype, role)
         return cls(array.shape, array)

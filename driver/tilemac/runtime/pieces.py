@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from tilemac_build import progress
+from tilemac_spec.formats import Format
 
 from ..compiler.problem import MatmulProblem
 from ..errors import OutOfDeviceMemory
@@ -51,8 +52,9 @@ def stream(launcher: Launcher, job: Job) -> np.ndarray:
             return _Stream(launcher, job, workspace).run()
         except OutOfDeviceMemory:
             workspace //= 2
+    piece = "a row and a column of bfloat16" if job.format is Format.BF16 else "one piece"
     raise OutOfDeviceMemory(
-        f"only {free} bytes of device memory are free, too few for even one piece of a product; "
+        f"only {free} bytes of device memory are free, too few for even {piece} of a product; "
         "delete some device arrays, or open the device with more memory"
     )
 
@@ -65,7 +67,7 @@ class _Stream:
         self._size = m, n, k = self._choose_size(workspace)
         # An operand that is pinned on the device is read where it lies.
         self._a = job.a if job.a.buffer else Matrix((m, k), job.a.dtype)
-        self._b = job.b if job.b.buffer else Matrix((k, n), job.b.dtype)
+        self._b = job.b if job.b.buffer else Matrix((job.format.stored_rows(k), n), job.b.dtype)
         self._c = Matrix((m, n), INT32)
         self._holds: dict[Matrix, tuple[range, range]] = {}
 
@@ -91,9 +93,12 @@ class _Stream:
 
     def _multiply(self, item: int, rows: range, columns: range, depth: range) -> np.ndarray:
         job, a, b, c = self._job, self._a, self._b, self._c
-        a_rows, b_rows = _moved(rows, job.a_rows[item]), _moved(depth, job.b_rows[item])
+        a_rows = _moved(rows, job.a_rows[item])
+        a_columns = _moved(depth, np.broadcast_to(job.a_columns, job.a_rows.shape)[item])
+        stored = range(job.format.stored_rows(depth.start), job.format.stored_rows(depth.stop))
+        b_rows = _moved(stored, job.b_rows[item])
         b_pitch = job.b_pitch if b is job.b else b.pitch
-        a_offset = self._bring(job.a, a, a.pitch, a_rows, depth)
+        a_offset = self._bring(job.a, a, a.pitch, a_rows, a_columns)
         b_offset = self._bring(job.b, b, b_pitch, b_rows, columns)
         problem = MatmulProblem(
             m=len(rows),
@@ -105,6 +110,7 @@ class _Stream:
             a_unsigned=a.dtype == np.uint8,
             b_unsigned=b.dtype == np.uint8,
             batch=((a_offset, b_offset, 0),),
+            format=job.format,
         )
         buffers = [a.buffer, b.buffer, c.buffer]
         [fence] = self._launcher.launch([(problem, buffers)], keep=[a, b, c])
@@ -115,7 +121,7 @@ class _Stream:
     def _bring(self, whole: Matrix, into: Matrix, pitch: int, rows: range, columns: range) -> int:
         """See that a block of `whole` is in the buffer of `into`, and return its offset there."""
         if into is whole:
-            return rows.start * pitch + columns.start
+            return rows.start * pitch + columns.start * whole.dtype.itemsize
         if self._holds.get(into) != (rows, columns):
             assert into.buffer is not None
             block = whole.read()[rows.start : rows.stop, columns.start : columns.stop]
@@ -126,12 +132,14 @@ class _Stream:
     def _choose_size(self, workspace: int) -> tuple[int, int, int]:
         """The (m, n, k) of the piece that fits the workspace and moves the fewest bytes."""
         job, config, pitch = self._job, self._launcher.config, self._launcher.heap.pitch
-        choices = []
-        for n, k in itertools.product(
-            _sizes(job.n, config.cols), _sizes(min(job.k, job.safe_depth), config.rows)
-        ):
-            b_bytes = 0 if job.b.buffer else k * pitch(n)
-            a_row_bytes = 0 if job.a.buffer else pitch(k)
+        format, deepest, choices = job.format, min(job.k, job.safe_depth), []
+        depths = _sizes(deepest, format.step(config.rows), format.block_depth)
+        if format is Format.BF16:
+            # Sums that the host added up would round differently, so the depth stays whole.
+            depths = [job.k]
+        for n, k in itertools.product(_sizes(job.n, config.cols), depths):
+            b_bytes = 0 if job.b.buffer else format.stored_rows(k) * pitch(n * format.nbytes)
+            a_row_bytes = 0 if job.a.buffer else pitch(k * format.nbytes)
             m = min(job.m, (workspace - b_bytes) // (a_row_bytes + pitch(4 * n)))
             if m > 0:
                 blocks = -(-job.n // n) * -(-job.k // k)
@@ -139,12 +147,14 @@ class _Stream:
                 # Each piece also loads its weights again, over a bus that is faster than the link.
                 overhead = blocks * -(-job.m // m) * (_PIECE_OVERHEAD_BYTES + k * n // 4)
                 choices.append((link_bytes + overhead, (m, n, k)))
+        if not choices:
+            raise OutOfDeviceMemory(f"no piece fits {workspace} bytes")
         return min(choices)[1]
 
 
-def _sizes(whole: int, tile: int) -> list[int]:
-    """Ways to cut `whole` into nearly equal parts of whole tiles, and the last resort of ones."""
-    sizes, parts = {1, whole}, 1
+def _sizes(whole: int, tile: int, least: int = 1) -> list[int]:
+    """Ways to cut `whole` into nearly equal parts of whole tiles, and as a last resort `least`."""
+    sizes, parts = {min(least, whole), whole}, 1
     while parts * tile < whole:
         parts += 1 + parts // 4
         sizes.add(min(whole, -(-whole // (parts * tile)) * tile))

@@ -4,8 +4,11 @@ import math
 
 import numpy as np
 
+from tilemac_spec.formats import Format
+
 from . import dtypes
 from .floats import FloatProduct
+from .formats import check_device, multiply_bfloat16, multiply_quantized
 from .heap import Matrix
 from .integers import multiply_integers
 from .jobs import INT32, Job, Launcher
@@ -13,6 +16,7 @@ from .limits import check_fits_host
 from .operand import Operand
 from .pieces import results, stream
 from .shapes import Geometry
+from .weights import PackedOperand, QuantizedWeights
 
 
 class Product:
@@ -28,20 +32,31 @@ class Product:
     ) -> None:
         dtypes.check_precision(precision)
         self.a, self.b, self.bias, self.precision = a, b, bias, precision
+        weights = b.weights if isinstance(b, PackedOperand) else None
+        self._quantized = weights if isinstance(weights, QuantizedWeights) else None
         self.geometry = Geometry.of(a.shape, b.shape)
         self._native = dtypes.is_native(a.dtype) and dtypes.is_native(b.dtype)
         self._check_size()
         if bias is not None:
             self.bias = per_column(bias, self.geometry.n)
-        self.dtype = dtypes.product_dtype(a.dtype, b.dtype, self.geometry.k, self.bias)
+        self.format = self._choose_format()
+        if self.format is Format.BF16 or self._quantized:
+            self.dtype = np.dtype(np.float32)
+        else:
+            self.dtype = dtypes.product_dtype(a.dtype, b.dtype, self.geometry.k, self.bias)
         if out is not None:
             self._check_out(out)
 
     def run(self, launcher: Launcher) -> Operand:
         """The result. If it is int32 and fits the device, it is left there and not waited for."""
         geometry, a, b = self.geometry, self.a, self.b
+        check_device(self.format, launcher.config)
         if geometry.k == 0 or 0 in geometry.result:
             total = np.zeros(geometry.c_stack, self.dtype)
+        elif self.format is Format.BF16:
+            total = multiply_bfloat16(launcher, geometry, a, b)
+        elif self._quantized:
+            total = multiply_quantized(launcher, geometry, a, b, self._quantized, self.precision)
         elif dtypes.is_float(self.dtype):
             floats = FloatProduct(launcher, geometry, a, b, self.dtype)
             return self._result(floats.run(self.precision, self.bias))
@@ -54,8 +69,20 @@ class Product:
             [total] = results(launcher, [self._job(launcher, None)])
             total = total.astype(np.int64, copy=False)
         if self.bias is not None:
-            total += self.bias.astype(self.dtype)
+            with np.errstate(all="ignore"):
+                total += self.bias.astype(self.dtype)
         return self._result(total)
+
+    def _choose_format(self) -> Format:
+        floats = dtypes.is_float(self.a.dtype) or dtypes.is_float(self.b.dtype)
+        if self.precision != "bf16" or not floats:
+            return self.b.format
+        if isinstance(self.b, PackedOperand):
+            raise ValueError(
+                f"precision='bf16' takes plain weights, not {self.b.weights!r}; "
+                "np.asarray() unpacks them"
+            )
+        return Format.BF16
 
     def _job(self, launcher: Launcher, bias: np.ndarray | None) -> Job:
         """The single pass that 8-bit operands need."""
@@ -63,7 +90,8 @@ class Product:
         m, n, k = self.geometry.m, self.geometry.n, self.geometry.k
         a_items, b_items = self.geometry.pairing()
         row = None if bias is None else Matrix.of(bias.astype(INT32).reshape(1, n))
-        return Job(self.a.matrix(k), self.b.matrix(n), m, n, k, a_items * m, b_items * k, row)
+        b_rows = b_items * self.format.stored_rows(k)
+        return Job(self.a.matrix(k), self.b.matrix(n), m, n, k, a_items * m, b_rows, row)
 
     def _result(self, total: np.ndarray | Matrix) -> Operand:
         shape = self.geometry.result
@@ -76,6 +104,8 @@ class Product:
         # Bytes for each element of the operands and of the result, working copies included.
         if self._native:
             each_operand, each_result = 2, 8
+        elif self._quantized or self.precision == "bf16":
+            each_operand, each_result = 16, 48
         elif dtypes.is_float(self.a.dtype) or dtypes.is_float(self.b.dtype):
             each_operand, each_result = 64, 48
         else:

@@ -57,7 +57,7 @@ class Profile:
 
     @property
     def macs(self) -> int:
-        """Useful 8-bit multiply-accumulates: M x N x K for each pass, without padding."""
+        """Useful multiply-accumulates: M x N x K for each pass, without padding."""
         return self._finished()["macs"]
 
     @property

@@ -5,8 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
+from tilemac_spec.formats import Format
+
 from .heap import Matrix
 from .jobs import Job, Launcher
+from .packing import sparse_matrix
 from .pieces import results
 from .shapes import Geometry
 
@@ -14,10 +17,18 @@ Pair = tuple[int, int]
 
 
 class Slices:
-    """An operand's numbered 8-bit slices, each a stack of matrices of the operand's shape."""
+    """An operand's numbered 8-bit slices, each a stack of matrices of the operand's shape.
 
-    def __init__(self, cut: Callable[[int], np.ndarray], unsigned: Sequence[int] = ()) -> None:
-        self._cut = cut
+    A zero is zero in every slice, so the slices of `sparse` weights are sparse too.
+    """
+
+    def __init__(
+        self,
+        cut: Callable[[int], np.ndarray],
+        unsigned: Sequence[int] = (),
+        format: Format = Format.INT8,
+    ) -> None:
+        self._cut, self._format = cut, format
         #: The numbers of the slices that are uint8. The others are int8.
         self.unsigned = unsigned
         #: What has been built, by slice numbers. These may stay on the device between products.
@@ -34,7 +45,10 @@ class Slices:
         """These slices, one under another, for each matrix of the stack in turn."""
         if numbers not in self._matrices:
             stacked = np.stack([self._cut(number) for number in numbers], axis=1)
-            self._matrices[numbers] = Matrix.of(stacked.reshape(-1, stacked.shape[-1]))
+            if self._format is Format.SPARSE:
+                self._matrices[numbers] = sparse_matrix(stacked)
+            else:
+                self._matrices[numbers] = Matrix.of(stacked.reshape(-1, stacked.shape[-1]))
         return self._matrices[numbers]
 
 
@@ -56,7 +70,8 @@ def multiply_pairs(
             for run in _runs([(s, t) in chosen for s in stack]):
                 a_rows = (a_items * len(stack) + run.start) * m
                 left, right = a.matrix(stack), b.matrix((t,))
-                jobs.append(Job(left, right, len(run) * m, n, k, a_rows, b_items * k))
+                b_rows = b_items * right.format.stored_rows(k)
+                jobs.append(Job(left, right, len(run) * m, n, k, a_rows, b_rows))
                 job_pairs.append([(stack[place], t) for place in run])
     launcher.tally.add(passes=len(pairs))
     for stacked, products in zip(job_pairs, results(launcher, jobs), strict=True):
