@@ -70,7 +70,10 @@ def explain_call(
             call.append(f"{name} = {name}.reshape{used.shape}")
         if values.dtype != used.dtype:
             call.append(f"{name} = {name}.astype(np.{used.dtype})  # every value fits")
-    recorded = run.record(left, right, resolve_config("default" if config is None else config))
+    config = resolve_config("default" if config is None else config)
+    if options := [format.name.lower() for format in config.formats[1:]]:
+        raise ValueError(f"explain draws the plain array, so give it a Config without {options[0]}")
+    recorded = run.record(left, right, config)
     size = f"{left.shape[0]} x {right.shape[1]} x {left.shape[1]}"
     text = page.render(page.describe(recorded, [*call, "c = tm.matmul(a, b)"]))
     summary = f"a {size} product in {recorded.cycles:,} cycles"
