@@ -105,7 +105,7 @@ class Generator:
         points = self.count(min(len(accumulators), self.rng.choice((3, rows + 8))), ones=0.2)
         lines = self.count(min(3, len(accumulators) // points), ones=0.6)
         taps_x, taps_y, tiles = self.count(3, 0.7), self.count(3, 0.7), self.count(3)
-        depth = self.around(step, len(arenas[Space.ACTIVATION]) // vector * step)
+        depth = self.around(max(2, step), len(arenas[Space.ACTIVATION]) // vector * step)
         steps, outer = -(-depth // step), (taps_x, taps_y, tiles)
         row_bytes, stored = self.config.cols * format.nbytes, format.stored_rows(min(step, depth))
 
