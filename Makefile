@@ -18,9 +18,10 @@ QUICK = tests/spec tests/hw/control tests/sim/model tests/compiler \
 .PHONY: test-netlist bitstreams mutate coverage
 .PHONY: test-hls bench-hls test-browser test-tour
 .PHONY: test-torch distilgpt2
+.PHONY: bench-formats bench-bf16 bench-perplexity bench-area
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile
 
 demo: $(VENV)/.base ## Run a matmul on the RTL and check it against NumPy
 	$(RUN) tilemac demo
@@ -89,6 +90,18 @@ test-install: setup ## Install from a wheel and from git into clean environments
 
 bench: setup $(SCALESIM)/.installed ## Measure everything, and rewrite docs/performance.md
 	$(RUN) benchmarks.run $(SCALESIM)/bin/python
+
+bench-formats: setup ## Measure the cycles of bfloat16, 4-bit and sparse weights, into docs/formats.md
+	$(RUN) benchmarks.formats.cycles
+
+bench-bf16: setup ## Run [512, 4096] @ [4096, 4096] in bfloat16 on the RTL and on the model
+	$(RUN) benchmarks.formats.full_size
+
+bench-perplexity: setup ## Measure distilgpt2 with float, 8-bit and 4-bit weights
+	$(RUN) benchmarks.formats.perplexity
+
+bench-area: setup ## Synthesise each option of the array, and count its cells
+	$(RUN) benchmarks.formats.area
 
 baseline: setup ## Measure again the cycle counts that the tests expect
 	$(RUN) benchmarks.baseline

@@ -1,4 +1,5 @@
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -109,8 +110,12 @@ def test_bad_arguments(w, options, error, text):
 
 def test_misuse_as_an_operand(model):
     weights, a = tm.quantize(np.ones((2, 2))), np.ones((2, 2))
-    with pytest.raises(TypeError, match="only be the right operand"):
-        model.matmul(weights, a)
+    for w in weights, model.asarray(weights):
+        for use in model.matmul, tm.DeviceGroup([model]).matmul, partial(tm.conv2d, device=model):
+            with pytest.raises(TypeError, match="only be the right operand"):
+                use(w, a)
+        with pytest.raises(TypeError, match="of one device's matmul"):
+            tm.DeviceGroup([model]).matmul(a, w)
     with pytest.raises(TypeError, match=r"tm\.matmul\(a, w\)"):
         a @ weights
     with pytest.raises(ValueError, match="takes plain weights"):
