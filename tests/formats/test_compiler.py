@@ -70,6 +70,22 @@ def test_the_types_in_text(types, format, nbytes):
         lower(kernel, tm.Config())
 
 
+@pytest.mark.parametrize(
+    ("types", "a", "b"),
+    [
+        (("bf16", "bf16", "f32"), np.uint16(0x3F80), np.full((16, 3), 0x4040, np.uint16)),
+        (("u8", "i4", "i32"), np.uint8(1), np.full((8, 3), 0x7F, np.uint8)),
+    ],
+)
+def test_a_saved_kernel_takes_bits_and_stored_rows(cli, model, tmp_path, types, a, b):
+    (source := tmp_path / "k.tir").write_text(KERNEL.format(*types))
+    options = "--config", "tiny,bf16=true,int4=true", "-o", tmp_path / "k.tmc"
+    assert cli("compile", source, *options).status == 0
+    program = tm.load_program(tmp_path / "k.tmc", device=model)
+    program(np.full((4, 16), a), b, c := np.zeros((4, 3), program.outputs[0].dtype))
+    assert (c == 48).all()
+
+
 def test_only_a_plain_dot_takes_the_types():
     kernel = Kernel()
 

@@ -8,7 +8,7 @@ import numpy as np
 from tilemac_spec.config import Config
 
 from ...compiler.graph.nodes import DTYPES
-from ...compiler.ir import Store
+from ...compiler.ir import Store, Type
 from ...compiler.kernel import Kernel
 from ...compiler.lower import lower
 from ...compiler.problem import Program
@@ -21,6 +21,8 @@ from ...runtime.bound import checked_outputs, dense, run_bound
 from ...runtime.device import Device
 from ..importer import Port
 from .contents import KernelBuild, SavedKernel
+
+_DTYPES = DTYPES | {Type.BFLOAT16: np.dtype("<u2"), Type.FLOAT32: np.dtype("<f4")}
 
 
 def save_kernel(
@@ -126,7 +128,11 @@ def _python_signature(saved: SavedKernel, name: str) -> inspect.Signature:
 
 
 def _port(parameter: Parameter) -> Port:
-    return Port(parameter.name, parameter.shape, DTYPES[parameter.type])
+    """NumPy has no type for bfloat16 or packed weights, so those are their bits and stored rows."""
+    name, _, shape, type = parameter
+    if type.format.block_depth > 1 and len(shape) > 1:
+        shape = (*shape[:-2], type.format.stored_rows(shape[-2]), shape[-1])
+    return Port(name, shape, _DTYPES.get(type, np.dtype(np.uint8)))
 
 
 def _checked(port: Port, value: object) -> np.ndarray:
