@@ -64,7 +64,7 @@ class _Allocator:
         """Room in a scratchpad. Given a `source`, the rows may keep the pitch that it has."""
         config, format = self._config, self._lifetimes.format(tile)
         length = tile.columns * tile.type.nbytes
-        rows = tile.planes * tile.type.format.stored_rows(tile.rows)
+        rows = tile.planes * tile.type.array_format.stored_rows(tile.rows)
         if source:
             pitch, size = scratchpad_layout(memory, rows, length, source.pitch, config, format)
         else:

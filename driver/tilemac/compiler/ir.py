@@ -38,7 +38,7 @@ class Type(enum.StrEnum):
         return _BYTES.get(self, 1)
 
     @property
-    def format(self) -> Format:
+    def array_format(self) -> Format:
         """That of a dot whose right operand has this type."""
         return _FORMATS.get(self, Format.INT8)
 
@@ -93,7 +93,7 @@ class View(NamedTuple):
     @property
     def stored_rows(self) -> int:
         """The rows of bytes in a plane."""
-        return self.type.format.stored_rows(self.rows)
+        return self.type.array_format.stored_rows(self.rows)
 
     @property
     def end(self) -> int:
@@ -103,7 +103,7 @@ class View(NamedTuple):
 
     def part(self, row: int, rows: int, column: int, columns: int) -> "View":
         """The rectangle at (row, column) of each plane of a view that counts in bytes."""
-        format = self.type.format
+        format = self.type.array_format
         assert row % format.block_depth == 0, "packed weights can only be cut between blocks"
         offset = self.offset + format.stored_rows(row) * self.pitch + column * self.type.nbytes
         return View(self.space, offset, rows, columns, *self[4:])

@@ -26,7 +26,7 @@ class Lifetimes:
                 self._use(op.b, Chip.WEIGHT, now)
                 self._use(op.tile, Chip.ACCUMULATOR, now)
                 changed[op.tile.number] = now
-                if op.b.type.format is Format.SPARSE:
+                if op.b.type.array_format is Format.SPARSE:
                     self._formats[op.a.number] = Format.SPARSE
                 if op.window != POINT:
                     self._slid_over.add(op.a.number)
@@ -55,7 +55,7 @@ class Lifetimes:
 
     def format(self, tile: Tile) -> Format:
         """The format in which the array reads the most of it at once."""
-        return self._formats.get(tile.number, tile.type.format)
+        return self._formats.get(tile.number, tile.type.array_format)
 
     def computed_at(self, now: int) -> Map[Tile] | None:
         """The map that runs in place of this store, if there is one."""

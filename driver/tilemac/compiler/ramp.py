@@ -38,7 +38,7 @@ def _ramp_up(ops: list[PlacedOp], config: Config) -> list[PlacedOp]:
         if not (isinstance(op, Dot) and _is_flat(op)):
             break
         loads = [load for load in ops[done:index] if isinstance(load, Load)]
-        depth = op.b.type.format.step(config.rows)
+        depth = op.b.type.array_format.step(config.rows)
         steps = ceil_div(op.a.columns, depth)
         load_step = sum(_load_cycles(load.source, config) for load in loads) / steps
         array_step = _dot_cycles(op, config) / steps
@@ -90,7 +90,7 @@ def _ramp_down(ops: list[PlacedOp], config: Config) -> list[PlacedOp]:
     ramped = ops[:last_dot] + between
     height, width = dot.tile.rows, dot.tile.columns
     # A pass of fewer vectors than its weights take cycles to load is no quicker.
-    shortest_pass = timing.pass_cycles(1, config, dot.b.type.format)
+    shortest_pass = timing.pass_cycles(1, config, dot.b.type.array_format)
     fewest = max(shortest_pass, SHORTEST_PIECE * config.bus_bytes // (4 * width))
     row = 0
     while left := height - row:
@@ -109,7 +109,7 @@ def _load_cycles(source: View, config: Config) -> float:
 
 
 def _dot_cycles(dot: Dot[View], config: Config) -> int:
-    format = dot.b.type.format
+    format = dot.b.type.array_format
     steps = ceil_div(dot.a.columns, format.step(config.rows))
     passes = steps * ceil_div(dot.b.columns, config.cols)
     return passes * timing.pass_cycles(dot.a.rows, config, format)

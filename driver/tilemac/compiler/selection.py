@@ -71,7 +71,7 @@ def _fill(op: Fill[View]) -> commands.Fill:
 
 def _matmul(op: Dot[View], config: Config) -> commands.Matmul:
     a, b, (taps, stride, dilation) = op.a, op.b, op.window
-    expect_format(format := b.type.format, config)
+    expect_format(format := b.type.array_format, config)
     taps_x, depth = taps[1], a.columns
     if dilation[1] == 1 and a.pitch == a.columns:
         # The taps across are one run of bytes, so few channels still fill the array's rows.

@@ -23,7 +23,7 @@ class Parameter(NamedTuple):
     def nbytes(self) -> int:
         """Its size."""
         *planes, rows = self.shape[:-1] or (1,)
-        return math.prod(planes) * self.type.format.stored_rows(rows) * self.pitch
+        return math.prod(planes) * self.type.array_format.stored_rows(rows) * self.pitch
 
 
 Signature = tuple[Parameter, ...]

@@ -22,7 +22,11 @@ from ...runtime.device import Device
 from ..importer import Port
 from .contents import KernelBuild, SavedKernel
 
-_DTYPES = DTYPES | {Type.BFLOAT16: np.dtype("<u2"), Type.FLOAT32: np.dtype("<f4")}
+_DTYPES: dict[Type, np.dtype] = {
+    **DTYPES,
+    Type.BFLOAT16: np.dtype("<u2"),
+    Type.FLOAT32: np.dtype("<f4"),
+}
 
 
 def save_kernel(
@@ -130,8 +134,8 @@ def _python_signature(saved: SavedKernel, name: str) -> inspect.Signature:
 def _port(parameter: Parameter) -> Port:
     """NumPy has no type for bfloat16 or packed weights, so those are their bits and stored rows."""
     name, _, shape, type = parameter
-    if type.format.block_depth > 1 and len(shape) > 1:
-        shape = (*shape[:-2], type.format.stored_rows(shape[-2]), shape[-1])
+    if type.array_format.block_depth > 1 and len(shape) > 1:
+        shape = (*shape[:-2], type.array_format.stored_rows(shape[-2]), shape[-1])
     return Port(name, shape, _DTYPES.get(type, np.dtype(np.uint8)))
 
 

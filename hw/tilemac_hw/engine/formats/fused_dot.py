@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import reduce
-from operator import or_
+from operator import add, or_
 from typing import Any
 
 from amaranth import Cat, Module, Mux
@@ -65,7 +65,7 @@ def fused_dot(m: Module, operands: Sequence[tuple[Any, Any]], products: Sequence
         inverted = Cat(aligned ^ negatives[n].replicate(_TERM_BITS), negatives[n]).as_signed()
         terms.append(delay(m, inverted, 1, name=f"term_{n}"))
     # Negating is inverting and adding one. All the ones make one more term.
-    ones = sum(negatives)[: len(negatives).bit_length()]
+    ones = reduce(add, negatives)[: len(negatives).bit_length()]
     total = add_up(m, [*terms, delay(m, ones, 1, name="ones")], name="aligned_sum")
 
     width = _TERM_BITS + ceil_log2(len(terms))
