@@ -103,6 +103,25 @@ def test_products_share_their_weights_between_plans(device, rng):
     assert profile.passes == 2
 
 
+@pytest.mark.parametrize("dtype", [INT8, FLOAT32], ids=str)
+def test_products_that_fit_alone_and_not_together_are_streamed(rng, monkeypatch, dtype):
+    weights = {f"w{n}": rng.integers(-127, 127, (128, 128)).astype(dtype) for n in range(6)}
+    steps = [ProductStep(name=w, op="MatMul", inputs=("x", w), outputs=(f"{w}x",)) for w in weights]
+    ports, outputs = [Port("x", (1, 128), dtype)], [f"{w}x" for w in weights]
+    model = Written(ports, outputs, lambda _: Plan(tuple(steps), weights))
+    x, sent = np.ones((1, 128), dtype), []
+    with tm.open("model?memory=64KiB") as device:
+        with pytest.warns(UserWarning, match="about 98,304 bytes cross the link on every run"):
+            network = tm.Network(model, device, "int8" if dtype == FLOAT32 else None)
+        network.run({"x": x})
+        transport, write = device._driver.transport, device._driver.transport.write_memory
+        monkeypatch.setattr(transport, "write_memory", lambda a, d: sent.append(d) or write(a, d))
+        results = network.run({"x": x})
+    assert sum(map(len, sent)) == pytest.approx(98_304, rel=0.1)
+    for name, w in weights.items():
+        assert np.allclose(results[f"{name}x"], w.sum(axis=0, dtype=float), rtol=0, atol=20)
+
+
 @pytest.mark.parametrize(
     ("inputs", "error", "message"),
     [

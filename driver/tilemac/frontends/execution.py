@@ -8,9 +8,11 @@ import numpy as np
 from tilemac_build import progress
 
 from ..compiler.graph.compiled import Compiled
+from ..runtime.device import Device
 from .importer import Arrays
 from .plan import DeviceStep, HostStep, Plan, Step
-from .stages import GraphStage, HostStage, Layer, ProductStage, Stage, Weights
+from .stages import GraphStage, HostStage, Layer, ProductStage, Stage
+from .weights import Weights
 
 
 def groups(plan: Plan, outputs: Collection[str]) -> Iterator[tuple[list[Step], set[str]]]:
@@ -53,11 +55,18 @@ class LoadedPlan:
             name: stage for stage in self.stages for step in stage.steps for name in step.inputs
         }
         self._last_reader |= dict.fromkeys(outputs)
+        #: What must cross the link on every run, because it does not fit the device.
+        self.streamed_bytes = self._streamed_bytes(weights.device, precision)
 
-    @property
-    def streamed_bytes(self) -> int:
-        """What must cross the link on every run, because it does not fit the device."""
-        return sum(stage.streamed_bytes for stage in self.stages)
+    def _streamed_bytes(self, device: Device, precision: str | None) -> int:
+        """The least recently used weights give way, so if all do not fit, none is ever in place."""
+        graphs = [stage for stage in self.stages if isinstance(stage, GraphStage)]
+        products = [stage for stage in self.stages if isinstance(stage, ProductStage)]
+        weights = {weight for stage in products for weight in stage.weights.values()}
+        total = sum(graph.nbytes for graph in graphs) + sum(w.nbytes(precision) for w in weights)
+        with device._using() as heap:
+            room = heap.context.heap.usage().free + heap.evictable_bytes()
+        return total if total > room or any(graph.streams for graph in graphs) else 0
 
     def run(self, inputs: Arrays) -> dict[str, np.ndarray]:
         """The outputs by name."""

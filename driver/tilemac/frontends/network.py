@@ -16,7 +16,8 @@ from .execution import LoadedPlan
 from .importer import Arrays, Comparison, Importer, Port
 from .inputs import checked
 from .plan import Plan
-from .stages import Layer, Weights
+from .stages import Layer
+from .weights import Weights
 
 #: The sets of input shapes whose programs stay loaded.
 _KEPT_PLANS = 8
@@ -115,9 +116,9 @@ def _link_cost(device: Device, nbytes: int) -> str:
     transport = device._driver.transport
     text = (
         f"the model does not fit the {len(transport.memory):,} bytes of {device.uri}, so it is "
-        f"streamed by layer: {nbytes:,} bytes cross the link on every run"
+        f"streamed by layer: about {nbytes:,} bytes cross the link on every run"
     )
     if transport.baud is None:
         return text
     seconds = nbytes * BITS_PER_BYTE / transport.baud
-    return f"{text}, which takes at least {seconds:,.2f} s at {transport.baud:,} baud"
+    return f"{text}, which takes {seconds:,.2f} s at {transport.baud:,} baud"

@@ -3,7 +3,6 @@
 import abc
 import dataclasses
 import importlib
-import weakref
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
@@ -11,13 +10,14 @@ import numpy as np
 
 from ..compiler.graph.compiled import Compiled
 from ..compiler.graph.nodes import Graph
-from ..errors import CompileError, OutOfDeviceMemory
+from ..errors import CompileError
 from ..runtime.convolution import conv2d
 from ..runtime.device import Device
 from ..runtime.graphs import LoadedGraph
 from ..runtime.profile import Profile
 from .importer import Arrays
 from .plan import DeviceStep, HostStep, ProductStep, Step
+from .weights import Weights
 
 #: The modules whose `kernel(step)` gives a function from a host step's inputs to its outputs.
 _HOSTS = {"onnx": ".onnx.host", "tflite": ".tflite.host"}
@@ -34,8 +34,6 @@ class Stage(abc.ABC):
     """Takes values by name, and gives others."""
 
     steps: tuple[Step, ...]
-    #: What must cross the link on every run, because it does not fit the device.
-    streamed_bytes = 0
 
     @abc.abstractmethod
     def run(self, values: Arrays) -> Arrays:
@@ -78,7 +76,7 @@ class GraphStage(Stage):
         self.graph = graph_of(steps, wanted)
         self._loaded = LoadedGraph(device, self.graph, ready)
         self.precompiled = self._loaded.precompiled
-        self.streamed_bytes = self._loaded.streamed_bytes
+        self.nbytes, self.streams = self._loaded.nbytes, bool(self._loaded.streamed_bytes)
 
     def run(self, values: Arrays) -> Arrays:
         return self._loaded.run(self._inputs(values))
@@ -100,32 +98,6 @@ class GraphStage(Stage):
         return {tensor.name: values[tensor.name] for tensor in self.graph.inputs}
 
 
-class Weight:
-    """A constant operand. It keeps its array alive, so that the array's id stays its own."""
-
-    def __init__(self, device: Device, array: np.ndarray) -> None:
-        self.array = array
-        self.operand: Any = array
-        self.streamed_bytes = 0
-        try:
-            self.operand = device.asarray(array)
-        except OutOfDeviceMemory:
-            self.streamed_bytes = array.nbytes
-
-
-class Weights:
-    """The constant operands on one device. Each stays for as long as some stage uses it."""
-
-    def __init__(self, device: Device) -> None:
-        self.device = device
-        self._by_id: weakref.WeakValueDictionary[int, Weight] = weakref.WeakValueDictionary()
-
-    def of(self, array: np.ndarray) -> Weight:
-        """The one Weight of this array."""
-        weight = self._by_id.get(id(array)) or Weight(self.device, array)
-        return self._by_id.setdefault(id(array), weight)
-
-
 class ProductStage(Stage):
     """A matmul or a convolution, by the runtime's own path for its dtypes."""
 
@@ -134,13 +106,12 @@ class ProductStage(Stage):
     ) -> None:
         self.steps, self._step = (step,), step
         self._device, self._precision = weights.device, precision
-        self._weights = {n: weights.of(constants[n]) for n in step.inputs[:2] if n in constants}
-        self.streamed_bytes = sum(weight.streamed_bytes for weight in self._weights.values())
+        self.weights = {n: weights.of(constants[n]) for n in step.inputs[:2] if n in constants}
 
     def run(self, values: Arrays) -> Arrays:
         step = self._step
         a, b, *bias = (
-            self._weights[name].operand if name in self._weights else values[name]
+            self.weights[name].operand if name in self.weights else values[name]
             for name in step.inputs
         )
         options: dict[str, Any] = {"bias": bias[0] if bias else None, "precision": self._precision}

@@ -41,8 +41,9 @@ class LoadedGraph:
             with device._using() as heap:
                 _clear(heap)
             self._compile()
-        #: The bytes of weights and commands that are sent again for every run.
-        self.streamed_bytes = sum(it.nbytes for it in self._parts) if len(self._parts) > 1 else 0
+        #: The bytes of its weights and commands, and those that are sent again for every run.
+        self.nbytes = sum(part.nbytes for part in self._parts)
+        self.streamed_bytes = self.nbytes if len(self._parts) > 1 else 0
 
     def run(self, inputs: Mapping[str, np.ndarray]) -> Arrays:
         """The outputs, by name."""

@@ -130,6 +130,10 @@ class Heap:
                 if not self.evict(keep):
                     raise
 
+    def evictable_bytes(self) -> int:
+        """The memory that evicting every matrix would free."""
+        return sum(m.rows * m.pitch for m in self._placed if m.buffer and not m.pinned)
+
     def evict(self, keep: Collection[Matrix] = ()) -> bool:
         """Move the least recently used matrix to the host. Return whether there was one to move."""
         for matrix in list(self._placed):

@@ -48,6 +48,14 @@ def test_a_model_larger_than_the_memory_is_streamed_and_says_so(build, same_as_l
     assert Path(caught[0].filename).name == "conftest.py"
 
 
+def test_graphs_that_fit_alone_and_not_together_say_so_too(build, same_as_litert):
+    x = build.dense(build.input((1, 256)), 256)
+    y = build.dense(build.binary("ADD", x, build.softmax(x)), 256)
+    with tm.open("model?memory=112KiB") as device:
+        with pytest.warns(StreamingWarning, match=r"about 1[34]\d,\d{3} bytes cross the link"):
+            same_as_litert(build, y, host=["SOFTMAX"], device=device)
+
+
 def check_mlperf_tiny(device, name):
     path, samples = MLPERF_TINY / name / "model.tflite", sorted((MLPERF_TINY / name).glob("*.dat"))
     network = tm.load_model(path, device=device)
@@ -85,5 +93,5 @@ def test_mlperf_tiny_on_the_virtual_ulx3s(name):
 @pytest.mark.boards
 def test_streaming_over_the_virtual_ulx3s(build, same_as_litert):
     with lines.served("ulx3s-85f") as uri, tm.open(uri) as device:
-        with pytest.warns(StreamingWarning, match=r"takes at least 0\.9\d s at 3,000,000 baud"):
+        with pytest.warns(StreamingWarning, match=r"takes 0\.9\d s at 3,000,000 baud"):
             same_as_litert(build, autoencoder(build), device=device)

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from ...errors import OutOfDeviceMemory
 from ...runtime.device import Device
 from ...runtime.opening import resolve_device
 from ..importer import missing_extra
+from ..weights import weight_on
 
 Arrange = Callable[[np.ndarray], np.ndarray]
 
@@ -79,10 +79,7 @@ class Site:
             views = _kept.setdefault(tensor.untyped_storage(), {})
             kept = views.pop(key, None)
             if kept is None or kept[0] != checksum:
-                try:
-                    kept = checksum, device.asarray(arrange(array))
-                except OutOfDeviceMemory:
-                    return arrange(array)
+                kept = checksum, weight_on(device, np.array(arrange(array), order="C"))
             views[key] = kept
             if len(views) > _MOST_VIEWS:
                 del views[next(iter(views))]

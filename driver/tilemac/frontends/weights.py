@@ -1,0 +1,48 @@
+"""The constant operands of a model's products."""
+
+import weakref
+
+import numpy as np
+
+from ..runtime import dtypes
+from ..runtime.array import DeviceArray
+from ..runtime.device import Device
+from ..runtime.heap import Matrix
+from ..runtime.operand import Operand
+
+
+def weight_on(device: Device, array: np.ndarray) -> DeviceArray:
+    """An array that nothing will change, which its first product uploads.
+
+    `Device.asarray` would pin 8-bit values, and a large model would then leave no room to work in.
+    These give way when memory is short, and are sent again when they are next needed.
+    """
+    operand = Operand.of(array, "a weight")
+    if dtypes.is_native(array.dtype) and array.size and array.ndim:
+        operand = Operand(array.shape, Matrix.of(array.reshape(-1, array.shape[-1])))
+    return DeviceArray(device, operand)
+
+
+class Weight:
+    """One constant. It keeps its array alive, so that the array's id stays its own."""
+
+    def __init__(self, device: Device, array: np.ndarray) -> None:
+        self.array, self.operand = array, weight_on(device, array)
+
+    def nbytes(self, precision: str | None) -> int:
+        """About what its slices take on the device. Their number depends on the other operand."""
+        one_slice = precision == "int8" and dtypes.is_float(self.array.dtype)
+        return self.array.size if one_slice else self.array.nbytes
+
+
+class Weights:
+    """The constants on one device. Each stays for as long as some stage uses it."""
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        self._by_id: weakref.WeakValueDictionary[int, Weight] = weakref.WeakValueDictionary()
+
+    def of(self, array: np.ndarray) -> Weight:
+        """The one Weight of this array."""
+        weight = self._by_id.get(id(array)) or Weight(self.device, array)
+        return self._by_id.setdefault(id(array), weight)
