@@ -55,12 +55,12 @@ class DotByHand(wiring.Component):
         if self._beats == 1:
             m.d.comb += [self.result.payload.eq(terms[0]), self.result.valid.eq(valid)]
         else:
-            beat, first = Signal(range(self._beats)), Signal(init=1)
-            total = Signal(signed(SUM_BITS), reset_less=True)
+            # Clearing the total with its flip-flops' own reset takes no LUT.
+            beat, total = Signal(range(self._beats)), Signal(signed(SUM_BITS))
+            more = total + terms[0]
             last = beat == self._beats - 1
             with m.If(valid):
-                m.d.sync += [beat.eq(beat + 1), first.eq(last)]
-                m.d.sync += total.eq(Mux(first, 0, total) + terms[0])
+                m.d.sync += [beat.eq(beat + 1), total.eq(Mux(last, 0, more))]
             m.d.sync += self.result.valid.eq(valid & last)
-            m.d.comb += self.result.payload.eq(total)
+            m.d.comb += self.result.payload.eq(registered(more))
         return EnableInserter(advance)(m)

@@ -1,5 +1,6 @@
 """The HLS dot product against the hand-written one: `python -m benchmarks.hls_dot [II ...]`."""
 
+import argparse
 import sys
 from pathlib import Path
 
@@ -11,23 +12,21 @@ from .dot_by_hand import DotByHand
 
 SOURCE = Path(__file__).parents[1] / "examples" / "hls" / "dot_product.py"
 MOST_LUTS, LEAST_FMAX = 1.25, 0.9
-#: One layout's Fmax is partly luck, so each design gets the best of these.
-SEEDS = (1, 2, 3)
 
 
-def measure(make, name, clock_mhz):
+def measure(make, name, clock_mhz, seeds):
     size = synthesis.size(make(), name)
-    runs = [synthesis.speed(make(), name, size, clock_mhz=clock_mhz, seed=seed) for seed in SEEDS]
+    runs = [synthesis.speed(make(), name, size, clock_mhz=clock_mhz, seed=seed) for seed in seeds]
     return size, [run["fmax_mhz"] for run in runs], runs[0]["part"]
 
 
-def compare(ii):
+def compare(ii, seeds):
     """Print both designs' figures, and say whether the targets are met."""
     design = load_function(f"{SOURCE}:dot_ii{ii}").compile()
     clock = design.function.directives.clock_mhz
     found = {
-        "HLS": measure(design.component, f"dot_ii{ii}", clock),
-        "by hand": measure(lambda: DotByHand(ii), f"the hand-written dot product, II {ii}", clock),
+        "HLS": measure(design.component, f"dot_ii{ii}", clock, seeds),
+        "by hand": measure(lambda: DotByHand(ii), f"dot_by_hand{ii}", clock, seeds),
     }
     rows = [(f"II {ii}", "LUTs", "flip-flops", "multipliers", "Fmax by seed, MHz", "part")]
     rows += [(name, *size[:3], fmax, part) for name, (size, fmax, part) in found.items()]
@@ -39,5 +38,9 @@ def compare(ii):
 
 
 if __name__ == "__main__":
-    met = [compare(int(ii)) for ii in sys.argv[1:] or (64, 8, 1)]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("ii", type=int, nargs="*", default=[64, 8, 1])
+    parser.add_argument("--seeds", type=int, default=1, help="take the best of so many layouts")
+    options = parser.parse_args()
+    met = [compare(ii, range(1, options.seeds + 1)) for ii in options.ii]
     sys.exit(0 if all(met) else "a target was missed")
