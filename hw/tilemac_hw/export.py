@@ -1,7 +1,7 @@
 """The gateware as files: a netlist, Verilog and a C header, each built once and cached.
 
-Nothing here imports Amaranth. A design is elaborated in another process, so a broken one cannot
-take this one down, Ctrl-C stops it at once, and an edit takes effect without a restart.
+A design is elaborated in another process, so a broken one cannot take this one down, Ctrl-C stops
+it at once, and an edit takes effect without a restart. Only custom units need Amaranth in this one.
 """
 
 import dataclasses
@@ -30,6 +30,16 @@ class Top:
     factory: str = "tilemac_hw.accelerator:Accelerator"
     arguments: Mapping[str, object] = dataclasses.field(default_factory=dict)
     sources: tuple[Path, ...] = ()
+    #: The RTLIL of modules that it has instances of, but does not define.
+    libraries: tuple[str, ...] = ()
+
+    def with_units(self) -> "Top":
+        """With the custom units that its Config describes, which this process has compiled."""
+        if not self.config.units:
+            return self
+        from .hls.plugging import plug_in
+
+        return plug_in(self)
 
     @property
     def label(self) -> str:
@@ -40,7 +50,8 @@ class Top:
 
     def key(self) -> str:
         """A digest of everything that its netlist and its Verilog depend on."""
-        return cache.digest(self.request(), elaboration_key(*self.sources), yosys.version())
+        parts = [self.request(), elaboration_key(*self.sources), *self.libraries]
+        return cache.digest(*parts, yosys.version())
 
     def request(self) -> str:
         """What `tilemac_hw.elaborate` needs to know, as JSON."""
@@ -62,6 +73,8 @@ def netlist(top: Top) -> Path:
     def build(folder: Path) -> None:
         command = process.python("tilemac_hw.elaborate", top.request(), folder / "netlist.il")
         process.run(command, what="elaborating the gateware", timeout=_ELABORATION_SECONDS)
+        with (folder / "netlist.il").open("a", encoding="utf-8") as file:
+            file.writelines(top.libraries)
         require_unchanged(top, key)
 
     return cache.entry("netlist", key, build, label=f"the netlist ({top.label})") / "netlist.il"

@@ -1,5 +1,6 @@
 """`tilemac build`."""
 
+import dataclasses
 import json
 from pathlib import Path
 from typing import Annotated, Any
@@ -14,7 +15,9 @@ from .options import (
     ConfigOption,
     JsonOption,
     SeedOption,
+    UnitOption,
     parse_config,
+    with_units,
 )
 
 _RESOURCE_NAMES = {
@@ -34,12 +37,14 @@ def build(
     config: ConfigOption = None,
     clock: ClockOption = None,
     seed: SeedOption = None,
+    unit: UnitOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Make a bitstream for a board, and report its size and speed."""
     from ..tools import fpga
 
     chosen = fpga.load_board(board, config=parse_config(config), clock=clock, seed=seed)
+    chosen = dataclasses.replace(chosen, config=with_units(chosen.config, unit))
     folder = output.expanduser()
     # A build takes minutes, so a folder that cannot be written is reported before it.
     folder.mkdir(parents=True, exist_ok=True)

@@ -1,5 +1,6 @@
 """`tilemac flash`."""
 
+import dataclasses
 from pathlib import Path
 from typing import Annotated
 
@@ -13,7 +14,9 @@ from .options import (
     ConfigOption,
     JsonOption,
     SeedOption,
+    UnitOption,
     parse_config,
+    with_units,
 )
 
 
@@ -34,6 +37,7 @@ def flash(
     config: ConfigOption = None,
     clock: ClockOption = None,
     seed: SeedOption = None,
+    unit: UnitOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Load a board with openFPGALoader, then test it through its serial port."""
@@ -41,6 +45,7 @@ def flash(
     from ..tools import fpga
 
     chosen = fpga.load_board(board, config=parse_config(config), clock=clock, seed=seed)
+    chosen = dataclasses.replace(chosen, config=with_units(chosen.config, unit))
     # A build takes minutes, so a missing programmer is reported before it.
     steps.find_programmer(chosen)
     if bitstream is None:
@@ -51,8 +56,8 @@ def flash(
                 "that it writes, and give the bitstream to this command."
             )
     else:
-        if (config, clock, seed) != (None, None, None):
-            raise ValueError("--config, --clock and --seed cannot change a given bitstream")
+        if unit or (config, clock, seed) != (None, None, None):
+            raise ValueError("--unit, --config, --clock and --seed cannot change a given bitstream")
         file = bitstream.expanduser()
         if not file.is_file() or not file.stat().st_size:
             raise ValueError(f"the bitstream {file} is missing or empty")

@@ -39,7 +39,9 @@ def hls(
     folder = output.expanduser()
     if folder.exists() and not folder.is_dir():
         raise ValueError(f"{folder} is a file, and --output needs a folder")
-    function = loading.load_function(target)
+    # One source may have several sets of directives, so the module gets the name that was typed.
+    name = target.rpartition(":")[2].strip()
+    function = loading.load_function(target).with_directives(name=name)
     design = (function if clock is None else function.with_directives(clock_mhz=clock)).compile()
     verilog, result = design.verilog(), design.report()
     folder.mkdir(parents=True, exist_ok=True)
@@ -50,8 +52,8 @@ def hls(
         text = f"{_describe(result)}\n\n{picture.as_text(result['schedule'])}"
         svg = picture.as_svg(result["schedule"])
         contents = [verilog, svg, text + "\n", json.dumps(result, indent=2) + "\n"]
-        for name, content in zip(names, contents, strict=True):
-            with files.replacing(folder / name) as file:
+        for file_name, content in zip(names, contents, strict=True):
+            with files.replacing(folder / file_name) as file:
                 file.write(content.encode())
         return text
 

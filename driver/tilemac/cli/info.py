@@ -16,7 +16,10 @@ def info(
     rows = []
     for name, value in facts.items():
         if name == "config":
-            rows += value.items()
+            rows += [item for item in value.items() if item[0] != "units"]
+        elif name == "units":
+            line = "{name}: {signature}, opcode {opcode:#x}, hash {hash}"
+            rows += [("custom unit", line.format(**unit)) for unit in value]
         elif name.endswith("_bytes"):
             rows.append((name.removesuffix("_bytes"), report.binary_size(value)))
         elif name != "log" and value is not None:

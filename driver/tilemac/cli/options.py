@@ -7,6 +7,7 @@ import typer
 from tilemac_spec.config import PRESETS
 
 from ..tools.config_text import parse_config as parse_config
+from ..tools.config_text import with_units as with_units
 
 DeviceOption = Annotated[
     str | None,
@@ -38,4 +39,10 @@ ClockOption = Annotated[
 ]
 SeedOption = Annotated[
     int | None, typer.Option("--seed", help="The seed of place and route, if not the board's own.")
+]
+UnitOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--unit", metavar="FILE:FUNCTION", help="An hls.function as a custom unit. May be repeated."
+    ),
 ]

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from . import report
-from .options import JsonOption
+from .options import JsonOption, UnitOption, with_units
 
 
 def replay(
@@ -16,13 +16,19 @@ def replay(
         str | None, typer.Option(metavar="URI", help="By default, the recorded device.")
     ] = None,
     vcd: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a waveform.")] = None,
+    unit: UnitOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Run a failed test's command buffers again. Exit with 1 if one faults or a result differs."""
     from ..tools import replay as replaying
     from ..tools.recording import Recording
 
-    outcome = replaying.replay(Recording.load(file.expanduser()), device, vcd)
+    recording = Recording.load(file.expanduser())
+    # A recording only describes its custom units, and holds no code.
+    for given in with_units(recording.config, unit).units:
+        if given not in recording.config.units:
+            raise ValueError(f"the recording was not made with this version of {given.name}")
+    outcome = replaying.replay(recording, device, vcd)
 
     rows: list[list[object]] = [["submission", "context", "commands", "cycles", "fault"]]
     for number, submission in enumerate(outcome.submissions, 1):

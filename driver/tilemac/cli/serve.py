@@ -6,16 +6,23 @@ import signal
 import sys
 import threading
 
-from .options import BoardOption, ConfigOption, JsonOption, parse_config
+from .options import BoardOption, ConfigOption, JsonOption, UnitOption, parse_config, with_units
 
 
-def serve(board: BoardOption, config: ConfigOption = None, as_json: JsonOption = False) -> None:
+def serve(
+    board: BoardOption,
+    config: ConfigOption = None,
+    unit: UnitOption = None,
+    as_json: JsonOption = False,
+) -> None:
     """Simulate a board behind a pseudo-terminal until Ctrl-C. The first line names the port."""
+    from tilemac_hw.boards.board import find_board
     from tilemac_sim.board.simulation import Simulation, library
     from tilemac_sim.board.terminal import Terminal
 
+    chosen = with_units(parse_config(config) or find_board(board).config, unit)
     with Terminal() as terminal:
-        simulation = Simulation(library(board, config=parse_config(config)))
+        simulation = Simulation(library(board, config=chosen))
         stop = threading.Event()
         signal.signal(signal.SIGTERM, lambda *_: stop.set())
         uri = f"serial:{terminal.port}"

@@ -9,19 +9,21 @@ import typer
 from tilemac_spec.config import PRESETS
 
 from . import files, report
-from .options import ConfigOption, JsonOption, parse_config
+from .options import ConfigOption, JsonOption, UnitOption, parse_config, with_units
 
 
 def verilog(
     output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder.")],
     config: ConfigOption = None,
+    unit: UnitOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Export the accelerator as tilemac.v, with its registers and commands in tilemac.h."""
     from tilemac_hw import export
     from tilemac_spec.header import c_header
 
-    top, output = export.Top(parse_config(config) or PRESETS["default"]), output.expanduser()
+    chosen = with_units(parse_config(config) or PRESETS["default"], unit)
+    top, output = export.Top(chosen).with_units(), output.expanduser()
     if output.exists() and not output.is_dir():
         raise ValueError(f"{output} is a file, and --output needs a folder")
     contents = {

@@ -2,12 +2,13 @@
 
 import functools
 import itertools
+from collections.abc import Callable
 
 from tilemac_spec.config import Config
 from tilemac_spec.formats import Format
 
 from .cuts import Tiling
-from .ir import Type, View
+from .ir import Tile, Type, View
 from .kernel import Kernel
 from .lower import check_length, lower
 from .problem import A_SLOT, B_SLOT, BIAS_SLOT, C_SLOT, MatmulProblem, Program
@@ -36,7 +37,13 @@ def compile_matmul(problem: MatmulProblem, config: Config) -> Program:
     return lower(matmul_kernel(problem, tiling), config)
 
 
-def matmul_kernel(problem: MatmulProblem, tiling: Tiling) -> Kernel:
+def _store(kernel: Kernel, sums: Tile, bias: Tile | None, c: View, at: tuple[int, int]) -> None:
+    kernel.store(c.part(at[0], sums.rows, at[1], sums.columns), sums, bias)
+
+
+def matmul_kernel(
+    problem: MatmulProblem, tiling: Tiling, store: Callable[..., None] = _store
+) -> Kernel:
     """Each block of the result in turn: sum its products over the depth, then store it."""
     m, n, k = problem.m, problem.n, problem.k
     a_type, b_type, c_type = _types(problem)
@@ -60,7 +67,7 @@ def matmul_kernel(problem: MatmulProblem, tiling: Tiling) -> Kernel:
                 sums = kernel.dot(left, right, into=sums)
             assert sums is not None
             bias = kernel.load(biases.part(0, 1, *columns)) if problem.bias else None
-            kernel.store(c.part(*rows, *columns), sums, bias)
+            store(kernel, sums, bias, c, (rows[0], columns[0]))
     return kernel
 
 

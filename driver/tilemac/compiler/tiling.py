@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from tilemac_spec.config import Config
 
+from ..errors import CompileError
 from .cost import price, price_floor
 from .cuts import LONGEST_SIDE, Cut, Tiling, limits
 from .ir import Chip
@@ -15,9 +16,11 @@ from .layout import capacity, ceil_div
 from .problem import MatmulProblem
 
 
-def choose_tiling(problem: MatmulProblem, config: Config) -> Tiling:
-    """The candidate with the lowest price."""
-    floors = sorted((price_floor(it, problem, config), it) for it in _candidates(problem, config))
+def choose_tiling(problem: MatmulProblem, config: Config, *, whole_rows: bool = False) -> Tiling:
+    """The candidate with the lowest price. With `whole_rows`, a block is as wide as the result."""
+    suitable = (it for it in _candidates(problem, config) if it.n.parts == 1 or not whole_rows)
+    if not (floors := sorted((price_floor(it, problem, config), it) for it in suitable)):
+        raise CompileError(f"the accumulators and the weights cannot hold rows of {problem.n}")
     lowest, best = float("inf"), floors[0][1]
     for floor, tiling in floors:
         if floor >= lowest:

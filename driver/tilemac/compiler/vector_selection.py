@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from tilemac_spec.commands import Command
 from tilemac_spec.config import Config
+from tilemac_spec.custom import UnitSpec
 from tilemac_spec.vector import Configure, Custom, Vector, Width
 
 from ..errors import CompileError
@@ -114,17 +115,22 @@ def _vector(op: Map[View], config: Config) -> Vector:
     return command
 
 
-def _unit_number(op: Map[View], config: Config) -> int:
-    assert op.unit is not None
-    if op.unit not in config.units:
-        names = [unit.name for unit in config.units]
+def require_unit(unit: UnitSpec, config: Config) -> None:
+    """Refuse a custom unit that the device lacks."""
+    if unit not in config.units:
+        names = [other.name for other in config.units]
         has = f"has only {', '.join(names)}" if names else "has no custom units"
-        if op.unit.name in names:
+        if unit.name in names:
             has = "was built with another version of it"
         raise CompileError(
-            f"this needs the custom unit {op.unit.name}, and the device {has}; "
-            "open or build the device with it among its units"
+            f"this needs the custom unit {unit.name}, and the device {has}; "
+            "open the device with it in units=[...], or build it with --unit"
         )
+
+
+def _unit_number(op: Map[View], config: Config) -> int:
+    assert op.unit is not None
+    require_unit(op.unit, config)
     if op.tile.type is Type.UINT8 and isinstance(op.tile.space, Chip):
         raise CompileError(f"{op.unit.name}'s results can be stored as u8, but used only as i16")
     return config.units.index(op.unit)

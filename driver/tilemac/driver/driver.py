@@ -10,9 +10,11 @@ from tilemac.errors import OutOfDeviceMemory, TilemacError
 from tilemac.transport.base import Transport
 from tilemac.transport.tracing import Trace
 from tilemac_spec.counters import COUNTERS, UNTIMED_COUNTERS
+from tilemac_spec.custom import UnitSpec
 from tilemac_spec.mailbox import FIRMWARE_VERSION, WATCHDOG_CYCLES
 from tilemac_spec.memory import PAGE_BYTES
 from tilemac_spec.registers import HOST, INTERFACE_VERSION, WATCHDOG_BITS
+from tilemac_spec.vector import Custom
 
 from .context import BINDINGS_BYTES, Context, window_over
 from .heap import round_up
@@ -59,6 +61,7 @@ class Driver:
             return {
                 "uri": self.transport.uri,
                 "config": dataclasses.asdict(self.config),
+                "units": [_describe(*unit) for unit in enumerate(self.config.units)],
                 "interface_version": INTERFACE_VERSION,
                 "source_hash": f"{self._source_hash:08x}" if image else None,
                 "firmware_version": FIRMWARE_VERSION,
@@ -155,3 +158,17 @@ class Driver:
     def _boundary(self) -> int:
         starts = (region.start for region in self._regions.values())
         return min(starts, default=self.transport.memory.stop)
+
+
+def _describe(place: int, unit: UnitSpec) -> dict[str, Any]:
+    def side(count: int, bits: int, signed: bool) -> str:
+        return f"{'' if signed else 'u'}int{bits}" + f"[{count}]" * (not unit.elementwise)
+
+    takes = side(unit.inputs, unit.input_bits, unit.input_signed)
+    gives = side(unit.outputs, unit.output_bits, unit.output_signed)
+    return {
+        "name": unit.name,
+        "opcode": Custom.OPCODE + place,
+        "signature": f"{takes} -> {gives}",
+        "hash": f"{unit.hash:08x}",
+    }

@@ -9,6 +9,7 @@ from tilemac_spec.vector import INT32_MIN, Rounding
 
 from ..compiler.arithmetic import LARGEST_SHIFT
 from ..errors import CompileError
+from ..transport.units import describe as describe_unit
 from . import block as blocks
 from . import dtypes
 from .bounds import FLAG, WORD, Bounds, exactly
@@ -212,7 +213,7 @@ def either(x: Any, y: Any) -> "Block":
 
 def through_unit(given: Any, x: Any) -> "Block":
     """A custom unit's results."""
-    unit = getattr(given, "unit_spec", given)
+    unit = describe_unit(given) if hasattr(given, "as_unit") else getattr(given, "unit_spec", given)
     if not isinstance(unit, UnitSpec):
         raise CompileError(f"tl.apply takes a custom unit and then a block, not {describe(given)}")
     x = block(x, f"the input of {unit.name}")

@@ -56,6 +56,10 @@ class DeviceArray(NDArrayOperatorsMixin):
     def _is_packed(self) -> bool:
         return isinstance(self._operand, PackedOperand)
 
+    def _through_unit(self, unit: Any) -> "DeviceArray":
+        """What a custom unit does when it is called on the array."""
+        return DeviceArray(self._device, self._device._apply(unit, self))
+
     def __repr__(self) -> str:
         return f"<DeviceArray {self.shape} {self.dtype} on {self._device.uri}>"
 

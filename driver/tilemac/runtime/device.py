@@ -18,6 +18,7 @@ from ..transport import uri
 from . import dtypes, handwritten
 from .array import DeviceArray
 from .calls import Calls
+from .custom import UnitCall
 from .formats import check_device
 from .heap import Heap
 from .jobs import Launcher
@@ -85,9 +86,10 @@ class Device:
         out: np.ndarray | None = None,
         bias: ArrayLike | None = None,
         precision: str | None = None,
+        unit: Any = None,
     ) -> Any:
         """a @ b (+ bias) on this device. See `tilemac.matmul`."""
-        result = self._multiply(a, b, bias, precision, out)
+        result = self._multiply(a, b, bias, precision, out, unit)
         if out is None and (isinstance(a, DeviceArray) or isinstance(b, DeviceArray)):
             return DeviceArray(self, result)
         with self._using(), self._calls.call("read", result):
@@ -176,15 +178,27 @@ class Device:
         raise TypeError("a Device cannot be pickled or copied; open one in each process")
 
     def _multiply(
-        self, a: Any, b: Any, bias: Any, precision: str | None, out: np.ndarray | None = None
+        self,
+        a: Any,
+        b: Any,
+        bias: Any,
+        precision: str | None,
+        out: np.ndarray | None = None,
+        unit: Any = None,
     ) -> Operand:
         self._check_usable()
         bias = None if bias is None else Operand.of(bias, "bias").values()
         left = self._operand(a, "the left operand")
         right = self._operand(b, "the right operand", packed=True)
-        product = Product(left, right, bias, precision, out)
+        product = Product(left, right, bias, precision, out if unit is None else None)
+        call = None if unit is None else UnitCall(unit, self.config)
         with self._using(), self._calls.call("matmul", left, right):
-            return product.run(self._launcher)
+            return call.after(self._launcher, product, out) if call else product.run(self._launcher)
+
+    def _apply(self, unit: Any, array: DeviceArray) -> Operand:
+        call, operand = UnitCall(unit, self.config), self._operand(array, "a unit's argument")
+        with self._using(), self._calls.call("unit", operand):
+            return call.apply(self._launcher, operand)
 
     def _operand(self, value: object, role: str, *, packed: bool = False) -> Operand:
         """Packed weights are refused, unless the role takes them."""

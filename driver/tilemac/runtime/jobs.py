@@ -111,7 +111,7 @@ class Launcher:
         for job in jobs:
             bias = job.bias.buffer if job.bias else None
             buffers = [job.a.buffer, job.b.buffer, result.buffer, bias]
-            launches += [(problem, buffers) for problem in _problems(job, result.pitch, first_row)]
+            launches += [(problem, buffers) for problem in problems(job, result.pitch, first_row)]
             first_row += job.result_rows
         result.fences = self.launch(launches, keep=matrices)
         return result
@@ -161,7 +161,8 @@ class Launcher:
             return None
 
 
-def _problems(job: Job, c_pitch: int, first_row: int) -> Iterator[MatmulProblem]:
+def problems(job: Job, c_pitch: int, first_row: int) -> Iterator[MatmulProblem]:
+    """What the compiler is asked for a job whose results start at that row."""
     products = len(job.a_rows)
     for part, depth in enumerate(job.depths):
         offsets = np.column_stack(

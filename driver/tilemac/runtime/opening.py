@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import dataclasses
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -12,14 +13,17 @@ from numpy.typing import ArrayLike
 
 from tilemac_spec.config import Config, resolve_config
 
+from ..compiler.vector_selection import require_unit
 from ..driver import Driver
 from ..errors import DeviceNotFound, DeviceTimeout
-from ..transport import Transport, connect
+from ..transport import Transport, Uri, connect
+from ..transport.units import describe
 from .array import DeviceArray
 from .device import Device
 
 #: Opening may include a first build of the simulator.
 _OPENING_SECONDS = 3600
+_BUILT_TO_ORDER = ("sim", "model")
 
 #: The devices that `matmul` has opened, by URI. They stay open until the process ends.
 _defaults: dict[str, Device] = {}
@@ -30,15 +34,30 @@ Opener = Callable[[str, Config | str | None], Device]
 _redirections: list[tuple[Opener, str | None]] = []
 
 
-def open(uri: str | None = None, *, config: Config | str | None = None) -> Device:
+def open(
+    uri: str | None = None, *, config: Config | str | None = None, units: Iterable[Any] = ()
+) -> Device:
     """Open the device at `uri`: by default $TILEMAC_DEVICE, or else "sim".
 
-    `config` is a Config or a preset's name. A simulator or the model is built to it; hardware
-    must already match it.
+    `config` is a Config or a preset's name, and `units` are functions marked with `@hls.function`.
+    A simulator or the model is built to them; hardware must already match them.
     """
-    for opener, _ in _redirections:
-        return opener(default_uri() if uri is None else uri, config)
-    return open_through(lambda transport: transport, uri, config)
+    if callable(units) or isinstance(units, str):
+        raise TypeError(f"units must be a list of functions, such as [f], not {units!r}")
+    uri = default_uri() if uri is None else uri
+    wanted = tuple(dict.fromkeys(describe(unit, afresh=True) for unit in units))
+    if wanted and (config is not None or Uri.parse(uri).scheme in _BUILT_TO_ORDER):
+        config = dataclasses.replace(resolve_config(config or "default"), units=wanted)
+    if _redirections:
+        device = _redirections[0][0](uri, config)
+    else:
+        device = open_through(lambda transport: transport, uri, config)
+    with contextlib.ExitStack() as unless_all_are_there:
+        unless_all_are_there.callback(device.close)
+        for unit in wanted:
+            require_unit(unit, device.config)
+        unless_all_are_there.pop_all()
+    return device
 
 
 @contextlib.contextmanager
@@ -60,7 +79,8 @@ def open_through(
     """As `open`, with a chance to come between the driver and the transport."""
     wanted = None if config is None else resolve_config(config)
     driver = Driver(wrap(connect(default_uri() if uri is None else uri, wanted)))
-    if wanted is not None and driver.config != wanted:
+    # Hardware may have custom units that nobody asks for.
+    if wanted is not None and vars(driver.config) | {"units": wanted.units} != vars(wanted):
         driver.close()
         raise ValueError(f"{driver.transport.uri} is a {driver.config}, not the {wanted} asked for")
     return Device(driver, driver.context)
@@ -73,6 +93,7 @@ def matmul(
     out: np.ndarray | None = None,
     bias: ArrayLike | None = None,
     precision: str | None = None,
+    unit: Any = None,
     device: Device | str | None = None,
 ) -> Any:
     """a @ b, with np.matmul's shapes, and every multiply-accumulate done on the device.
@@ -85,12 +106,13 @@ def matmul(
     bias: one value for each column of the result, added to every row.
     precision: for floats, "int8" makes one quantised pass, and "float32" settles for its eps.
         "bf16" rounds them to bfloat16 and gives float32, on a device with that option.
+    unit: one of the device's custom units, which the sums pass through on their way out.
     device: a Device or a URI. By default it is the operands' device, or else as for `open`.
 
     The result is `out` if given, a DeviceArray if an operand is one, and otherwise a NumPy array.
     """
     with chosen_device(device, (a, b)) as opened:
-        return opened.matmul(a, b, out=out, bias=bias, precision=precision)
+        return opened.matmul(a, b, out=out, bias=bias, precision=precision, unit=unit)
 
 
 @contextlib.contextmanager

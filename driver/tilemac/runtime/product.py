@@ -45,7 +45,7 @@ class Product:
         else:
             self.dtype = dtypes.product_dtype(a.dtype, b.dtype, self.geometry.k, self.bias)
         if out is not None:
-            self._check_out(out)
+            check_out(out, self.geometry.result, self.dtype)
 
     def run(self, launcher: Launcher) -> Operand:
         """The result. If it is int32 and fits the device, it is left there and not waited for."""
@@ -63,10 +63,12 @@ class Product:
         elif not self._native:
             total = multiply_integers(launcher, geometry, a, b)
         elif self.dtype == np.int32:
-            job = self._job(launcher, self.bias)
+            launcher.tally.add(passes=1)
+            job = self.job(self.bias)
             return self._result(launcher.try_start([job]) or stream(launcher, job))
         else:
-            [total] = results(launcher, [self._job(launcher, None)])
+            launcher.tally.add(passes=1)
+            [total] = results(launcher, [self.job(None)])
             total = total.astype(np.int64, copy=False)
         if self.bias is not None:
             with np.errstate(all="ignore"):
@@ -84,9 +86,8 @@ class Product:
             )
         return Format.BF16
 
-    def _job(self, launcher: Launcher, bias: np.ndarray | None) -> Job:
+    def job(self, bias: np.ndarray | None) -> Job:
         """The single pass that 8-bit operands need."""
-        launcher.tally.add(passes=1)
         m, n, k = self.geometry.m, self.geometry.n, self.geometry.k
         a_items, b_items = self.geometry.pairing()
         row = None if bias is None else Matrix.of(bias.astype(INT32).reshape(1, n))
@@ -115,15 +116,17 @@ class Product:
             f"the product of shapes {a} and {b}",
         )
 
-    def _check_out(self, out: object) -> None:
-        if not isinstance(out, np.ndarray):
-            raise TypeError(f"out must be a NumPy array, not {type(out).__name__}")
-        if out.shape != self.geometry.result:
-            raise ValueError(f"out has shape {out.shape}, not the result's {self.geometry.result}")
-        if not np.can_cast(self.dtype, out.dtype, "same_kind"):
-            raise TypeError(f"out has dtype {out.dtype}, which cannot hold a {self.dtype} result")
-        if not out.flags.writeable:
-            raise ValueError("out is read-only")
+
+def check_out(out: object, shape: tuple[int, ...], dtype: np.dtype) -> None:
+    """Refuse an `out` that cannot take a result of that shape and dtype."""
+    if not isinstance(out, np.ndarray):
+        raise TypeError(f"out must be a NumPy array, not {type(out).__name__}")
+    if out.shape != shape:
+        raise ValueError(f"out has shape {out.shape}, not the result's {shape}")
+    if not np.can_cast(dtype, out.dtype, "same_kind"):
+        raise TypeError(f"out has dtype {out.dtype}, which cannot hold a {dtype} result")
+    if not out.flags.writeable:
+        raise ValueError("out is read-only")
 
 
 def per_column(bias: np.ndarray, n: int) -> np.ndarray:

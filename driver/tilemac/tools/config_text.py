@@ -1,6 +1,7 @@
 """A Config as it is typed in an option: a preset, with any changes, as in `tiny,rows=8`."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 from tilemac_spec.config import Config, resolve_config
@@ -28,3 +29,14 @@ def parse_config(text: str | None) -> Config | None:
         return dataclasses.replace(base, **changes)
     except TypeError as error:
         raise ValueError(str(error)) from None
+
+
+def with_units(config: Config, targets: Sequence[str] | None) -> Config:
+    """`config` with the custom units that `--unit` names, which are compiled now."""
+    if not targets:
+        return config
+    from ..transport.units import describe
+    from .hls.loading import load_function
+
+    units = dict.fromkeys(describe(load_function(target)) for target in targets)
+    return dataclasses.replace(config, units=tuple(units))

@@ -26,6 +26,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add = parser.getgroup("tilemac").addoption
     add("--tilemac-device", metavar="URI", help="The device. Default: $TILEMAC_DEVICE, or sim.")
     add("--tilemac-config", metavar="NAME", help="A preset, with any changes: tiny,rows=8,cols=8.")
+    add("--tilemac-unit", metavar="FILE:FUNCTION", action="append", help="A custom unit.")
     add("--tilemac-seed", metavar="N", type=seed, help="Default: made from each test's name.")
     add(
         "--tilemac-artifacts",
@@ -55,17 +56,22 @@ def tilemac_seed(request: pytest.FixtureRequest) -> int:
 @pytest.fixture
 def tilemac_device(request: pytest.FixtureRequest, tilemac_seed: int) -> Iterator[Device]:
     """A freshly opened device. If the test fails, what it ran there is kept for replay."""
+    from tilemac_spec.config import Config
+
     from ..errors import TilemacError
     from ..runtime.opening import default_uri
     from ..transport import Uri
-    from .config_text import parse_config
+    from .config_text import parse_config, with_units
     from .recording import Recorder
 
     try:
         uri = Uri.parse(request.config.getoption("tilemac_device") or default_uri())
         if uri.scheme == "sim" and "stall" in uri.options:
             uri = Uri(uri.scheme, uri.target, {"seed": str(tilemac_seed), **uri.options})
-        recorder = Recorder(str(uri), parse_config(request.config.getoption("tilemac_config")))
+        config = parse_config(request.config.getoption("tilemac_config"))
+        if units := request.config.getoption("tilemac_unit"):
+            config = with_units(config or Config(), units)
+        recorder = Recorder(str(uri), config)
     except (ValueError, TilemacError) as error:
         raise pytest.fail.Exception(f"tilemac_device: {error}", pytrace=False) from None
     request.node.stash[RECORDER] = recorder

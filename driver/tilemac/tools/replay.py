@@ -46,6 +46,11 @@ def play(recording: Recording, device: Device) -> Outcome:
             f"the recording used addresses {needed.start:#x} to {needed.stop:#x}, but "
             f"{device.uri} has {memory.start:#x} to {memory.stop:#x}"
         )
+    if device.config.units[: len(recording.config.units)] != recording.config.units:
+        names = ", ".join(unit.name for unit in recording.config.units)
+        raise ValueError(
+            f"the recording needs the same versions of the custom units {names}, in that order"
+        )
     player = _Player(device._driver, recording)
     with progress.task("Replaying", total=len(recording.steps)) as task:
         for step in recording.steps:

@@ -5,6 +5,7 @@ table can serve every device of the process.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -22,11 +23,26 @@ def provide(unit: UnitSpec, function: UnitFunction) -> None:
     _functions[unit] = function
 
 
+def describe(given: Any, *, afresh: bool = False) -> UnitSpec:
+    """The description of an `hls.function`, whose Python is provided from now on.
+
+    `afresh` compiles it again, in case a name that it uses has changed.
+    """
+    if isinstance(given, UnitSpec):
+        return given
+    if not hasattr(given, "as_unit"):
+        raise TypeError(f"a custom unit is a function marked with @hls.function, not {given!r}")
+    unit = given.as_unit(afresh=afresh)
+    provide(unit.spec, unit.run)
+    spec: UnitSpec = unit.spec
+    return spec
+
+
 def function_of(unit: UnitSpec) -> UnitFunction:
     """The function provided for `unit`."""
     if unit not in _functions:
         raise ValueError(
             f"the model cannot run the custom unit {unit.name}, since a Config only describes it; "
-            "give its function to tm.open(units=...)"
+            "give its function to tm.open(units=...), or to --unit"
         )
     return _functions[unit]

@@ -77,14 +77,16 @@ class Board:
         """How far the UART's true rate is above `baud`, as a fraction."""
         return self.clock_mhz * 1e6 / self.divisor / self.baud - 1
 
-    def system(self, *, divisor: int | None = None, stamp: Any = None) -> Any:
+    def system(self, *, divisor: int | None = None, stamp: Any = None, units: Any = None) -> Any:
         """The gateware from the UART's pins inward. Its domain "core" runs at half the clock.
 
         It shows the hash of its sources in a register, or else the value of a `stamp`.
+        `units` are the custom units' components, if not those that this process has compiled.
         """
         from ..engine.array import MacArray
         from ..engine.records import Reach
         from ..export import source_hash
+        from ..hls.unit import find_unit
         from .serial_scalers import SerialScalers
         from .system import System
         from .winograd import WinogradArray
@@ -101,6 +103,7 @@ class Board:
             source_hash=source_hash() if stamp is None else stamp.value,
             array=WinogradArray if self.share_multipliers else MacArray,
             core_domain="core",
+            units=units or [find_unit(spec).component() for spec in self.config.units],
             **(savings if self.compact else {}),
         )
 

@@ -25,8 +25,11 @@ class VirtualTop(wiring.Component):
     fault: Out(1)
     running: Out(1)
 
-    def __init__(self, config: Config, *, source_hash: int, board: str, divisor: int) -> None:
-        self._system = dataclasses.replace(find_board(board), config=config).system(divisor=divisor)
+    def __init__(
+        self, config: Config, *, source_hash: int, board: str, divisor: int, units: Any = None
+    ) -> None:
+        chosen = dataclasses.replace(find_board(board), config=config)
+        self._system = chosen.system(divisor=divisor, units=units)
         super().__init__()
 
     def elaborate(self, platform: Any) -> Module:

@@ -59,7 +59,7 @@ def library(
     top = Top(config, "board", "tilemac_hw.boards.virtual:VirtualTop", arguments, tuple(sources))
     try:
         harness = Path(__file__).parent / "harness"
-        return build.library(simulator or build.preferred_simulator(), top, harness)
+        return build.library(simulator or build.preferred_simulator(), top.with_units(), harness)
     except BuildError as error:
         raise ToolchainError(str(error)) from None
 

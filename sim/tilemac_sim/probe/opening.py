@@ -25,7 +25,7 @@ def connect(uri: Uri, config: Config | None) -> ProbeTransport:
     signals, vcd = options.pop("signals", ()), options.pop("vcd", None)
     cycles = options.pop("cycles", ALL_CYCLES)
     try:
-        library = build.library(Top(config or PRESETS["default"]), signals)
+        library = build.library(Top(config or PRESETS["default"]).with_units(), signals)
     except BuildError as error:
         raise ToolchainError(str(error)) from None
     device = ProbeTransport(library, str(uri), Options(**options))

@@ -33,7 +33,7 @@ def connect(uri: uris.Uri, config: Config | None) -> RtlTransport:
         return opening.connect(dataclasses.replace(uri, target="probe"), config)
     options = Options(**uri.read_options(**READERS))
     simulator = uri.target or build.preferred_simulator()
-    top = Top(config or PRESETS["default"])
+    top = Top(config or PRESETS["default"]).with_units()
     try:
         library = build.library(simulator, top, trace=options.vcd is not None)
     except BuildError as error:

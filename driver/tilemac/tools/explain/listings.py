@@ -72,7 +72,7 @@ def _amaranth() -> Data:
 
 
 def _verilog(run: Run) -> Data:
-    path = export.verilog(export.Top(run.config))
+    path = export.verilog(export.Top(run.config).with_units())
     text = path.read_text(encoding="utf-8")
     start = text.index(f"module \\tilemac.{COLUMN}0 ")
     module, first = text[start : text.index("endmodule", start)], text.count("\n", 0, start) + 1

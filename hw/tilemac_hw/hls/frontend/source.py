@@ -1,10 +1,12 @@
 """A function's syntax tree, checked against the code that Python would run."""
 
 import ast
+import contextlib
 import dis
 import functools
 import inspect
 import linecache
+import tokenize
 import types
 import warnings
 from collections.abc import Iterator
@@ -27,7 +29,13 @@ def definition(code: types.CodeType, file: str) -> ast.FunctionDef:
     if not linecache.getlines(file):
         raise Refusal(f"the source of {name} cannot be read; put it in a file")
     for _attempt in range(2):
-        definitions, codes = _parse("".join(linecache.getlines(file)))
+        lines, before = linecache.getlines(file), code.co_firstlineno - 1
+        definitions, codes = _parse("".join(lines))
+        if not definitions:  # The rest of the file is not Python, as in a page of documentation.
+            with contextlib.suppress(SyntaxError, tokenize.TokenError):
+                definitions, codes = _parse(
+                    "\n" * before + "".join(inspect.getblock(lines[before:]))
+                )
         key = name, code.co_firstlineno
         if key in definitions and key in codes and _meaning(codes[key]) == _meaning(code):
             return definitions[key]

@@ -13,7 +13,10 @@ from .directives import Directives
 from .scalars import Scalar
 
 if TYPE_CHECKING:
+    from tilemac_spec.custom import UnitSpec
+
     from ..design import Design
+    from ..unit import Unit
 
 Type = Scalar | Array
 
@@ -25,6 +28,7 @@ class Function:
         if not inspect.isfunction(python):
             raise TypeError(f"hls.function takes a function written with def, not {python!r}")
         self.python, self.name, self.directives = python, name, directives
+        self._unit: Unit | None = None
         self.__doc__, self.__name__ = python.__doc__, name
         self.place = Place(python.__code__.co_filename, python.__code__.co_firstlineno)
         self.signature = inspect.signature(python, follow_wrapped=False)
@@ -39,6 +43,8 @@ class Function:
         self.results = [self._type(r, "the result") for r in (result if several else [result])]
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if len(args) == 1 and not kwargs and hasattr(args[0], "_through_unit"):
+            return args[0]._through_unit(self)  # A DeviceArray, or a kernel's block.
         bound = self.signature.bind(*args, **kwargs)
         bound.apply_defaults()
         for name, type in self.parameters.items():
@@ -64,6 +70,19 @@ class Function:
         from ..design import Design
 
         return Design(self)
+
+    def as_unit(self, *, afresh: bool = False) -> "Unit":
+        """It as a custom unit, compiled once unless `afresh`."""
+        from ..unit import Unit
+
+        if afresh or self._unit is None:
+            self._unit = Unit(self)
+        return self._unit
+
+    @property
+    def unit_spec(self) -> "UnitSpec":
+        """How a Config describes it."""
+        return self.as_unit().spec
 
     def __repr__(self) -> str:
         parameters = ", ".join(f"{name}: {type}" for name, type in self.parameters.items())
