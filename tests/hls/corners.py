@@ -65,6 +65,13 @@ def aliases(a: Row, k: hls.UInt(1)) -> (Row, Row, I8):
     return a, copied, rows[1 - k][0]
 
 
+@hls.function(ii="min")
+def bits(x: Q) -> (Q, hls.UInt(2)):
+    for i in range(3):
+        shifted = (x.raw + i) << 4
+    return Q.from_raw(x.raw ^ 5), shifted
+
+
 def fold(items):
     half = len(items) // 2
     return fold(items[:half]) - fold(items[half:]) if half else items[0]

@@ -52,6 +52,8 @@ def call(t: Tracer, node: ast.Call, name: str) -> Any:
         return arrays.zeros(t, numbers.in_python(Array, *map(_constant, args)), name)
     if isinstance(callee, Scalar) and len(args) <= 1 and not keywords:
         return numbers.convert(t, callee, args[0] if args else 0)
+    if _is_from_raw(callee) and len(args) == 1 and not keywords:
+        return numbers.typed(callee.__self__, numbers.integer(t, args[0], "a number's bits"))
     if isinstance(callee, Array) and len(args) == 1 and not keywords:
         return arrays.copy(t, callee, args[0], name, arrays.layout_of(t, callee, name))
     if isinstance(callee, Function):
@@ -65,6 +67,10 @@ def call(t: Tracer, node: ast.Call, name: str) -> Any:
         "written with def, hls types, abs, min, max, sum, len, int, bool, round and divmod, and "
         "math's functions on constants"
     )
+
+
+def _is_from_raw(callee: Any) -> bool:
+    return _among(getattr(callee, "__func__", None), (Scalar.from_raw, Fixed.from_raw))
 
 
 def inline(t: Tracer, frame: Frame) -> Any:

@@ -8,10 +8,11 @@ from typing import Any
 from ..errors import Refusal
 from ..ir.graph import Op
 from ..language.arrays import Array
+from ..language.fixed import FixedValue
 from ..language.scalars import Scalar
 from . import calls, iteration, numbers, sequences
 from .tracer import MOST_COPIES, Tracer
-from .values import Cells, Number, Unusable, describe, is_traced
+from .values import Cells, Number, Sort, Unusable, describe, is_traced
 
 _UNSUPPORTED: dict[type[ast.AST], str] = {
     ast.Dict: "a dict is not supported; use a tuple or hls.table",
@@ -144,10 +145,12 @@ def _either(t: Tracer, test: Op, if_true: Callable[[], Any], if_false: Callable[
 
 
 def _attribute(owner: Any, name: str) -> Any:
-    if not isinstance(owner, types.ModuleType | Scalar | Array):
+    if name == "raw" and isinstance(owner, Number) and owner.sort is Sort.FIXED:
+        return Number(owner.op)
+    if not isinstance(owner, types.ModuleType | Scalar | Array | FixedValue):
         raise Refusal(
             f"the attribute .{name} of {describe(owner)} is not supported; only those of modules "
-            "and of types such as hls.Int(8) are"
+            "and of types such as hls.Int(8) are, and .raw of a fixed-point number of one format"
         )
     try:
         return getattr(owner, name)

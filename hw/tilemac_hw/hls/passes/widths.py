@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ..ir.builder import Builder
 from ..ir.graph import Kind, Op, Program, width
 
 _LOW_BITS_ONLY = (
@@ -22,7 +23,7 @@ def trim_widths(program: Program) -> None:
             waiting += _demands(op)
     for op in program.ops():
         if op.kind is Kind.SHL and op.bits <= op.detail:  # Only the zeros below it are used.
-            op.kind, op.args, op.low, op.high = Kind.CONST, [], 0, 0
+            op.become(Builder(program.body).const(0))
 
 
 def _demands(op: Op) -> Iterator[tuple[Op, int]]:

@@ -109,8 +109,8 @@ def _meet_at_once(a: Op, b: Op) -> bool:
     """Whether two accesses can have the same address in one iteration."""
     if Kind.LOOP in (a.kind, b.kind):
         return True
-    difference = linear(a.args[0]).plus(linear(b.args[0]), -1)
-    return not _apart(a, b) and (bool(difference.terms) or difference.constant == 0)
+    first, second = linear(a.args[0]), linear(b.args[0])
+    return not _apart(a, b) and (first.terms != second.terms or first.constant == second.constant)
 
 
 def _meet_later(a: Op, b: Op) -> int | None:
