@@ -84,8 +84,10 @@ def _exercise(dut: Any, job: dict[str, Any], rng: random.Random) -> Iterator[Non
         while idle <= job["patience"] + 100 * stalls * any(
             len(sink.taken) < job["outputs"][name][stalls] for name, sink in sinks.items()
         ):
-            for stream in (*sources.values(), *sinks.values()):
-                stream.drive(stalls)
+            for source in sources.values():
+                source.drive(stalls)
+            for sink in sinks.values():
+                sink.drive(stalls)
             yield
             moved = [s.sample() for s in sources.values()] + [
                 s.sample(cycle) for s in sinks.values()

@@ -87,15 +87,12 @@ def _synthesise(component: wiring.Component, name: str) -> Path:
 class _Harness(wiring.Component):
     """Shifts the component's inputs in from one pin, and folds its outputs into another."""
 
-    serial_in: In(1)
-    serial_out: Out(1)
-
     def __init__(self, component: wiring.Component) -> None:
         self._component, ports = component, list(flat_ports(component))
         self._inputs: Sequence[Any] = [value for _, flow, value in ports if flow == In]
         self._outputs: Sequence[Any] = [value for _, flow, value in ports if flow == Out]
         self.bits = sum(len(value) for _, _, value in ports)
-        super().__init__()
+        super().__init__({"serial_in": In(1), "serial_out": Out(1)})
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

@@ -151,7 +151,7 @@ def _convert(t: Tracer, type: Type, value: Any, name: str) -> Any:
 def _constant(value: Any) -> Any:
     value = numbers.constant(value)
     if isinstance(value, Cells) or type(value) is tuple:
-        return [_constant(item) for item in getattr(value, "items", value)]
+        return [_constant(item) for item in (value.items if isinstance(value, Cells) else value)]
     if is_traced(value):
         raise Refusal(f"this argument must be known at compile time, and is {describe(value)}")
     if hasattr(value, "__next__"):

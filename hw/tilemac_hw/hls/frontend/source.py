@@ -57,7 +57,7 @@ def _parse(
     except (SyntaxError, ValueError):
         return {}, {}
     definitions = {
-        (node.name, min(part.lineno for part in [node, *node.decorator_list])): node
+        (node.name, min([node.lineno, *(part.lineno for part in node.decorator_list)])): node
         for node in ast.walk(tree)
         if isinstance(node, ast.FunctionDef)
     }

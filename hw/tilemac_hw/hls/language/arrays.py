@@ -118,7 +118,7 @@ def table(element: Scalar, values: Any) -> ArrayValue:
     """A constant array of `values`, which may be nested lists or a NumPy array."""
     values = values if hasattr(values, "__len__") else list(values)
     shape, inner = [], values
-    while hasattr(inner, "__len__") and not isinstance(inner, str) and getattr(inner, "ndim", 1):
+    while hasattr(inner, "__len__") and not isinstance(inner, str):
         shape.append(len(inner))
         inner = inner[0] if len(inner) else None
     type = Array(element, *shape)

@@ -48,7 +48,8 @@ class _Search:
             return self._one_at_a_time()
         if isinstance(wanted, str):
             best, failure = self._smallest(1)
-            best.limit = failure and explain.cause(self._problem, failure, self._most)[0]
+            if failure:
+                best.limit = explain.cause(self._problem, failure, self._most)[0]
             return best
         found = self._attempt(wanted)
         if isinstance(found, Failure):
