@@ -12,13 +12,13 @@ from tilemac_hw import hls
 CLASSES = 10
 
 
-@hls.function
+@hls.function(ii=1)
 def activate(total: hls.Int(24)) -> hls.Int(8, overflow="sat"):
     """From a first-layer sum, in which 2**14 stands for 1.0, to its GELU, in which 16 does."""
     return gelu(hls.Int(16, overflow="sat")(total >> 6)) >> 4
 
 
-@hls.function
+@hls.function(ii=CLASSES)
 def best_class(scores: hls.Array(hls.Int(24), CLASSES)) -> hls.UInt(4):
     best, top = 0, hls.Int(24).min
     for number, score in enumerate(scores):

@@ -31,11 +31,12 @@ def calls_take_turns(a: hls.Int(30), b: I8) -> Wide:
 
 
 @hls.function(ii="min")
-def first_negative(a: Row) -> I8:
+def first_negative(a: Row) -> (I8, I8, Row):
     for index, value in enumerate(a, start=10):
         if value < 0:
-            return index
-    return -1
+            return index, value, a
+        a[index - 10] = 0
+    return -1, 0, a
 
 
 def swap(a, i, j):

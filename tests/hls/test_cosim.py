@@ -2,6 +2,7 @@
 
 import math
 import runpy
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -26,38 +27,52 @@ for source in SOURCES:
 del EXAMPLES["dot"]
 
 
-def assert_all_pass(designs, calls):
-    found = cosimulate_many(designs, calls=calls)
-    assert [str(result) for result in found if isinstance(result, Mismatch)] == []
-    return found
+CORNERS = functions(vars(corners))
+SEEDS = range(4)
 
 
-def test_the_examples():
-    designs = {name: function.compile() for name, function in EXAMPLES.items()}
-    found = dict(zip(designs, assert_all_pass(list(designs.values()), 3), strict=True))
-    for ii in (1, 8, 64):
-        assert (found[f"dot_ii{ii}"]["ii"], designs[f"dot_ii{ii}"].multipliers) == (ii, 64 // ii)
+@pytest.fixture(scope="module")
+def simulated(tmp_path_factory):
+    """Each design and its outcome, by name. They share one run of the tools."""
+    designs = {name: function.compile() for name, function in (EXAMPLES | CORNERS).items()}
+    folder = tmp_path_factory.mktemp("programs")
+    designs |= {seed: campaign.compile_seed(seed, folder, Counter()) for seed in SEEDS}
+
+    designs["wrong value"] = design = corners.bits.compile()
+    design.function = corners.bits.with_directives()
+    design.function.python = lambda x: (corners.bits(x)[0], 1)
+    designs["wrong II"] = design = corners.conversions.with_directives(ii=2, clock_mhz=1).compile()
+    design.component = corners.conversions.with_directives(clock_mhz=1).compile().component
+    designs["by hand"] = design = EXAMPLES["dot_ii64"].compile()
+    design.component = lambda: DotByHand(64)
+
+    found = cosimulate_many(list(designs.values()), cycles=40)
+    return dict(zip(designs, zip(designs.values(), found, strict=True), strict=True))
 
 
-def test_the_corners():
-    assert_all_pass([function.compile() for function in functions(vars(corners)).values()], 30)
+@pytest.mark.parametrize("name", [*EXAMPLES, *CORNERS, *SEEDS])
+def test_it_equals_its_python(simulated, name):
+    design, found = simulated[name]
+    assert not isinstance(found, Mismatch), found
+    assert (found["ii"], found["latency"]) == (design.ii, design.latency)
 
 
-def test_a_few_random_programs(tmp_path):
-    failures, tally = campaign.run(range(5), tmp_path)
-    assert (failures, tally["passed"]) == ([], 5)
+@pytest.mark.parametrize("ii", [1, 8, 64])
+def test_the_dot_product(simulated, ii):
+    design, found = simulated[f"dot_ii{ii}"]
+    assert (found["ii"], design.multipliers) == (ii, 64 // ii)
 
 
-def test_a_wrong_value_a_wrong_latency_and_the_baseline():
-    wrong_value, wrong_latency = EXAMPLES["gelu"].compile(), EXAMPLES["dot_ii64"].compile()
-    wrong_value.function = EXAMPLES["gelu"].with_directives()
-    wrong_value.function.python = lambda x: EXAMPLES["gelu"](x) ^ 1
-    wrong_latency.component = lambda: DotByHand(64)
-    wrong_latency.schedule.ii += 1
-    value, timing = cosimulate_many([wrong_value, wrong_latency], calls=2)
-    assert "Python gives" in str(value)
-    # Timing is judged last, so the hand-written design has given the right sums.
-    assert "intervals of [64], and the report says" in str(timing)
+def test_a_wrong_value_is_seen(simulated):
+    assert "beat 0 of result1 should be 01, and it is 00" in str(simulated["wrong value"][1])
+
+
+def test_a_wrong_ii_is_seen(simulated):
+    assert "intervals of [1], and the report says 1 and 2" in str(simulated["wrong II"][1])
+
+
+def test_the_baseline_is_a_dot_product_with_the_same_timing(simulated):
+    assert simulated["by hand"][1] == simulated["dot_ii64"][1]
 
 
 def test_the_examples_compute_what_they_say():

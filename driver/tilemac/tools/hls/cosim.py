@@ -31,19 +31,24 @@ class Mismatch(TilemacError):
 
 def cosimulate(design: Design, verilog: str, *, calls: int | None = None, seed: int = 0) -> Any:
     """Check a design's Verilog. Returns what was measured, or raises Mismatch."""
-    # By default, as many calls as take a few thousand cycles.
-    calls = calls or max(4, min(500, 2000 // design.ii))
-    (found,) = _simulate(design.function.name, verilog, {"": design}, calls, seed)
+    trial = _Trial(design, calls or max(4, min(500, 2000 // design.ii)), seed)
+    (found,) = _simulate(design.function.name, verilog, {"": trial})
     if isinstance(found, Mismatch):
         raise found
     return found
 
 
-def cosimulate_many(designs: Sequence[Design], *, calls: int, seed: int = 0) -> list[Any]:
-    """Check many designs in one run of the tools. Gives each one's measurements or Mismatch."""
+def cosimulate_many(
+    designs: Sequence[Design], *, calls: int = 2, cycles: int = 0, seed: int = 0
+) -> list[Any]:
+    """Check many designs in one run of the tools. Gives each one's measurements or Mismatch.
+
+    With stalls, each gets `calls` calls, or as many as it could start in `cycles`.
+    """
     named = {f"d{number}": design for number, design in enumerate(designs)}
     verilog = to_verilog(_SideBySide({name: d.component() for name, d in named.items()}), "designs")
-    return _simulate("designs", verilog, {f"{name}_": d for name, d in named.items()}, calls, seed)
+    trials = {f"{n}_": _Trial(d, max(calls, cycles // d.ii), seed) for n, d in named.items()}
+    return _simulate("designs", verilog, trials)
 
 
 class _SideBySide(wiring.Component):
@@ -86,12 +91,10 @@ def _simulator() -> str:
     return "icarus"
 
 
-def _simulate(
-    name: str, verilog: str, designs: Mapping[str, Design], calls: int, seed: int
-) -> list[Any]:
+def _simulate(name: str, verilog: str, trials: Mapping[str, "_Trial"]) -> list[Any]:
+    """Each trial is under the prefix of its design's ports."""
     simulator = _simulator()
-    trials = [_Trial(design, calls, seed) for design in designs.values()]
-    jobs = [trial.job(prefix) for trial, prefix in zip(trials, designs, strict=True)]
+    jobs = [trial.job(prefix) for prefix, trial in trials.items()]
     with tempfile.TemporaryDirectory() as folder:
         source, exchange = Path(folder, f"{name}.v"), Path(folder, "jobs.json")
         source.write_text(verilog, encoding="utf-8")
@@ -101,9 +104,9 @@ def _simulate(
         run_bench(bench, source, simulator=simulator, env=env, timeout=_TIMEOUT_SECONDS)
         jobs = json.loads(exchange.read_text())
     found: list[Any] = []
-    for trial, job in zip(trials, jobs, strict=True):
+    for trial, job in zip(trials.values(), jobs, strict=True):
         try:
-            found.append({"simulator": simulator, "seed": seed} | trial.judge(job))
+            found.append({"simulator": simulator, "seed": job["seed"]} | trial.judge(job))
         except Mismatch as mismatch:
             found.append(mismatch)
     return found

@@ -15,7 +15,16 @@ from ..language.function import Function, Type
 from ..language.scalars import Fixed, Int, Scalar, UFixed, UInt
 from . import arrays, expressions, iteration, loops, numbers, sequences, source, statements
 from .tracer import NO_JUMP, RESULT, RETURNED, Frame, Tracer
-from .values import Banked, Cells, Number, Unusable, describe, is_constant_number, is_traced
+from .values import (
+    Banked,
+    Cells,
+    Number,
+    Several,
+    Unusable,
+    describe,
+    is_constant_number,
+    is_traced,
+)
 
 _DEEPEST = 64
 _TYPES = (Int, UInt, Fixed, UFixed, Array, python_arrays.table)
@@ -92,8 +101,11 @@ def inline(t: Tracer, frame: Frame) -> Any:
     result = frame.variables.get(RESULT)
     if result is not None and not numbers.truth(t, frame.variables[RETURNED]).equals(1):
         raise Refusal(f"{code.co_name} can reach its end without a `return`, and give None")
-    if isinstance(result, Unusable):
-        raise Refusal(f"the result of {code.co_name} {result.reason}")
+    if isinstance(result, Several):
+        result = tuple(frame.variables[f"{RESULT}{n}"] for n in range(result.count))
+    for item in result if type(result) is tuple else [result]:
+        if isinstance(item, Unusable):
+            raise Refusal(f"the result of {code.co_name} {item.reason}")
     return result
 
 

@@ -61,6 +61,8 @@ def _grows(slot: _Slot) -> Refusal:
 def _name(slot: _Slot) -> str:
     if isinstance(slot, tuple):
         return f"item {slot[1]} of {'an array' if slot[0].type else 'a list'}"
+    if slot.startswith(RESULT):
+        return "the result"
     return "the choice to leave the loop" if slot.startswith("<") else repr(slot)
 
 
@@ -110,9 +112,9 @@ class _Loop:
         """Carry whatever the body changes, in a format that suits. Says whether that was news."""
         news = False
         for slot, end in self._end.items():
-            if slot == RESULT and slot not in self._before and end is not None:
-                # Until a `return` has run, any number will do.
-                self._before[slot], news = 0, True
+            if isinstance(slot, str) and slot.startswith(RESULT) and slot not in self._before:
+                # Until a `return` has run, any value will do.
+                self._before[slot], news = 0 if is_number(end) else end, True
             elif slot in self._before and not same(self._start[slot], end):
                 news |= not isinstance(self._before[slot], Unusable) and self._carry(slot, end)
         return news

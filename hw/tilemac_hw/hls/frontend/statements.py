@@ -8,7 +8,7 @@ from ..errors import Refusal
 from ..ir.graph import Op
 from . import expressions, loops, numbers, sequences
 from .tracer import LEAVING, NO_JUMP, RESULT, RETURNED, SKIPPING, Tracer
-from .values import Cells, Unusable
+from .values import Cells, Several, Unusable
 
 UNSET = Unusable(
     "may have no value here; give it one before the `if` or the loop that assigns to it"
@@ -85,6 +85,9 @@ def _execute(t: Tracer, statement: ast.stmt) -> None:
             loops.run_for(t, statement)
         case ast.Return(value):
             result = value and expressions.evaluate(t, value, "result")
+            if type(result) is tuple:
+                t.frame.variables |= {f"{RESULT}{n}": item for n, item in enumerate(result)}
+                result = Several(len(result))
             t.frame.variables |= {RESULT: result, SKIPPING: True, LEAVING: True, RETURNED: True}
         case ast.Break():
             t.frame.variables |= {SKIPPING: True, LEAVING: True}
@@ -131,7 +134,7 @@ def _branch(t: Tracer, test: Op, if_true: Callable[[], None], if_false: Callable
         arms.append(t.frame.variables)
     t.frame.variables = {}
     for name in arms[0] | arms[1]:
-        if name == RESULT:
+        if name.startswith(RESULT):
             values = [arm[name] for arm in arms if name in arm]
         elif name not in NO_JUMP and ended.count(True) == 1:
             values = [arms[ended.index(False)].get(name, UNSET)]

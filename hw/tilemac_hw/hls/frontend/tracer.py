@@ -24,6 +24,7 @@ _MOST_STEPS = 2_000_000
 SKIPPING = "<skipping>"  # by continue, break or return
 LEAVING = "<leaving>"  # by break or return
 RETURNED = "<returned>"
+#: What was returned. The items of a tuple are "<result>0", "<result>1" and so on.
 RESULT = "<result>"
 NO_JUMP = {SKIPPING: False, LEAVING: False, RETURNED: False}
 

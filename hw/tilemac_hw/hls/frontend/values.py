@@ -36,6 +36,13 @@ class Unusable:
     reason: str
 
 
+@dataclass(frozen=True)
+class Several:
+    """Stands for a tuple that was returned, whose items are kept in variables of their own."""
+
+    count: int
+
+
 @dataclass(eq=False)
 class Cells:
     """A list, or a fully partitioned array of `type`. Its items are values, or rows of Cells."""
@@ -95,7 +102,7 @@ def same(a: Any, b: Any) -> bool:
         return (a.raw, a.fraction) == (b.raw, b.fraction)
     if type(a) is tuple:
         return len(a) == len(b) and all(map(same, a, b))
-    return type(a) in (int, Number) and bool(a == b)
+    return type(a) in (int, Number, Several) and bool(a == b)
 
 
 def describe(value: Any) -> str:
@@ -104,6 +111,8 @@ def describe(value: Any) -> str:
         return "an integer" if value.sort is Sort.INT else "a fixed-point number"
     if isinstance(value, Cells | Banked | Choice | ArrayValue):
         return "an array" if getattr(value, "type", None) else "a list"
+    if isinstance(value, Several):
+        return f"a tuple of {value.count}"
     kind = type(value)
     if kind.__module__ == "numpy":
         return f"a NumPy {kind.__name__}, which overflows in its own way (use hls.table or int)"
