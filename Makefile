@@ -90,6 +90,7 @@ test-install: setup ## Install from a wheel and from git into clean environments
 
 bench: setup $(SCALESIM)/.installed ## Measure everything, and rewrite docs/performance.md
 	$(RUN) benchmarks.run $(SCALESIM)/bin/python
+	$(RUN) benchmarks.onnx_models
 
 bench-formats: setup ## Measure the cycles of bfloat16, 4-bit and sparse weights, into docs/formats.md
 	$(RUN) benchmarks.formats.cycles
@@ -121,7 +122,7 @@ $(VENV)/.base: pyproject.toml | $(VENV)/bin/python
 	@touch $@
 
 $(VENV)/.dev: pyproject.toml | $(VENV)/bin/python
-	$(RUN) pip install --quiet --no-compile --editable '.[dev,plot,examples,fpga,sweep,tflite,check]'
+	$(RUN) pip install --quiet --no-compile --editable '.[dev,plot,examples,fpga,sweep,tflite,onnx,check]'
 	@touch $@ $(VENV)/.base
 
 $(VENV)/.torch: $(VENV)/.dev

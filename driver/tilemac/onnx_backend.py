@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from .errors import CompileError
-from .frontends.loading import missing_extra
+from .frontends.importer import missing_extra
 from .frontends.network import Network
 from .runtime.device import Device
 from .runtime.opening import resolve_device

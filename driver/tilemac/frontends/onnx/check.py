@@ -8,11 +8,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-
 from onnx import NodeProto, helper, numpy_helper
 
-from ..importer import Arrays, Comparison
-from ..loading import missing_extra
+from ..importer import Arrays, Comparison, missing_extra
 from .draft import Draft
 from .layers import Layer
 from .ops import Op

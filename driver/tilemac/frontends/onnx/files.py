@@ -3,9 +3,8 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path, PureWindowsPath
 
-from google.protobuf.message import DecodeError
-
 import onnx
+from google.protobuf.message import DecodeError
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto
 
 _LFS_MARK = b"version https://git-lfs"

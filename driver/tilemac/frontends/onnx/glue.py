@@ -25,6 +25,11 @@ def transpose(
     return moved.reshape(join) if join else moved
 
 
+def swap_axes(x: Array) -> Array:
+    """The last two axes change places, if there are two."""
+    return x.mT.copy() if x.ndim > 1 else x
+
+
 def cast(x: Array, *, dtype: str) -> Array:
     """Integers wrap."""
     return x.astype(dtype)
@@ -37,6 +42,8 @@ def to_image(x: Array, zero: Array | None, *, pad: bool, **options: Any) -> Arra
     first axes join the batch, and its taps on them join each channel.
     """
     axes = axes_of(options, x.shape[2:])
+    if not all(axis.places for axis in axes):
+        raise ValueError(f"a window of {options['kernel_shape']} does not fit the padded input")
     fill, outer = 0 if zero is None else zero.item(), len(axes[:-2])
     if pad:
         x = np.pad(x, [(0, 0)] * (2 + outer) + [a.padding for a in axes[-2:]], constant_values=fill)
@@ -127,6 +134,7 @@ def _by_row(values: Array) -> Array:
 #: By the `op` of their steps, which is what a placement shows.
 OPERATORS: dict[str, Callable[..., Array]] = {
     "Transpose": transpose,
+    "SwapAxes": swap_axes,
     "Cast": cast,
     "ToImage": to_image,
     "ToFilters": to_filters,

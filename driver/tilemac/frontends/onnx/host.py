@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-
 from onnx import NodeProto, helper
 from onnx.reference import ReferenceEvaluator
 
@@ -65,8 +64,6 @@ def _glue(function: Callable[..., Any], options: Mapping[str, Any], *inputs: Any
 
 def _operator(node: NodeProto, step: HostStep) -> Kernel:
     opsets = dict(step.attributes["opsets"])
-    if node.domain == "ai.onnx":
-        node.domain = ""
     if not node.domain and node.op_type in ("MaxPool", "AveragePool") and not any(node.output[1:]):
         return functools.partial(_pool, node.op_type, attributes(node, *WINDOW_ATTRIBUTES))
     if not node.domain and node.op_type in ("Softmax", "LogSoftmax", "Hardmax") and opsets[""] < 13:

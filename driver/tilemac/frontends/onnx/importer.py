@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-
 from onnx import ModelProto
 
 from ..importer import Arrays, Comparison, Importer

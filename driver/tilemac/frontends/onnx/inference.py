@@ -1,10 +1,10 @@
 """The dtype and the shape of each value, node by node, as far as they can be known."""
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-
 import onnx
 from onnx import TypeProto, helper, numpy_helper
 
@@ -61,7 +61,12 @@ def infer(
         onnx.checker.ValidationError,
     ):
         return {}
-    return {name: _kind(type) for name, type in types.items()}
+    found = {name: _kind(type) for name, type in types.items()}
+    # onnx takes a Reshape's target on trust, such as one exported for another batch size.
+    shapes = first.shape, found.get(op.outputs[0], UNKNOWN).shape
+    if op.type == "Reshape" and len({math.prod(it) for it in shapes if it is not None}) > 1:
+        return {}
+    return found
 
 
 def _dtype(code: int) -> np.dtype | None:

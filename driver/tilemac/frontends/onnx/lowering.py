@@ -56,10 +56,11 @@ def dense(draft: Draft, layer: Layer) -> None:
     w = w.T if core.get("transB") else w
     fields = _requantisation(draft, layer, x, y, scales * core.get("alpha", 1.0), len(w))
 
-    layout = Layout(x.shape, (1, 0)) if core.get("transA") else Layout.plain(x.shape)
-    held = draft.held.get(x.name)
-    # A flattened image stays as it lies, and the weights take its order.
-    if held and not held.layout.is_plain and not core.get("transA"):
+    layout, held = Layout.plain(x.shape), draft.held.get(x.name)
+    if core.get("transA"):
+        layout = Layout(x.shape, (*layout.axes[:-2], *layout.axes[-2:][::-1]))
+    elif held and not held.layout.is_plain:
+        # A flattened image stays as it lies, and the weights take its order.
         order = held.layout.row_order(len(w))
         if order is not None:
             layout, w = held.layout, w[order]
@@ -94,7 +95,7 @@ def _requantisation(
 def _bias(draft: Draft, layer: Layer, steps: np.ndarray) -> np.ndarray | None:
     """The bias in the sums' own steps. Quantisers use those, but a model need not."""
     name = layer.core.input(2)
-    if not name:
+    if not name or not layer.core.get("beta", 1.0):
         return None
     real = known(draft, name).astype(np.float64) * layer.core.get("beta", 1.0)
     require(real.size == 1 or real.size == real.shape[-1] == len(steps))

@@ -2,10 +2,9 @@
 
 import graphlib
 import heapq
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
-
 import onnx
 import onnx.inliner
 import onnx.version_converter
@@ -14,6 +13,7 @@ from onnx import ModelProto, SparseTensorProto, TensorProto, ValueInfoProto, hel
 from ..importer import Port, refusal
 from . import host, qoperators
 from .ops import PRODUCTS, Op, subgraphs
+from .validity import check_text, objection
 
 #: Older operators differ in ways that the reference operators do not follow.
 _OLDEST_OPSET = 11
@@ -30,6 +30,7 @@ class Model:
         if not proto.graph.output or not proto.opset_import:
             lacks = "operator set" if proto.graph.output else "graph with outputs"
             raise ValueError(f"{source} is truncated, or not an ONNX model: it has no {lacks}")
+        check_text(proto, source)
         proto = self._modernised(proto)
         graph = proto.graph
         self.opsets = _opsets(proto)
@@ -43,7 +44,13 @@ class Model:
         self._names = {*self.constants, *(port.name for port in self.inputs)}
         self._names.update(name for op in ops for name in op.outputs)
         expanded = [qoperators.expand(op, self.fresh) for op in ops]
-        self._refuse_unknown(ops, expanded)
+        refused = [
+            (op.name, op.type, reason)
+            for op, parts in zip(ops, expanded, strict=True)
+            if (reason := objection(op, parts, self.opsets))
+        ]
+        if refused:
+            raise refusal(source, refused)
         self.ops = [op for parts in expanded for op in parts if not self._fold(op)]
 
     def fresh(self, hint: str) -> str:
@@ -58,9 +65,8 @@ class Model:
                 proto = onnx.inliner.inline_local_functions(proto, convert_version=True)
             # The converter does not know the integer operators of opset 10, which never changed.
             version = _opsets(proto)[""]
-            if version < 10 or (
-                version == 10 and "Resize" in (n.op_type for n in proto.graph.node)
-            ):
+            has_old = any(node.op_type in ("Resize", "Scatter") for node in proto.graph.node)
+            if version < 10 or (version == 10 and has_old):
                 proto = onnx.version_converter.convert_version(proto, _OLDEST_OPSET)
         except Exception as error:
             raise ValueError(
@@ -139,39 +145,6 @@ class Model:
                 kept.append(op)
         return kept[::-1]
 
-    def _refuse_unknown(self, ops: Sequence[Op], expanded: Sequence[Sequence[Op]]) -> None:
-        refused = [
-            (op.name, op.type, reason)
-            for op, parts in zip(ops, expanded, strict=True)
-            if (reason := next(self._objections(op, parts), None))
-        ]
-        if refused:
-            raise refusal(self.source, refused)
-
-    def _objections(self, op: Op, parts: Sequence[Op]) -> Iterator[str]:
-        """Why the host could not run this node. It is the last resort of every node."""
-        if not op.type.startswith("com.microsoft.") or parts[0] is op:
-            domain = op.type.rpartition(".")[0]
-            if not onnx.defs.has(op.proto.op_type, self.opsets.get(domain, 0), domain):
-                where = f"opset {self.opsets['']}" if not domain else "any standard domain"
-                yield f"it is not an operator of {where}"
-            # The checker would not see the values that a subgraph takes from outside.
-            if not domain and not any(subgraphs(op.proto)):
-                context = onnx.checker.C.CheckerContext()
-                context.ir_version, context.opset_imports = onnx.IR_VERSION, self.opsets
-                op.proto.domain = ""
-                try:
-                    onnx.checker.check_node(op.proto, context)
-                except onnx.checker.ValidationError as error:
-                    yield str(error).splitlines()[0]
-        for part in parts:
-            try:
-                if part.type != "Constant":
-                    host.kernel(host.step_of(part, self.opsets))
-            except Exception as error:
-                cause = str(error).partition(", schema.")[0].splitlines()[0]
-                yield f"onnx has no reference operator for it: {cause}"
-
     def _fold(self, op: Op) -> bool:
         """Compute the node now if that can be done. Quantised weights wait for their layers."""
         if op.type == "Constant" and (tensor := op.get("value")) is not None:
@@ -182,7 +155,10 @@ class Model:
         if not all(name in self.constants for name in op.reads):
             return False
         step = host.step_of(op, self.opsets)
-        results = host.kernel(step)(*(self.constants[name] for name in step.inputs))
+        try:
+            results = host.kernel(step)(*(self.constants[name] for name in step.inputs))
+        except ValueError as error:
+            raise ValueError(f"{self.source} is damaged: {error}") from error
         if not all(isinstance(value, np.ndarray) for value in results):
             return False
         self.constants.update(zip(op.outputs, results, strict=False))

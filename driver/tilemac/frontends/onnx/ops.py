@@ -1,5 +1,6 @@
 """One node of an ONNX graph, in Python's terms."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
@@ -12,8 +13,11 @@ class Op:
     """A node. `origin` is the file's own node, if this is one of several that stand for it."""
 
     def __init__(self, proto: NodeProto, origin: "Op | None" = None) -> None:
+        if proto.domain == "ai.onnx":
+            proto = copy.deepcopy(proto)
+            proto.domain = ""
         self.proto, self.origin = proto, origin
-        domain = "" if proto.domain == "ai.onnx" else proto.domain
+        domain = proto.domain
         #: Outside the standard domain it is qualified, as in "com.microsoft.QGemm".
         self.type: str = f"{domain}.{proto.op_type}" if domain else proto.op_type
         self.inputs: tuple[str, ...] = tuple(proto.input)

@@ -44,9 +44,14 @@ def draft_of(
         if type in _TAKE_IMAGES or (type in _KEEP_AXES and layer.outputs[0] in draft.images):
             draft.images.update(map(layer.stored, layer.core.inputs))
     for layer in layers:
-        for op in layer.core, *layer.tail:
-            draft.learn(op)
-        _place(draft, layer)
+        try:
+            for op in layer.core, *layer.tail:
+                draft.learn(op)
+            _place(draft, layer)
+        except (ValueError, IndexError) as error:
+            raise ValueError(
+                f"{layer.op} {layer.name!r} of {model.source} cannot take its inputs: {error}"
+            ) from error
     for port in model.outputs:
         draft.readable(port.name)
     return draft

@@ -42,7 +42,7 @@ class _Steps:
         self.draft, self.layer, self.core = draft, layer, layer.core
         self.output = self.core.outputs[0]
         self.a, self.b = map(_Operand, self.core.inputs[:2])
-        self.bias = self.core.input(2)
+        self.bias = self.core.input(2) if self.core.get("beta", 1.0) else ""
         names = (self.output, *self.core.inputs[:2])
         dtypes = (draft.kind(name).dtype for name in names)
         self.dtype = next((dtype for dtype in dtypes if dtype is not None), None)
@@ -68,7 +68,8 @@ class _Steps:
             return False
         if scales in ((), (1,)) or self.layer.op == "QLinearMatMul":
             return True
-        if shape is None or len(shape) < 2:
+        other = self.draft.kind(self.core.input(1 - place)).shape
+        if shape is None or other is None or min(len(shape), len(other)) < 2:
             return False
         axis = op.get("axis", 1) % len(shape)
         if self.core.type == "Conv":
@@ -83,9 +84,9 @@ class _Steps:
     def matmul(self) -> None:
         a, b = self.a.values, self.b.values
         if self.core.get("transA"):
-            a = self._glue("Transpose", [a], "a", perm=(1, 0))
+            a = self._glue("SwapAxes", [a], "a")
         if self.core.get("transB"):
-            b = self._glue("Transpose", [b], "b", perm=(1, 0))
+            b = self._glue("SwapAxes", [b], "b")
         if self.a.zero or self.b.zero:
             b_sums = self._glue("ColumnSums", [b, self.b.zero], "b_sums")
             inputs = [self._multiply(a, b, self._name("sums")), self.a.zero, b_sums, self.b.zero, a]

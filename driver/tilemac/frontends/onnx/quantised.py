@@ -13,6 +13,7 @@ from .ops import Op
 BYTES = np.dtype(np.int8), np.dtype(np.uint8)
 #: Beyond these, a ratio of scales is no fixed-point number worth having.
 _SCALES = 2.0**-60, 2.0**20
+_ADDRESSES = 2**32
 
 
 class Unsuited(Exception):
@@ -107,6 +108,7 @@ def _per_tensor(draft: Draft, name: str, op: Op | None) -> Quantised:
     dtype, shape = draft.kind(name)
     if dtype is None or dtype not in BYTES or shape is None or min(shape, default=1) < 1:
         raise Unsuited
+    require(math.prod(shape) < _ADDRESSES)
     if op is None:
         return Quantised(name, dtype, shape)
     scale = known(draft, op.input(1))
