@@ -56,6 +56,15 @@ def test_an_activation_before_the_quantisation_joins_its_layer(activation, rng, 
     assert [node.op for node in network.placement] == ["MatMul", "DequantizeLinear"]
 
 
+def test_dead_channels_with_the_largest_biases(rng, agreed):
+    graph, scales = Graph(), np.float32([2**-9, 2**-31, 2**-31, 2**-90])
+    w = graph.DequantizeLinear(integers(rng, 20, 4), scales, axis=1)
+    biases = np.int32([5, 2**31 - 1, 1 - 2**31, 0])
+    bias = graph.DequantizeLinear(biases, scales / 16, axis=0)
+    graph.rounded(graph.Gemm(graph.real(integers(rng, 30, 20), 1 / 16), w, bias), 0.0113)
+    assert operators(agreed(graph, step=0.0113), "host") == ["DequantizeLinear"]
+
+
 def test_ties_round_to_even(agreed):
     graph = Graph()
     x = graph.real(np.arange(-128, 128, dtype=np.int8)[:, None], 1, 0)

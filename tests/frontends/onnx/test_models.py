@@ -91,8 +91,8 @@ def test_the_rtl_gives_the_models_bytes(rng, device, tmp_path):
 def test_the_check_names_the_layer_that_is_wrong(rng, device, tmp_path, monkeypatch):
     graph, bias = small_network(rng), lowering._bias
 
-    def wrong_bias(draft, layer, steps):
-        right = bias(draft, layer, steps)
+    def wrong_bias(draft, layer, *others):
+        right = bias(draft, layer, *others)
         return -right if layer.op == "Gemm" else right
 
     monkeypatch.setattr(lowering, "_bias", wrong_bias)

@@ -88,8 +88,15 @@ class Draft:
 
     def glue(self, op: str, inputs: Sequence[str], output: str, **attributes: Any) -> str:
         """Add one of the operators of `glue`, or its result if that is known now."""
-        options = {"inputs": tuple(inputs), "outputs": (output,), "attributes": attributes}
-        self.add(HostStep(name=output, op=op, framework="onnx", **options), fold=True)
+        step = HostStep(
+            name=output,
+            op=op,
+            framework="onnx",
+            inputs=tuple(inputs),
+            outputs=(output,),
+            attributes=attributes,
+        )
+        self.add(step, fold=True)
         return output
 
     def add(self, step: Step, fold: bool = False) -> None:

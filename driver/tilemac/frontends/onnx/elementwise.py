@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -31,11 +32,16 @@ BINARY = {
 }
 
 
-def rescaling(x: Quantised, y: Quantised, clamps: dict[str, int]) -> Arithmetic:
+def rescaling(x: Quantised, y: Quantised, clamps: dict[str, Any]) -> Arithmetic:
     """From one scale and zero point to another."""
     multiplier, shift = fixed_point(ratio(x.scale / y.scale))
-    fields = {"first_offset": -x.zero, "multiplier": multiplier, "shift": shift, **clamps}
-    return Arithmetic(rounding=Rounding.HALF_EVEN, **fields)  # type: ignore[arg-type]
+    return Arithmetic(
+        first_offset=-x.zero,
+        multiplier=multiplier,
+        shift=shift,
+        rounding=Rounding.HALF_EVEN,
+        **clamps,
+    )
 
 
 def clamp(draft: Draft, layer: Layer) -> None:
@@ -50,7 +56,7 @@ def table(draft: Draft, layer: Layer) -> None:
     varying = [n for n, name in enumerate(core.inputs) if layer.stored(name) not in draft.constants]
     require(len(varying) == 1)
     x, y = operand(draft, layer, varying[0]), result(draft, layer)
-    values = {x.name: np.arange(256, dtype=np.uint8).view(x.dtype)}
+    values: dict[str, np.ndarray] = {x.name: np.arange(256, dtype=np.uint8).view(x.dtype)}
     require(x.shape == y.shape)
     for op in layer.ops:
         for name in op.reads:
@@ -84,6 +90,7 @@ def binary(draft: Draft, layer: Layer) -> None:
         pairs = *fixed_point(first * 2**fraction), *fixed_point(sign * second * 2**fraction)
         names = "multiplier", "shift", "second_multiplier", "second_shift"
         scales, total = dict(zip(names, pairs, strict=True)), (1, fraction)
+    fields: dict[str, Any] = scales | limits(draft, layer, y)
     arithmetic = Arithmetic(
         combine=combine,
         first_offset=-a.zero,
@@ -91,7 +98,7 @@ def binary(draft: Draft, layer: Layer) -> None:
         output_multiplier=total[0],
         output_shift=total[1],
         output_rounding=Rounding.HALF_EVEN,
-        **(scales | limits(draft, layer, y)),  # type: ignore[arg-type]
+        **fields,
     )
     _add(draft, layer, [a, b], y, arithmetic=arithmetic)
 

@@ -30,11 +30,11 @@ def conv(draft: Draft, layer: Layer) -> None:
     x, y = operand(draft, layer, 0), result(draft, layer)
     w, scales = weights(draft, layer, axis=0)
     options = attributes(layer.core.proto, *WINDOW_ATTRIBUTES) | {"kernel_shape": w.shape[2:]}
-    groups = options.get("group", 1)
+    groups = layer.core.get("group", 1)
     require(len(x.shape) == w.ndim in (3, 4) and x.shape[1] == w.shape[1] * groups)
     require(len(w) % groups == 0)
     window, padding = planar(axes_of(options, x.shape[2:]))
-    fields = _requantisation(draft, layer, x, y, scales, w[0].size)
+    fields = _requantisation(draft, layer, x, y, scales, w.reshape(len(w), -1).T)
     draft.node(
         nodes.Conv,
         [draft.tensor(x.name, *_image(x.shape))],
@@ -54,7 +54,7 @@ def dense(draft: Draft, layer: Layer) -> None:
     w, scales = weights(draft, layer, axis=0 if core.get("transB") else 1)
     require(w.ndim == 2 and x.shape)
     w = w.T if core.get("transB") else w
-    fields = _requantisation(draft, layer, x, y, scales * core.get("alpha", 1.0), len(w))
+    fields = _requantisation(draft, layer, x, y, scales * core.get("alpha", 1.0), w)
 
     layout, held = Layout.plain(x.shape), draft.held.get(x.name)
     if core.get("transA"):
@@ -74,26 +74,29 @@ def dense(draft: Draft, layer: Layer) -> None:
 
 
 def _requantisation(
-    draft: Draft, layer: Layer, x: Quantised, y: Quantised, scales: np.ndarray, depth: int
+    draft: Draft, layer: Layer, x: Quantised, y: Quantised, scales: np.ndarray, w: np.ndarray
 ) -> dict[str, Any]:
-    """The fields of a Conv that take its sums of `depth` products to the result."""
+    """The fields of a Conv that take its sums to the result. `w` has a column for each channel."""
     steps = np.float32(x.scale) * scales.astype(np.float32)
     pairs = [fixed_point(ratio(float(step))) for step in steps / np.float32(y.scale)]
     multipliers, shifts = np.array(pairs, np.int32).T.copy()
-    bias = _bias(draft, layer, steps.astype(np.float64))
-    room = INT32_MAX - depth * 128 * 255
-    require(room > 0 and (bias is None or (np.abs(bias) < room).all()))
+    room = INT32_MAX - 255 * np.abs(w, dtype=np.int16).sum(axis=0, dtype=np.int64)
+    require(room.min() >= 0)
     return {
         "input_zero": x.zero,
-        "bias": None if bias is None else bias.astype(np.int32),
+        "bias": _bias(draft, layer, steps.astype(np.float64), room),
         "multipliers": multipliers,
         "shifts": shifts,
         "arithmetic": Arithmetic(rounding=Rounding.HALF_EVEN, **limits(draft, layer, y)),
     }
 
 
-def _bias(draft: Draft, layer: Layer, steps: np.ndarray) -> np.ndarray | None:
-    """The bias in the sums' own steps. Quantisers use those, but a model need not."""
+def _bias(draft: Draft, layer: Layer, steps: np.ndarray, room: np.ndarray) -> np.ndarray | None:
+    """The bias in the sums' own steps. Quantisers use those, but a model need not.
+
+    A channel whose weights are all but zero may have a bias near 2**31. That is cut to the `room`
+    that the sums leave.
+    """
     name = layer.core.input(2)
     if not name or not layer.core.get("beta", 1.0):
         return None
@@ -101,10 +104,10 @@ def _bias(draft: Draft, layer: Layer, steps: np.ndarray) -> np.ndarray | None:
     require(real.size == 1 or real.size == real.shape[-1] == len(steps))
     with np.errstate(all="ignore"):
         exact = real.ravel() / steps
-    bias = np.rint(exact)
-    # What rounding loses must be small beside one step of the result.
+    bias = np.rint(exact).clip(-room, room)
+    # What this loses must be small beside one step of the result.
     require((np.abs(exact - bias) * np.abs(steps) < result(draft, layer).scale / 4).all())
-    return bias
+    return bias.astype(np.int32)
 
 
 def pool(draft: Draft, layer: Layer) -> None:

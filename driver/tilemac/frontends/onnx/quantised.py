@@ -1,7 +1,7 @@
 """A layer's operands and result as 8-bit integers with constant scales, if they are that."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,8 +11,8 @@ from .layouts import Shape
 from .ops import Op
 
 BYTES = np.dtype(np.int8), np.dtype(np.uint8)
-#: Beyond these, a ratio of scales is no fixed-point number worth having.
-_SCALES = 2.0**-60, 2.0**20
+#: At this ratio of scales, every input but zero is far out of the result's range.
+_LARGEST_RATIO = 2.0**20
 _ADDRESSES = 2**32
 
 
@@ -59,7 +59,7 @@ def result(draft: Draft, layer: Layer) -> Quantised:
     return _per_tensor(draft, layer.outputs[0], layer.quantize)
 
 
-def limits(draft: Draft, layer: Layer, y: Quantised) -> dict[str, int]:
+def limits(draft: Draft, layer: Layer, y: Quantised) -> dict[str, Any]:
     """The fields of an Arithmetic that give the result its zero point and its clamps."""
     low, high = -math.inf, math.inf
     for op in layer.core, layer.clamp:
@@ -95,7 +95,7 @@ def known(draft: Draft, name: str) -> np.ndarray:
 
 def ratio(value: float) -> float:
     """A ratio of scales that the vector unit can multiply by."""
-    require(value == 0 or _SCALES[0] < abs(value) < _SCALES[1])
+    require(abs(value) < _LARGEST_RATIO)
     return value
 
 
