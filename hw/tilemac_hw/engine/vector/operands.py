@@ -21,8 +21,8 @@ from .scalers import INT32, widened
 #: One more than an address's field has, so that a loop is caught before it wraps.
 _ADDRESS_BITS = command_layout(Vector)["first"].width + 1
 #: Read at `offset` in the row of the parameter scratchpad that has this `start` and `length`.
-FETCH_REQUEST = data.StructLayout(
-    {"valid": 1} | dict.fromkeys(("start", "length", "offset"), _ADDRESS_BITS)
+FETCH_REQUEST = wiring.Signature(
+    {"valid": Out(1)} | dict.fromkeys(("start", "length", "offset"), Out(_ADDRESS_BITS))
 )
 #: Cycles from such a request to its data.
 FETCH_LATENCY = 1 + scratchpad.READ_LATENCY

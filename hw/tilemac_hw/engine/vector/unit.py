@@ -110,7 +110,9 @@ class VectorUnit(wiring.Component):
         settings, reader, port = self._settings, self._reader, self.parameters
 
         def requested(name: str) -> Any:
-            either = Mux(configuring, settings.request[name], reader.request[name])
+            either = Mux(
+                configuring, getattr(settings.request, name), getattr(reader.request, name)
+            )
             return either if name == "length" else either[: operand_bits(self._reach)]
 
         start, asking = requested("start"), settings.request.valid | reader.request.valid
