@@ -61,6 +61,14 @@ def test_weights_on_the_device_are_sent_once(device, monkeypatch, dtype):
     assert sum(sent) < 300
 
 
+def test_many_shapes_of_image_do_not_fill_the_memory(device):
+    w, free = device.asarray(np.ones((1, 1, 64, 64), np.int8)), []
+    for width in range(1, 13):
+        assert np.unique(tm.conv2d(np.ones((1, 1, width, 64), np.int8), w)) == 64
+        free.append(device.info()["free_bytes"])
+    assert free[6] > free[7] == free[-1]
+
+
 @pytest.mark.parametrize(
     ("x", "w", "options", "error", "message"),
     [

@@ -2,6 +2,7 @@
 
 import math
 import operator
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,9 @@ from .limits import check_fits_host
 from .opening import resolve_device
 from .operand import Operand
 from .product import per_column
+
+#: The weights are packed to suit each shape of image, and so many such copies are kept.
+_KEPT_SHAPES = 8
 
 
 def conv2d(
@@ -148,9 +152,13 @@ class _Convolution:
         x = x.astype(np.uint8) if x.dtype == bool else x
         bias = None if self._bias is None else self._bias.astype("<i4")
         key = x.shape, x.dtype, self._window, padding, self._groups, bias is None or bias.tobytes()
+        # In the order of their last use.
+        kept: dict[Hashable, LoadedGraph] = self._weights.derive("convolutions", dict)
         try:
-            loaded = self._weights.derive(key, lambda: self._load(x, shape, padding, bias))
-            return loaded.run({"x": x})["y"]
+            kept[key] = kept.pop(key, None) or self._load(x, shape, padding, bias)
+            if len(kept) > _KEPT_SHAPES:
+                del kept[next(iter(kept))]
+            return kept[key].run({"x": x})["y"]
         except OutOfDeviceMemory:
             if math.prod(shape[:3]) == 1:
                 return self._multiply_windows(x, padding, None)
