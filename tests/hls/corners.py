@@ -73,6 +73,18 @@ def bits(x: Q) -> (Q, hls.UInt(2)):
     return Q.from_raw(x.raw ^ 5), shifted
 
 
+@hls.function(ii="min")
+def ring(a: hls.Array(I8, 9)) -> hls.Int(16):
+    recent, at, total = hls.zeros(I8, 3), 0, 0
+    for x in a:
+        total += recent[at] * x
+        recent[at] = x
+        at += 1
+        if at == 3:
+            at = 0
+    return total
+
+
 def fold(items):
     half = len(items) // 2
     return fold(items[:half]) - fold(items[half:]) if half else items[0]

@@ -132,6 +132,9 @@ class Program:
         if self.chance(0.1):
             other = self.rng.choice(names)
             self.write(level, f"{name}, {other} = {other}, {name}")
+        elif whole and self.chance(0.15):
+            step = self.pick("+ 1", "+ 1", "- 1", "+ 2")
+            self.write(level, f"{name} = {self.pick(0, 2)} if {name} == 3 else {name} {step}")
         elif self.chance(0.4):
             self.write(level, f"{name} {self.pick('+=', '-=')} {self.type(whole)}({value})")
         elif self.chance(0.75 if self.counters else 0.3):

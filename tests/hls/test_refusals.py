@@ -48,6 +48,7 @@ def refusal(define, body, directives=""):
         ("x = 10 ** 10 ** 10", "**", "bits"),
         ("x = a[x]", "a[x]", "from -128 to 127"),
         ("for i in range(5):|  x = a[i]", "a[i]", "IndexError"),
+        ("p = 0|for i in range(99):|  x = a[p]|  p = 0 if p == 3 else p + 2", "a[p]", "IndexError"),
         ("if x < 4:|  x = a[x]", "a[x]", "from -128 to 3"),
         ("x = a[Q(x)]", "a[Q", "must be an integer"),
         ("x = BYTES[0] * x", "BYTES", "NumPy"),

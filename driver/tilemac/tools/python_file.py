@@ -20,7 +20,8 @@ def run_file(path: Path, passing: tuple[type[Exception], ...] = ()) -> dict[str,
     except passing:
         raise
     except SyntaxError as error:
-        raise ValueError(f"{error.filename or path}, line {error.lineno}: {error.msg}") from error
+        line = f", line {error.lineno}" if error.lineno else ""
+        raise ValueError(f"{error.filename or path}{line}: {error.msg}") from error
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [frame.lineno for frame in frames if frame.filename == str(path)]

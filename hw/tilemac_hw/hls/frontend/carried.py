@@ -11,7 +11,7 @@ from typing import Any
 
 from ..errors import Refusal
 from ..ir.graph import Kind, Op, Range, Region, hull, width
-from ..ir.growth import drift
+from ..ir.growth import drift, turning_point
 from ..language.scalars import MOST_BITS
 from . import numbers
 from .tracer import RESULT, Tracer
@@ -35,7 +35,7 @@ def trace_loop(t: Tracer, template: Region, body: Callable[[Op], None]) -> None:
     """Add a loop like `template`, whose body is traced by calling `body` with its counter."""
     loop = _Loop(t, template, body)
     #: The iterations that the guessed ranges are known to cover.
-    covered = 1
+    covered, tried_turns = 1, False
     for _ in range(_MOST_TRACES):
         loop.trace()
         if loop.learn_what_changes():
@@ -44,6 +44,8 @@ def trace_loop(t: Tracer, template: Region, body: Callable[[Op], None]) -> None:
             return loop.finish()
         elif loop.widen(covered):
             covered += 1
+        elif not tried_turns and loop.guess_turning_points():
+            covered, tried_turns = 1, True
         elif loop.tighten():
             covered = template.trips
         else:
@@ -170,6 +172,16 @@ class _Loop:
                 self.last_changed, grown = slot, True
             guess.step = step
         return grown
+
+    def guess_turning_points(self) -> bool:
+        """Widening leaps past the 5 of `if p == 5: p = 0`. Says whether there is such a guess."""
+        found = False
+        for slot, guess in self._guesses.items():
+            carry = self._start[slot].op
+            if (point := turning_point(carry)) is not None and not _whole_range(slot):
+                start = carry.args[1].range
+                guess.range, found = hull(start, drift(carry).fresh or start, (point, point)), True
+        return found
 
     def tighten(self) -> bool:
         """Take back what widening overshot. Says whether there was any."""

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from .graph import Kind, Op, Range, hull
+from .linear import linear
 
 
 class Drift(NamedTuple):
@@ -59,3 +60,17 @@ def drift(carry: Op) -> Drift:
 
     assert carry.next is not None
     return of(carry.next)
+
+
+def turning_point(carry: Op) -> int | None:
+    """A value of a CARRY that is tested for, in the choice of its next one."""
+    op = carry.next
+    while op and op.kind in (Kind.NARROW, Kind.SELECT):
+        if op.kind is Kind.SELECT:
+            test = op.args[0].args[0] if op.args[0].kind is Kind.XOR else op.args[0]
+            if test.kind is Kind.EQ:
+                form = linear(test.args[0]).plus(linear(test.args[1]), -1)
+                if form.terms == {carry: 1}:
+                    return -form.constant
+        op = op.args[op.kind is Kind.SELECT]
+    return None
