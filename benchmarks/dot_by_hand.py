@@ -55,12 +55,15 @@ class DotByHand(wiring.Component):
         if self._beats == 1:
             m.d.comb += [self.result.payload.eq(terms[0]), self.result.valid.eq(valid)]
         else:
-            # Clearing the total with its flip-flops' own reset takes no LUT.
-            beat, total = Signal(range(self._beats)), Signal(signed(SUM_BITS))
-            more = total + terms[0]
-            last = beat == self._beats - 1
+            beat, waking = Signal(range(self._beats)), Signal(init=1)
+            # With no other reset, the total is cleared by its flip-flops' own, which takes no LUT.
+            total = Signal(signed(SUM_BITS), reset_less=True)
+            more, last = total + terms[0], beat == self._beats - 1
+            m.d.sync += waking.eq(0)
             with m.If(valid):
-                m.d.sync += [beat.eq(beat + 1), total.eq(Mux(last, 0, more))]
+                m.d.sync += beat.eq(beat + 1)
+            with m.If(valid | waking):
+                m.d.sync += total.eq(Mux(last | waking, 0, more))
             m.d.sync += self.result.valid.eq(valid & last)
             m.d.comb += self.result.payload.eq(registered(more))
         return EnableInserter(advance)(m)

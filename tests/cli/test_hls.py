@@ -32,7 +32,7 @@ def test_it_writes_verilog_and_a_report(capsys, tmp_path):
     }
     assert (result["cosim"]["ii"], result["cosim"]["latency"]) == (64, 66)
     assert "module dot_ii64(" in (tmp_path / "dot_ii64.v").read_text()
-    assert "line 12: multiply       .  1  ." in (tmp_path / "report.txt").read_text()
+    assert "line 12: multiply        .  1  ." in (tmp_path / "report.txt").read_text()
     assert "line 12: multiply" in ElementTree.parse(tmp_path / "schedule.svg").getroot().itertext()
 
 

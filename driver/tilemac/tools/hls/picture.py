@@ -47,7 +47,7 @@ def as_text(regions: list[dict[str, Any]], columns: int = 100) -> str:
         lines += ["", chart.title]
         if region["limit"]:
             lines.append(f"  Its II is no smaller because of this: {region['limit']}.")
-        margin = max(map(len, ["cycle", *chart.rows])) + 2
+        margin = max(map(len, ["cycle", *chart.rows])) + 3
         cell = len(str(max(chart.cycles[-1], *map(max, chart.rows.values()), 10))) + 1
         across = max((columns - margin) // cell, 8)
         for start in range(0, len(chart.cycles), across):
