@@ -15,7 +15,7 @@ QUICK = tests/spec tests/hw/control tests/sim/model tests/compiler \
 	tests/firmware/test_build.py tests/firmware/test_image.py tests/driver tests/fuzz
 
 .PHONY: help demo setup bench baseline test quick lint fuzz formal soak test-boards test-install
-.PHONY: test-netlist bitstreams mutate coverage
+.PHONY: test-netlist bitstreams circuits mutate coverage
 .PHONY: test-hls bench-hls test-browser test-tour
 .PHONY: test-torch distilgpt2
 .PHONY: bench-formats bench-bf16 bench-perplexity bench-area
@@ -71,6 +71,9 @@ test-hls: setup ## Co-simulate 500 random programs of the HLS subset
 
 bench-hls: $(VENV)/.dev ## Compare the HLS dot product's LUTs and Fmax with a hand-written one's
 	$(RUN) benchmarks.hls_dot
+
+circuits: $(VENV)/.dev ## Check that each board's circuit is the one whose figures docs/fpga.md gives
+	$(RUN) pytest tests/tools/fpga/circuits.py
 
 test-browser: setup ## Drive the explain page in headless Chromium, from PATH or $CHROMIUM
 	$(RUN) pytest tests/tools/explain/in_browser.py

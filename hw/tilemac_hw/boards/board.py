@@ -42,6 +42,8 @@ class Board:
     #: For a small part: no queues of commands, so the units overlap less, and addresses that are
     #: only as wide as the memories, so a wild one may wrap round in place of a fault.
     compact: bool = False
+    #: Queues to put in block RAM, though they would fit in LUTs, by the ends of their paths.
+    queues_in_blocks: tuple[str, ...] = ()
     #: Pins to drive high, each as "resource" or "resource.subsignal".
     hold_high: tuple[str, ...] = ()
 
@@ -87,6 +89,7 @@ class Board:
         from ..engine.records import Reach
         from ..export import source_hash
         from ..hls.unit import find_unit
+        from .broadcast import BroadcastArray
         from .serial_scalers import SerialScalers
         from .system import System
         from .winograd import WinogradArray
@@ -96,12 +99,13 @@ class Board:
             "reach": Reach.just_enough(self.config, self.memory_bytes),
             "scalers": SerialScalers,
         }
+        plain = BroadcastArray if self.compact else MacArray
         return System(
             self.config,
             memory_bytes=self.memory_bytes,
             divisor=divisor or self.divisor,
             source_hash=source_hash() if stamp is None else stamp.value,
-            array=WinogradArray if self.share_multipliers else MacArray,
+            array=WinogradArray if self.share_multipliers else plain,
             core_domain="core",
             units=units or [find_unit(spec).component() for spec in self.config.units],
             **(savings if self.compact else {}),

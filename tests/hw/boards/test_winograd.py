@@ -5,6 +5,7 @@ import pytest
 from amaranth.hdl import Fragment
 from amaranth.sim import Simulator
 
+from tilemac_hw.boards.broadcast import BroadcastArray
 from tilemac_hw.boards.winograd import WinogradArray, multipliers
 from tilemac_hw.convert import to_rtlil
 from tilemac_hw.engine.array import MacArray
@@ -46,7 +47,7 @@ def run(array, tiles, passes, rng):
     return found, expected
 
 
-@pytest.mark.parametrize("kind", [MacArray, WinogradArray])
+@pytest.mark.parametrize("kind", [MacArray, WinogradArray, BroadcastArray])
 @pytest.mark.parametrize(("rows", "cols"), [(2, 2), (6, 3), (16, 2), (4, 9)])
 def test_sums_are_exact_to_the_ends_of_the_range(kind, rows, cols, rng):
     tiles = [np.full((rows, cols), value) for value in (255, -255, -255, 255, 0)]

@@ -1,6 +1,7 @@
 """The ULX3S's netlist after technology mapping runs exact products, from its pins inward.
 
 This takes minutes, so `make test-netlist` runs it. The array is small, and the UART fast.
+The other test here takes a small design through each family's tools.
 """
 
 import dataclasses
@@ -9,11 +10,16 @@ import re
 from pathlib import Path
 
 import numpy as np
+import pytest
+from amaranth import Module, Signal
 
 from tests.transport.serial import lines
 from tilemac.tools.fpga import build, families, load_board, programs
 from tilemac_build import tools
 from tilemac_hw import export
+from tilemac_hw.boards import Board, stamp
+from tilemac_hw.boards.board import BOARDS
+from tilemac_hw.boards.top import BringUp
 from tilemac_sim.board import simulation
 from tilemac_sim.rtl import verilator
 from tilemac_spec.config import PRESETS
@@ -21,9 +27,17 @@ from tilemac_spec.config import PRESETS
 SOFT_CELLS = ("LUT4", "LUT2", "CCU2C", "TRELLIS_FF", "TRELLIS_DPR16X4")
 
 
+def stamped(netlist, value):
+    """The netlist, as if its stamp had held `value` from the start."""
+    design = json.loads(netlist.read_text())
+    for name, table in stamp.tables(value).items():
+        design["modules"]["top"]["cells"][name]["parameters"]["INIT"] = table
+    return design
+
+
 def as_verilog(netlist, folder):
     """The netlist, with Yosys's models of the fabric's cells and ours of the hard blocks."""
-    design = json.loads(netlist.read_text())
+    design = stamped(netlist, export.source_hash())
     for cell in design["modules"]["top"]["cells"].values():
         if cell["type"] == "DP16KD":
             rows = [cell["parameters"].pop(f"INITVAL_{n:02X}") for n in reversed(range(64))]
@@ -44,7 +58,7 @@ def as_verilog(netlist, folder):
 
 def test_the_mapped_netlist_multiplies_exactly(tmp_path, monkeypatch, rng):
     # These sizes put every kind of memory into block RAM.
-    config = dataclasses.replace(PRESETS["tiny"], accumulator_rows=1024, contexts=1)
+    config = dataclasses.replace(PRESETS["tiny"], accumulator_rows=1024, contexts=1, lanes=1)
     board = load_board("ulx3s-85f", config=config, clock=12)
     board = dataclasses.replace(board, memory_bytes=16384)
     assert board.divisor == simulation.FAST_DIVISOR
@@ -62,6 +76,7 @@ def test_the_mapped_netlist_multiplies_exactly(tmp_path, monkeypatch, rng):
 
     with lines.SimulatedLine().device() as device:
         assert device.config == config
+        assert device.info()["source_hash"] == f"{export.source_hash():08x}"
         for left, right in [(np.int8, np.uint8), (np.uint8, np.int8)]:
             a = rng.integers(0, 256, (7, 13)).astype(left)
             b = rng.integers(0, 256, (13, 9)).astype(right)
@@ -69,3 +84,33 @@ def test_the_mapped_netlist_multiplies_exactly(tmp_path, monkeypatch, rng):
             bias = rng.integers(-(2**20), 2**20, 9, dtype=np.int32)
             found = device.matmul(a, b, bias=bias)
             np.testing.assert_array_equal(found, a.astype(np.int64) @ b + bias)
+
+
+class StampBlinker(BringUp):
+    """Shows a stamp's bits in turn on an LED."""
+
+    def __init__(self, board, *, stamp):
+        self._stamp = stamp
+        super().__init__(board)
+
+    def elaborate(self, platform):
+        m = Module()
+        place = Signal(5)
+        m.d.core += place.eq(place + 1)
+        m.d.sync += self.fault.eq(self._stamp.value.bit_select(place, 1))
+        return m
+
+
+@pytest.mark.parametrize("name", BOARDS)
+def test_stamping_a_layout_equals_laying_out_the_stamped_design(name, monkeypatch):
+    monkeypatch.setattr(Board, "system", lambda board, stamp: StampBlinker(board, stamp=stamp))
+    board = dataclasses.replace(load_board(name), name="a blinking stamp")
+    family, value = families.family_of(board.platform()), 0x9E3779B1
+
+    def bitstream(routed, value):
+        return (build._pack(board, family, routed, value) / family.bitstream).read_bytes()
+
+    blank = build.route(board, family)
+    monkeypatch.setattr(family, "with_floorplan", lambda path, _: json.dumps(stamped(path, value)))
+    assert bitstream(blank, value) == bitstream(build.route(board, family), None)
+    assert bitstream(blank, value) != bitstream(blank, value ^ 1 << 31)

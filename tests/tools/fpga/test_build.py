@@ -1,11 +1,13 @@
 """`tilemac build`, on designs small enough to take seconds. `make bitstreams` builds the rest."""
 
+import dataclasses
 import json
 import re
 
 import pytest
 
-from tilemac.tools.fpga import build, load_board, programs
+from tilemac.tools.fpga import design, load_board, programs
+from tilemac_hw import export
 
 OWN_BOARD = """\
 from amaranth_boards.{module} import {platform}
@@ -16,7 +18,7 @@ BOARD = Board(
     name="mine",
     platform={platform},
     config=Config(rows=2, cols=2, bus_bits=32, activation_kib=1, weight_kib=1, parameter_kib=1,
-                  accumulator_rows=16),
+                  accumulator_rows=16, lanes=0),
     memory_bytes=8192,
     clock_mhz={mhz},
 )
@@ -108,6 +110,17 @@ def test_a_vendors_platform_gets_sources_marked_untested(cli, tmp_path, no_tools
     assert "UNTESTED" in (folder / "UNTESTED.txt").read_text()
 
 
+def test_an_edit_that_leaves_the_circuit_alone_leaves_its_digest_alone(tmp_path, monkeypatch):
+    board = load_board(str(own_board(tmp_path, "ulx3s", "ULX3S_45F_Platform", 75)))
+    before, folder = design.circuit(board), design.sources(board)
+    monkeypatch.setattr(export, "source_digest", lambda: f"edited {before}")
+    monkeypatch.setattr(export, "source_hash", lambda: 0x12345678)
+    assert design.sources(board) != folder
+    assert design.circuit(board) == before
+    slower = dataclasses.replace(board, baud=1_000_000)
+    assert design.circuit(slower, bring_up=True) != design.circuit(board, bring_up=True)
+
+
 # From the makers' constraint files. The UART's names are as the FPGA sees it.
 PINS = {
     "ulx3s-85f": (
@@ -128,7 +141,7 @@ PINS = {
 @pytest.mark.parametrize("name", PINS)
 def test_pins_and_their_directions(name):
     constraints, pattern, pins = PINS[name]
-    folder = build.sources(load_board(name), bring_up=True)
+    folder = design.sources(load_board(name), bring_up=True)
     assert dict(re.findall(pattern, (folder / constraints).read_text())) == pins
     top = (folder / "top.il").read_text().partition("\nend\n")[0]
     inputs = re.findall(r"wire .*input \d+ +\\(\w+?)__io", top)

@@ -68,8 +68,8 @@ def circuit(board: "Board", *, bring_up: bool = False) -> str:
         raise ValueError(f"the open tools cannot build for the platform of {board.name}")
     folder = sources(board, bring_up=bring_up)
     files = [folder / "top.il", folder / family.constraints]
-    commands = [family.synthesis_script(), *family.part_arguments(), *family.route_arguments()]
-    return cache.digest(*files, *commands)[:12]
+    script = family.synthesis_script(board.queues_in_blocks)
+    return cache.digest(*files, script, *family.part_arguments(), *family.route_arguments())[:12]
 
 
 @contextlib.contextmanager

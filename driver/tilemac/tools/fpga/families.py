@@ -3,6 +3,7 @@
 import abc
 import json
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -19,6 +20,12 @@ _UNORDERED = "setparam -set COLLISION_X_MASK 1'b1 a:no_rw_check %m t:$memrd_v2 %
 #: Left alone, the LUT mapper saves area by making every path as deep as the slowest, and takes no
 #: account of fan-out. This makes each path as shallow as it can be, with a wire costing 1 ns.
 _SHALLOW_LUTS = 'scratchpad -set abc9.script "+&scorr; &sweep; &dc2; &dch -f; &if -t -W 1000"'
+
+#: The opposite choice, for a part that has time to spare and no room.
+_FEWEST_LUTS = (
+    'scratchpad -set abc9.script "+&scorr; &sweep; &dc2; '
+    '&dch -f; &if -a; &mfs; &st; &dch -f; &if -a; &mfs"'
+)
 
 _FLIP_FLOPS = (
     "$_DFF_?_",
@@ -55,10 +62,11 @@ class Family(abc.ABC):
     def __init__(self, platform: Any) -> None:
         self.platform = platform
 
-    def synthesis_script(self) -> str:
+    def synthesis_script(self, queues_in_blocks: Sequence[str]) -> str:
         """Yosys's commands from `top.il` to `top.json`."""
-        steps = ["read_rtlil top.il", _UNORDERED, *self._synthesise(), "write_json top.json"]
-        return "; ".join(steps)
+        steps = ["read_rtlil top.il", _UNORDERED]
+        steps += [f'setattr -set ram_style "block" *.{name}.fifo/m:*' for name in queues_in_blocks]
+        return "; ".join([*steps, *self._synthesise(), "write_json top.json"])
 
     @abc.abstractmethod
     def _synthesise(self) -> list[str]: ...
@@ -188,7 +196,17 @@ class Gowin(Family):
 
     def _synthesise(self) -> list[str]:
         # LUTs wider than four inputs are made of many LUT4s, which a small part cannot spare.
-        return [f"synth_gowin -top top -nowidelut -family {self.platform.series[:4].lower()}"]
+        synth = f"synth_gowin -top top -nowidelut -family {self.platform.series[:4].lower()}"
+        return [
+            # Nor does a queue read the word that it writes.
+            "setparam -set COLLISION_X_MASK 1'b1 *.fifo/t:$memrd_v2",
+            f"{synth} -run :coarse; proc; flatten; opt_expr; opt_clean; wreduce",
+            # A carry cell takes the site of a flip-flop, and a LUT need not.
+            "techmap t:$lt t:$le t:$gt t:$ge",
+            "techmap t:$add t:$sub %u r:Y_WIDTH<=8 %i",
+            _FEWEST_LUTS,
+            f"{synth} -run coarse:",
+        ]
 
     @property
     def part(self) -> str:
