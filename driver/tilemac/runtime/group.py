@@ -82,7 +82,8 @@ class DeviceGroup:
         product = Product(left, right, bias, precision, out)
         geometry = product.geometry
         if geometry.k == 0 or 0 in geometry.result:
-            return self._devices[0].matmul(left.values(), right.values(), out=out, bias=bias)
+            a, b = left.values(), right.values()
+            return self._devices[0].matmul(a, b, out=out, bias=bias, precision=precision)
 
         # A float's partial sums are each rounded, so that cut is taken only when it is asked for.
         splits = ["rows", "columns"] if dtypes.is_float(product.dtype) else list(SPLITS)

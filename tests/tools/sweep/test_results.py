@@ -46,11 +46,11 @@ def test_version_1_of_the_csv():
     rows = [point("tiny", 150, 10)]
     header, line = table.as_csv(rows, table.standings(rows), "b").decode().splitlines()
     assert header.replace('"', "").startswith(
-        "\ufeffversion,config,workload,board,cycles,cycles_source,host_operators,luts,flip_flops,"
-        "multipliers,block_rams,area_source,fits,fmax_mhz,fmax_source,microseconds,pareto,error,"
+        "\ufeffversion,config,workload,board,cycles,cycles_source,format,host_operators,luts,"
+        "flip_flops,multipliers,block_rams,area_source,fits,fmax_mhz,fmax_source,microseconds,pareto,error,"
         "rows,cols,"
     )
-    assert line.startswith('1,"tiny","w","b",150,"","",10,"","","","",1,100,"",1.5,1,"",')
+    assert line.startswith('1,"tiny","w","b",150,"","","",10,"","","","",1,100,"",1.5,1,"",')
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tilemac.tools.config_text import parse_config
-from tilemac.tools.sweep.space import File, read_space
+from tilemac.tools.sweep.space import File, Product, read_space
 from tilemac_spec.config import Config
 
 #: Version 1 of the format, with every key. It must always open.
@@ -14,7 +14,10 @@ version = 1
 board = "tang-primer-20k"
 cycles = "rtl"
 area = "synthesis"
-workloads = ["8x16x32", [1, 2, 3], "nets/kws.tflite", { name = "côté", shape = "4, 5, 6" }]
+workloads = [
+    "8x16x32", [1, 2, 3], "nets/kws.tflite",
+    { name = "côté", shape = "4, 5, 6", format = "bf16" },
+]
 
 [[configs]]
 preset = "tiny"
@@ -43,10 +46,10 @@ def test_the_sample(read):
     space = read(SAMPLE)
     assert (space.board, space.cycles, space.area) == ("tang-primer-20k", "rtl", "synthesis")
     assert {load.name: load.what for load in space.workloads} == {
-        "8x16x32": (8, 16, 32),
-        "1x2x3": (1, 2, 3),
+        "8x16x32": Product((8, 16, 32)),
+        "1x2x3": Product((1, 2, 3)),
         "kws.tflite": File("kws.tflite", b"weights"),
-        "côté": (4, 5, 6),
+        "côté": Product((4, 5, 6), "bf16"),
     }
     *grid, big = space.designs
     assert [design.name for design in grid] == [

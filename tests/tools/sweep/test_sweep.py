@@ -16,7 +16,7 @@ from tilemac.tools.bench.measure import measure
 from tilemac.tools.bench.shapes import Shape
 from tilemac.tools.config_text import parse_config
 from tilemac.tools.sweep import cluster, figures, run
-from tilemac.tools.sweep.space import PARAMETERS, File
+from tilemac.tools.sweep.space import PARAMETERS, File, Product
 
 # An array of 5 rows cannot share multipliers, and one of 32 x 16 needs more than the part has.
 SPACE = """\
@@ -215,8 +215,36 @@ def test_each_method_gives_what_a_profile_does():
     with tm.open("sim", config="tiny") as device:
         measured = measure(device, shape)
     for method, cycles in {"rtl": measured.cycles, "estimate": measured.estimated_cycles}.items():
-        found = figures.cycles(parameters("tiny"), method, shape)
-        assert found == {"cycles": cycles, "cycles_source": method}
+        found = figures.cycles(parameters("tiny"), method, Product(shape))
+        assert found == {"cycles": cycles, "cycles_source": method, "format": "int8"}
+
+
+@pytest.mark.parametrize(
+    ("format", "shape"), [("sparse", (64, 16, 64)), ("int4", (1, 64, 256)), ("bf16", (32, 16, 32))]
+)
+def test_a_format_is_used_where_the_config_has_it(format, shape):
+    without, with_it = (
+        figures.cycles(parameters(f"tiny,{format}={on}"), "estimate", Product(shape, format))
+        for on in (0, 1)
+    )
+    assert (without["format"], with_it["format"]) == ("int8", format)
+    assert with_it["cycles"] < 0.75 * without["cycles"]
+
+
+def test_a_model_travels_as_bytes():
+    onnx = pytest.importorskip("onnx")
+    model = onnx.parser.parse_model("""
+        <ir_version: 8, opset_import: ["": 13]>
+        net (int8[N, 2] x) => (int32[N, 2] y) <int8[2, 2] w = {1, 2, 3, 4}> {
+            z = MatMulInteger(x, w)
+            y = Abs(z)
+        }""")
+    code, tiny = figures.code_digest(), parameters("tiny")
+    found = figures.cycles(tiny, "estimate", File("net.onnx", model.SerializeToString()))
+    assert found["cycles"] > 0
+    assert found["host_operators"] > 0
+    damaged = figures.attempt(code, figures.cycles, tiny, "estimate", File("net.onnx", b"junk"))
+    assert ": net.onnx " in damaged["error"]
 
 
 def test_a_worker_with_other_sources_says_so():

@@ -65,8 +65,8 @@ class Costs(NamedTuple):
 
 
 ECP5 = Costs(
-    luts=Terms(13890, 25, 70, 436, 23.6, 2000, 3000),
-    flip_flops=Terms(7750, 49, 40, 408, 13, 1500, 2000),
+    luts=Terms(13890, 25, 70, 436, 23.6, 3900, 2450),
+    flip_flops=Terms(7750, 49, 40, 408, 13, 1000, 1030),
     mac_multipliers=1,
     fullest=0.7,
     fmax={0.2: 115, 0.4: 105},
@@ -88,7 +88,7 @@ def likely_resources(board: "Board", costs: Costs) -> Resources:
     luts = sum(map(operator.mul, terms, costs.luts))
     flip_flops = sum(map(operator.mul, terms, costs.flip_flops))
     multipliers = terms.macs * costs.mac_multipliers
-    if board.share_multipliers:
+    if board.share_multipliers and not (config.bf16 or config.int4 or config.sparse):
         multipliers = winograd.multipliers(config.rows, config.cols)
     multipliers += 8 * config.vector_lanes
 

@@ -190,7 +190,7 @@ class Gowin(Family):
     cells: ClassVar = {
         "luts": {"LUT4": 1},
         "flip_flops": {"DFF": 1},
-        "multipliers": {"MULT18X18": 1, "MULT9X9": 0.5},
+        "multipliers": {"MULT18X18": 1, "MULT9X9": 0.5, "MULT36X36": 4},
         "block_rams": {"BSRAM": 1},
     }
 

@@ -17,9 +17,12 @@ from tilemac_spec.config import Config
 from ...compiler import MatmulProblem, compile_matmul
 from ...compiler.layout import ceil_div
 from ...runtime import opening
-from ..bench.measure import measure
+from ...runtime.device import Device
+from ...runtime.profile import Profile
+from ...runtime.weights import quantize, sparsify
+from ..bench.measure import measure, operands
 from ..bench.shapes import Shape
-from .space import File
+from .space import File, Product
 
 #: Figures by their columns' names, or else an "error". JSON can hold them.
 Figures = dict[str, Any]
@@ -51,19 +54,21 @@ def failure(error: BaseException) -> Figures:
     return {"error": f"{type(error).__name__}: {error}"}
 
 
-def cycles(parameters: dict[str, Any], method: str, what: tuple[int, int, int] | File) -> Figures:
+def cycles(parameters: dict[str, Any], method: str, what: Product | File) -> Figures:
     """The cycles of one run of a workload, with the reference memory."""
     config = Config(**parameters)
     if isinstance(what, File):
         figures = _model_cycles(config, method, what)
+    elif what.format == "int8":
+        figures = {"cycles": _product_cycles(config, method, Shape(*what.shape)), "format": "int8"}
     else:
-        figures = {"cycles": _product_cycles(config, method, Shape(*what))}
+        figures = _format_cycles(config, method, what)
     return figures | {"cycles_source": method}
 
 
 def _product_cycles(config: Config, method: str, shape: Shape) -> int | None:
     if method == "rtl":
-        with opening.open("sim", config=config) as device:
+        with _open(config, method) as device:
             return measure(device, shape).cycles
 
     def pitch(nbytes: int) -> int:
@@ -74,17 +79,41 @@ def _product_cycles(config: Config, method: str, shape: Shape) -> int | None:
     return compile_matmul(problem, config).estimated_cycles
 
 
+def _format_cycles(config: Config, method: str, product: Product) -> Figures:
+    """A Config that lacks the format does the same work in int8: for floats, in several passes."""
+    has_format = getattr(config, product.format)
+    a, b = operands(Shape(*product.shape))
+    weights: Any = b
+    if product.format == "bf16":
+        a, weights = a / np.float32(128), b / np.float32(128)
+    elif has_format:
+        weights = quantize(b) if product.format == "int4" else sparsify(b, prune=True)
+    precision = "bf16" if has_format and product.format == "bf16" else None
+    with _open(config, method) as device:
+        left, right = device.asarray(a), device.asarray(weights)
+        with device.profile() as profile:
+            device.matmul(left, right, precision=precision)
+    return {"cycles": _count(profile, method), "format": product.format if has_format else "int8"}
+
+
+def _open(config: Config, method: str) -> Device:
+    return opening.open("sim" if method == "rtl" else "model", config=config)
+
+
+def _count(profile: Profile, method: str) -> int | None:
+    return profile.cycles if method == "rtl" else profile.estimated_cycles
+
+
 def _model_cycles(config: Config, method: str, model: File) -> Figures:
     from ...frontends.loading import load_model
 
-    uri = "sim" if method == "rtl" else "model"
-    with _on_disk(model) as path, opening.open(uri, config=config) as device:
+    with _on_disk(model) as path, _open(config, method) as device:
         network = load_model(path, device=device)
         inputs = {port.name: _zeros(port) for port in network.inputs}
         with device.profile() as profile:
             network.run(inputs)
         return {
-            "cycles": profile.cycles if method == "rtl" else profile.estimated_cycles,
+            "cycles": _count(profile, method),
             "host_operators": sum(item.where == "host" for item in network.placement),
         }
 

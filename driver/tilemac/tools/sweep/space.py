@@ -18,6 +18,7 @@ VERSION = 1
 MOST_POINTS = 100_000
 #: The methods of each figure. The first is the default.
 METHODS = {"cycles": ("estimate", "rtl"), "area": ("estimate", "synthesis", "layout")}
+FORMATS = ("int8", "bf16", "int4", "sparse")
 MODEL_SUFFIXES = (".onnx", ".tflite")
 #: A Config's custom units are Python functions, which a file cannot give.
 PARAMETERS = {name: n for name, n in dataclasses.asdict(Config()).items() if name != "units"}
@@ -33,11 +34,19 @@ class File:
 
 
 @dataclasses.dataclass(frozen=True)
+class Product:
+    """M, N and K, and the format that the operands allow, which not every Config has."""
+
+    shape: tuple[int, int, int]
+    format: str = "int8"
+
+
+@dataclasses.dataclass(frozen=True)
 class Workload:
-    """A product's M, N and K, or a model."""
+    """A product, or a model."""
 
     name: str
-    what: tuple[int, int, int] | File
+    what: Product | File
 
 
 @dataclasses.dataclass(frozen=True)
@@ -139,13 +148,17 @@ def _workload(item: Any, folder: Path) -> Workload:
         item = {"model" if "." in item else "shape": item}
     elif not isinstance(item, dict):
         item = {"shape": item}
-    _check_keys(item, ("name", "shape", "model"), "a workload")
+    _check_keys(item, ("name", "shape", "format", "model"), "a workload")
     if ("shape" in item) == ("model" in item):
         raise ValueError(f"a workload needs either a shape or a model, unlike {item!r}")
     if "shape" in item:
         text = item["shape"]
         shape = parse_shape(",".join(map(str, text)) if isinstance(text, list) else str(text))
-        return Workload(_text(item.get("name", "x".join(map(str, shape))), "name"), shape)
+        format = _choice("format", item.get("format", "int8"), FORMATS)
+        name = "x".join(map(str, shape)) + f" {format}" * (format != "int8")
+        return Workload(_text(item.get("name", name), "name"), Product(shape, format))
+    if "format" in item:
+        raise ValueError("a model has its own formats; only a shape takes one")
     path = _text(item["model"], "model")
     if not path.lower().endswith(MODEL_SUFFIXES):
         raise ValueError(f"a model's name ends in {' or '.join(MODEL_SUFFIXES)}, unlike {path!r}")

@@ -13,7 +13,7 @@ from .space import PARAMETERS
 VERSION = 1
 COLUMNS = (
     *("version", "config", "workload", "board"),
-    *("cycles", "cycles_source", "host_operators"),
+    *("cycles", "cycles_source", "format", "host_operators"),
     *("luts", "flip_flops", "multipliers", "block_rams", "area_source", "fits"),
     *("fmax_mhz", "fmax_source", "microseconds", "pareto", "error"),
     *PARAMETERS,
@@ -22,7 +22,7 @@ COLUMNS = (
 #: What a spreadsheet may take for something else: whatever does not start with a letter, but for
 #: a shape; a truth value; and a month with a number.
 _NOT_PLAINLY_TEXT = re.compile(
-    r"(?!\d+x\d+x\d+$)[\W\d]|(true|false)$"
+    r"(?!\d+x\d+x\d+\b)[\W\d]|(true|false)$"
     r"|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[\W\d]*\d$",
     re.IGNORECASE,
 )
