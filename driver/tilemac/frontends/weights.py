@@ -10,6 +10,9 @@ from ..runtime.device import Device
 from ..runtime.heap import Matrix
 from ..runtime.operand import Operand
 
+#: What a float takes at the precisions that make one pass.
+_BYTES = {"int8": 1, "bf16": 2}
+
 
 def weight_on(device: Device, array: np.ndarray) -> DeviceArray:
     """An array that nothing will change, which its first product uploads.
@@ -31,8 +34,9 @@ class Weight:
 
     def nbytes(self, precision: str | None) -> int:
         """About what its slices take on the device. Their number depends on the other operand."""
-        one_slice = precision == "int8" and dtypes.is_float(self.array.dtype)
-        return self.array.size if one_slice else self.array.nbytes
+        if precision in _BYTES and dtypes.is_float(self.array.dtype):
+            return self.array.size * _BYTES[precision]
+        return self.array.nbytes
 
 
 class Weights:
