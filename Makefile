@@ -5,9 +5,11 @@ PYTHON ?= python3
 VENV ?= .venv
 # SCALE-Sim needs an older NumPy, so it has an environment of its own.
 SCALESIM = build/scalesim
+# So has PyTorch, since transformers needs an older tokenizers. On Linux, pip's usual torch brings
+# gigabytes of CUDA; INSTALL_TORCH may name an installer of the CPU build.
+TORCH = build/torch
+INSTALL_TORCH ?= $(TORCH)/bin/python -m pip install --quiet --no-compile
 RUN = $(VENV)/bin/python -m
-# On Linux, pip's usual torch brings gigabytes of CUDA. This may name an installer of the CPU build.
-INSTALL_TORCH ?= $(RUN) pip install --quiet --no-compile
 PYTEST = $(RUN) pytest -n auto --dist loadfile
 
 # Lowest layer first. None of these builds a simulator but Verilator's of `tiny`.
@@ -78,12 +80,12 @@ circuits: $(VENV)/.dev ## Check that each board's circuit is the one whose figur
 test-browser: setup ## Drive the explain page in headless Chromium, from PATH or $CHROMIUM
 	$(RUN) pytest tests/tools/explain/in_browser.py
 
-test-torch: setup $(VENV)/.torch ## Install PyTorch, and test the torch.compile backend
-	$(RUN) pytest tests/frontends/torch/compiled.py
+test-torch: setup $(TORCH)/.installed ## Install PyTorch, and test the torch.compile backend
+	$(TORCH)/bin/python -m pytest tests/frontends/torch/compiled.py
 
-distilgpt2: setup $(VENV)/.torch ## Generate with torch.compile: 20 tokens on model, and 1 on the RTL
-	$(VENV)/bin/python examples/torch_distilgpt2.py --device model --tokens 20
-	$(VENV)/bin/python examples/torch_distilgpt2.py --device sim --tokens 1
+distilgpt2: setup $(TORCH)/.installed ## Generate 20 tokens on model, and 1 on the RTL
+	$(TORCH)/bin/python examples/torch_distilgpt2.py --device model --tokens 20
+	$(TORCH)/bin/python examples/torch_distilgpt2.py --device sim --tokens 1
 
 test-tour: setup ## Try every change in the tour, and the solutions that rebuild the gateware
 	$(RUN) pytest tests/tour/slow.py
@@ -115,6 +117,13 @@ $(SCALESIM)/.installed: benchmarks/scalesim-requirements.txt | $(VENV)/bin/pytho
 	$(SCALESIM)/bin/python -m pip install --quiet --requirement $<
 	@touch $@
 
+$(TORCH)/.installed: pyproject.toml | $(VENV)/bin/python
+	$(RUN) venv $(TORCH)
+	$(INSTALL_TORCH) torch==2.13.0
+	$(TORCH)/bin/python -m pip install --quiet --no-compile pytest pytest-timeout \
+		--editable '.[torch,transformers]'
+	@touch $@
+
 $(VENV)/bin/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
 		{ echo "tilemac needs Python 3.11 or later: try make PYTHON=python3.11"; exit 1; }
@@ -127,8 +136,3 @@ $(VENV)/.base: pyproject.toml | $(VENV)/bin/python
 $(VENV)/.dev: pyproject.toml | $(VENV)/bin/python
 	$(RUN) pip install --quiet --no-compile --editable '.[dev,plot,examples,fpga,sweep,tflite,onnx,check]'
 	@touch $@ $(VENV)/.base
-
-$(VENV)/.torch: $(VENV)/.dev
-	$(INSTALL_TORCH) torch==2.13.0
-	$(RUN) pip install --quiet --no-compile --editable '.[torch,transformers]'
-	@touch $@

@@ -32,7 +32,7 @@ jobs:
       - run: .ci/run
         env:
           # For `make test-torch`: uv knows where PyTorch's CPU build is.
-          INSTALL_TORCH: pipx run uv pip install --python .venv/bin/python --torch-backend cpu
+          INSTALL_TORCH: pipx run uv pip install --python build/torch/bin/python --torch-backend cpu
       - run: .venv/bin/python -m tilemac cache prune --days 1
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}

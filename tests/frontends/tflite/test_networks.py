@@ -57,6 +57,7 @@ def test_graphs_that_fit_alone_and_not_together_say_so_too(build, same_as_litert
 
 
 def check_mlperf_tiny(device, name):
+    """Returns the cycles of one run."""
     path, samples = MLPERF_TINY / name / "model.tflite", sorted((MLPERF_TINY / name).glob("*.dat"))
     network = tm.load_model(path, device=device)
     assert [step.op for step in network.placement if step.where == "host"] == ["SOFTMAX"]
@@ -72,13 +73,14 @@ def check_mlperf_tiny(device, name):
         assert profile.macs == MACS[name]
     # A softmax hides small errors, so the layers before it are compared too.
     assert [layer for layer in network._check(inputs) if layer.largest] == []
+    return profile.cycles
 
 
 @needs_mlperf_tiny
 @pytest.mark.parametrize("name", MACS)
 def test_mlperf_tiny_on_the_rtl(name):
     with tm.open("sim") as device:
-        check_mlperf_tiny(device, name)
+        assert check_mlperf_tiny(device, name) <= 75_000
 
 
 @pytest.mark.boards
