@@ -20,7 +20,7 @@ def run(
     inputs: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="INPUT...",
+            metavar="INPUT",
             help="A .npy file or raw bytes for each of the model's inputs, in order or as "
             "NAME=FILE. Further files make further runs.",
         ),
