@@ -121,7 +121,7 @@ async def commands_start_without_answers_and_finish_in_order(dut):
 @cocotb.test
 async def a_stalled_memory_loses_no_result(dut):
     bench = VectorBench(dut, stall=0.45)
-    await bench.check([Configure(), Vector(columns=80 * LANES, width=Width.HALF)])
+    await bench.check([Configure(), Vector(columns=80 * LANES, width=Width.WORD)])
 
 
 BEYOND = [
