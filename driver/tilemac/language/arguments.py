@@ -41,7 +41,8 @@ class Arguments:
     @classmethod
     def bind(cls, signature: inspect.Signature, grid: Any, given: Mapping[str, Any]) -> "Arguments":
         """Sort out each parameter's value. Only the same view of the same memory is one slot."""
-        seen, arrays, values = {}, [], []
+        seen, values = {}, []
+        arrays: list[Array] = []
         slots: dict[Hashable, int] = {}
         for name, value in given.items():
             if is_constexpr(signature.parameters[name]) or (array := _array(name, value)) is None:

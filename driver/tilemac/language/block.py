@@ -1,6 +1,5 @@
 """A block of integers on the chip, and its operators."""
 
-import operator
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
@@ -150,6 +149,6 @@ def _span(item: Any, length: int) -> range:
     for end in item.start, item.stop:
         if end is not None and not hasattr(end, "__index__"):
             raise CompileError(f"a slice's ends must be integers, not {describe(end)}")
-    if item.step not in (None, 1) or not (span := operator.getitem(range(length), item)):
+    if item.step not in (None, 1) or not (span := range(length)[item]):
         raise CompileError(f"a slice of a block takes at least one of its {length}, in steps of 1")
     return span

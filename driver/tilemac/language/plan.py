@@ -1,7 +1,6 @@
 """A traced launch as submissions for one Config."""
 
 import dataclasses
-import functools
 import operator
 from collections.abc import Callable, Collection, Iterator
 from typing import Any, NamedTuple
@@ -9,7 +8,7 @@ from typing import Any, NamedTuple
 from tilemac_build import progress
 from tilemac_spec.config import Config
 
-from ..compiler.ir import View
+from ..compiler.ir import Dot, Fill, Load, Map, Store, View
 from ..compiler.kernel import Kernel
 from ..compiler.lower import lower
 from ..compiler.problem import Program
@@ -23,6 +22,11 @@ SUBMISSION_OPS = 4096
 
 #: From the bytes of a row to the pitch that the device's heap gives it.
 Pitch = Callable[[int], int]
+
+_FIELDS = {
+    kind: operator.attrgetter(*(field.name for field in dataclasses.fields(kind)))
+    for kind in (Load, Fill, Dot, Map, Store)
+}
 
 
 class Box(NamedTuple):
@@ -51,7 +55,7 @@ class Box(NamedTuple):
         """Its rows and columns."""
         return self.bottom - self.top, self.right - self.left
 
-    def index(self, within: "Box | None" = None) -> tuple[slice, slice]:
+    def slices(self, within: "Box | None" = None) -> tuple[slice, slice]:
         """As an index into the array, or into a copy of a larger box."""
         top, left = within[:2] if within else (0, 0)
         return slice(self.top - top, self.bottom - top), slice(self.left - left, self.right - left)
@@ -144,10 +148,5 @@ class Plan:
             start = stop
 
 
-@functools.cache
-def _fields(kind: Any) -> Callable[[Any], Any]:
-    return operator.attrgetter(*(field.name for field in dataclasses.fields(kind)))
-
-
 def _contents(kernel: Kernel) -> tuple[Any, ...]:
-    return tuple([_fields(op.__class__)(op) for op in kernel.ops])
+    return tuple([_FIELDS[type(op)](op) for op in kernel.ops])

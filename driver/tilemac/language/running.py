@@ -36,7 +36,7 @@ def stored_elements(plan: Plan, slot: int) -> np.ndarray:
     *outer, columns = plan.trace.buffers[slot].shape
     stored = np.zeros((math.prod(outer), columns), bool)
     for box in plan.stored(slot):
-        stored[box.index()] = True
+        stored[box.slices()] = True
     return stored
 
 
@@ -149,14 +149,14 @@ class _Launch:
             for slot in reach.stored.keys() & parts.keys():
                 values = _download(parts[slot])
                 for box in reach.stored[slot]:
-                    hosts[slot][box.index()] = values[box.index(within=reach.boxes[slot])]
+                    hosts[slot][box.slices()] = values[box.slices(within=reach.boxes[slot])]
         finally:
             for part in parts.values():
                 self._heap.release(part)
 
     @staticmethod
     def _part(rows: np.ndarray, box: Box, read: bool) -> Matrix:
-        return Matrix.of(rows[box.index()]) if read else Matrix(box.shape, rows.dtype)
+        return Matrix.of(rows[box.slices()]) if read else Matrix(box.shape, rows.dtype)
 
 
 def _download(matrix: Matrix) -> np.ndarray:
