@@ -37,6 +37,7 @@ OF_PAIRS = {
     "negate": (lambda x, y: -x, lambda x, y: wrap(-x)),
     "abs": (lambda x, y: tl.abs(x), lambda x, y: saturate(abs(x))),
     "left": (lambda x, y: x << 3, lambda x, y: saturate(x * 8)),
+    "saturate, then shift": (lambda x, y: x * 3 >> 2, lambda x, y: saturate(x * 3) >> 2),
     "maximum": (tl.maximum, max),
     "minimum": (tl.minimum, min),
     "to": (lambda x, y: x.to(tl.uint8), lambda x, y: saturate(x, 0, 255)),

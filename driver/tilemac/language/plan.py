@@ -23,7 +23,7 @@ SUBMISSION_OPS = 4096
 #: From the bytes of a row to the pitch that the device's heap gives it.
 Pitch = Callable[[int], int]
 
-_FIELDS = {
+_FIELDS: dict[type, Callable[[Any], Any]] = {
     kind: operator.attrgetter(*(field.name for field in dataclasses.fields(kind)))
     for kind in (Load, Fill, Dot, Map, Store)
 }
