@@ -17,7 +17,7 @@ QUICK = tests/spec tests/hw/control tests/sim/model tests/compiler \
 	tests/firmware/test_build.py tests/firmware/test_image.py tests/driver tests/fuzz
 
 .PHONY: help demo setup bench baseline test quick lint fuzz formal soak test-boards test-install
-.PHONY: test-netlist bitstreams circuits mutate coverage
+.PHONY: fuzz-kernels test-netlist bitstreams circuits mutate coverage
 .PHONY: test-hls bench-hls test-browser test-tour
 .PHONY: test-torch distilgpt2
 .PHONY: bench-formats bench-bf16 bench-perplexity bench-area
@@ -45,6 +45,9 @@ lint: $(VENV)/.dev ## Check style, types and the direction of imports
 
 fuzz: setup ## Run 100,000 random command buffers on the RTL and the model, and compare
 	$(RUN) tests.fuzz.campaign
+
+fuzz-kernels: setup ## Run 10,000 random kernels on the model and in the interpreter, and compare
+	$(RUN) tests.language.random_kernels 0 10000
 
 formal: $(VENV)/.dev ## Prove the AXI ports, windows, queues and tokens with SymbiYosys
 	$(RUN) pytest -n auto tests/formal/proofs.py

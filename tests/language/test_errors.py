@@ -197,6 +197,7 @@ X = np.ones(4, np.int8)
         (lambda: add[1, 1, 1, 1](X, X, 1), ValueError, "1 to 3 lengths"),
         (lambda: add[10**9](X, X, 1), tm.CompileError, "use larger blocks"),
         (lambda: add[1](np.ma.array(X), X, 1), TypeError, "x is a masked array"),
+        (lambda: add[1](tm.quantize(np.ones((32, 2))), X, 1), TypeError, "x is packed weights"),
         (lambda: tl.zeros(3), TypeError, "only inside a @tm.jit kernel"),
         (lambda: tm.jit(add), TypeError, "directly above a def"),
         (lambda: tm.jit(lambda *all: None)[1](), TypeError, r"parameter \*all"),

@@ -13,6 +13,7 @@ from tilemac_spec.commands import INDEX_BITS, SLOTS
 
 from ..errors import CompileError
 from ..runtime.array import DeviceArray
+from ..runtime.operand import check_plain
 from .arrays import Array
 from .machine import AXES, Shape
 from .scalars import constexpr
@@ -68,8 +69,7 @@ def is_constexpr(parameter: inspect.Parameter) -> bool:
 def _array(name: str, value: Any) -> Any:
     if isinstance(value, ArraySpec):
         return value
-    if isinstance(value, np.ma.MaskedArray):
-        raise TypeError(f"{name} is a masked array; say what the gaps hold with .filled()")
+    check_plain(value, name)
     if not hasattr(type(value), "__array__") or not np.ndim(value):
         return None
     if isinstance(value, DeviceArray):

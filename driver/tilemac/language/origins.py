@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from ..errors import CompileError
 
-_NOT_THE_USERS = ("tilemac.", "tilemac_", "numpy.")
+_NOT_THE_USERS = ("tilemac.", "tilemac_hw.", "numpy.")
 
 
 class Origin(NamedTuple):

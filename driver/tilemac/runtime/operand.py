@@ -13,6 +13,17 @@ from .heap import Matrix
 T = TypeVar("T")
 
 
+def check_plain(value: object, role: str) -> None:
+    """Refuse what `np.asarray` would change the meaning of."""
+    if isinstance(value, np.ma.MaskedArray):
+        raise TypeError(f"{role} is a masked array; say what the gaps hold with .filled()")
+    if getattr(value, "_is_packed", False) is True:
+        raise TypeError(
+            f"{role} is packed weights, which can only be the right operand of one device's "
+            "matmul; np.asarray() unpacks them"
+        )
+
+
 class Operand:
     """An array of any shape: a NumPy array, or a Matrix that holds its rows."""
 
@@ -28,13 +39,7 @@ class Operand:
     @classmethod
     def of(cls, value: object, role: str) -> "Operand":
         """Whatever NumPy can make an array of. Nothing is copied."""
-        if isinstance(value, np.ma.MaskedArray):
-            raise TypeError(f"{role} is a masked array; say what the gaps hold with .filled()")
-        if getattr(value, "_is_packed", False) is True:
-            raise TypeError(
-                f"{role} is packed weights, which can only be the right operand of one device's "
-                "matmul; np.asarray() unpacks them"
-            )
+        check_plain(value, role)
         array = np.asarray(value)
         check_dtype(array.dtype, role)
         return cls(array.shape, array)
