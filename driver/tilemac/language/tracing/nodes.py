@@ -155,7 +155,9 @@ def _union(cuts: Iterable[Cuts]) -> Cuts:
 class Lookup(Node):
     def __init__(self, table: Node, index: Node) -> None:
         if table.across:
-            raise CompileError(f"a table's {TABLE_BYTES} entries must all be inside its array")
+            raise CompileError(
+                f"a table's {TABLE_BYTES} entries must all be inside its array; pad the array"
+            )
         super().__init__(index.size, index.down, index.across)
         self._table, self._index = table, index
 
