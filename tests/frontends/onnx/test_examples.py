@@ -8,6 +8,7 @@ import pytest
 from safetensors.numpy import save_file
 from tokenizers import Tokenizer, models
 
+from benchmarks import onnx_models
 from examples import onnx_minilm, onnx_resnet
 
 from .graphs import Graph, floats
@@ -24,7 +25,9 @@ def run(monkeypatch, capsys):
     return main
 
 
-def test_resnet(rng, run, cli, tmp_path):
+@pytest.fixture
+def small_resnet(rng, tmp_path):
+    """A folder with weights for one block of each kind."""
     weights = {"fc.weight": floats(rng, 10, 4), "fc.bias": floats(rng, 10)}
     layers = [("conv1", "bn1", 3, 7), ("layer2.0.downsample.0", "layer2.0.downsample.1", 4, 1)]
     layers += [(f"layer1.0.conv{n}", f"layer1.0.bn{n}", 4, 3) for n in (1, 2)]
@@ -34,13 +37,24 @@ def test_resnet(rng, run, cli, tmp_path):
         for part in "weight", "bias", "running_mean", "running_var":
             weights[f"{norm}.{part}"] = np.float32(rng.uniform(0.5, 1, 4))
     save_file(weights, tmp_path / "model.safetensors")
-    saved = tmp_path / "saved"
-    printed = run(onnx_resnet, tmp_path, "--save", saved)
+    return tmp_path
+
+
+def test_resnet(small_resnet, run, cli):
+    saved = small_resnet / "saved"
+    printed = run(onnx_resnet, small_resnet, "--save", saved)
     assert "On the host: QuantizeLinear Transpose DequantizeLinear\n" in printed
 
     (model,) = saved.glob("*.onnx")
     checked = cli("run", model, saved / "image.npy", "--check", "--device", "model")
     assert checked.status == 0 and "onnxruntime" in checked.out
+
+
+def test_the_benchmark_measures_a_resnet(small_resnet):
+    figures = onnx_models.resnet(onnx_resnet.quantised(small_resnet, small_resnet))
+    macs, cycles = (int(figures[name].replace(",", "")) for name in ("MACs", "Cycles"))
+    assert figures["Utilisation"] == f"{macs / cycles / 256:.1%}"
+    assert figures["Largest difference in the others, in steps"] in ("0", "1")
 
 
 def test_minilm(rng, run, tmp_path):
