@@ -54,7 +54,7 @@ def speed(
         luts=needs.luts + harness.bits, flip_flops=needs.flip_flops + 2 * harness.bits
     )
     # A part that is nearly full routes slowly, or not at all.
-    roomy = needs._replace(luts=needs.luts * 5 // 4, flip_flops=needs.flip_flops * 5 // 4)
+    roomy = Resources(*(count * 5 // 4 for count in needs))
     part = next((p for p in ("25F", "45F") if not shortfalls(roomy, ECP5_PARTS[p])), "85F")
     if short := shortfalls(needs, ECP5_PARTS[part]):
         raise BuildError(f"{name} cannot fit the largest ECP5: it needs {', and '.join(short)}")
@@ -62,6 +62,8 @@ def speed(
         *("-q", "-l", "nextpnr.log", "--json", "top.json", "--report", "nextpnr.json"),
         *(f"--{part[:2]}k", "--package", "CABGA381", "--speed", "6", "--seed", str(seed)),
         *("--freq", str(clock_mhz), "--timing-allow-fail"),
+        # The default placer leaves a large design so congested that routing takes many minutes.
+        *(("--placer", "static") if part != "25F" else ()),
     ]
     inputs = [_synthesise(harness, f"{name} in its harness") / "top.json"]
     label = f"the layout of {name} (nextpnr)"
