@@ -34,7 +34,7 @@ def round_away(values: ArrayLike) -> np.ndarray:
 
 def fixed_point(scale: float | np.floating) -> tuple[int, int]:
     """The kernels' (multiplier, shift) for a scale. One below 2**-32 becomes zero."""
-    require(abs(scale) < 2**30, f"its scales are too far apart, by a factor of {scale:.3g}")
+    require(math.fabs(scale) < 2**30, f"its scales are too far apart, by a factor of {scale:.3g}")
     fraction, exponent = math.frexp(scale)
     multiplier = int(round_away(math.ldexp(fraction, 31)))
     if multiplier > INT32_MAX:

@@ -74,7 +74,8 @@ def _attention(
 
 
 def _encoder_layer(x: Tensor, width: int, heads: int, *rest: Any) -> Tensor:
-    attention, (gelu, norm_first, eps) = rest[:4], rest[4:7]
+    qkv_weight, qkv_bias, out_weight, out_bias, gelu, norm_first, eps = rest[:7]
+    attention = qkv_weight, qkv_bias, out_weight, out_bias
     norms, widen, narrow = (rest[7:9], rest[9:11]), rest[11:13], rest[13:15]
     mask, mask_type = (*rest[15:], None, None)[:2]
 
