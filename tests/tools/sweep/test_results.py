@@ -76,8 +76,8 @@ def test_the_plot_shows_the_fronts_names_as_they_are():
     ranked = table.standings([point(name, 100, 10), point("worse", 200, 20)])
     image = ElementTree.fromstring(plot.pareto_plot(ranked, board="b", sources="area: estimate"))
     texts = {text.strip() for text in image.itertext()}
-    assert {name, "area: estimate", "Pareto front"} <= texts
-    assert "worse" not in texts
+    assert {f"1: {name}", "area: estimate", "Pareto front"} <= texts
+    assert not any("worse" in text for text in texts)
 
 
 def test_version_1_of_the_journal_survives_a_torn_line(tmp_path):

@@ -3,8 +3,6 @@
 import operator
 from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
-
 from tilemac_spec.commands import COMMAND_BYTES, Scratchpad
 from tilemac_spec.config import Config
 
@@ -22,6 +20,8 @@ _LUT_RAM_BITS = 2048
 _FIXED_BLOCKS = 8
 #: The share of the estimated LUTs and flip-flops that a design is sure to need.
 _SURELY = 0.8
+#: The share of a part's LUTs, and of its flip-flops, past which a design is unlikely to route.
+_FULLEST = 0.7
 
 
 class Resources(NamedTuple):
@@ -58,25 +58,21 @@ class Costs(NamedTuple):
     flip_flops: Terms
     #: The 18 x 18 multipliers that a plain array's MAC takes.
     mac_multipliers: float
-    #: The share of the part's LUTs, and of its flip-flops, past which placing is likely to fail.
-    fullest: float
-    #: Fmax in MHz, by the share of the part's LUTs in use.
-    fmax: dict[float, float]
+    #: Fmax in MHz without a vector unit, and with one, which then has the slowest path.
+    fmax: tuple[float, float]
 
 
 ECP5 = Costs(
     luts=Terms(13890, 25, 70, 436, 23.6, 3900, 2450),
     flip_flops=Terms(7750, 49, 40, 408, 13, 1000, 1030),
     mac_multipliers=1,
-    fullest=0.7,
-    fmax={0.2: 115, 0.4: 105},
+    fmax=(110, 85),
 )
 GOWIN = Costs(
-    luts=Terms(7950, 10, 70, 545, 24, 2000, 3000),
-    flip_flops=Terms(6200, 45, 40, 590, 13, 1500, 2000),
+    luts=Terms(7950, 10, 70, 545, 24, 800, 1200),
+    flip_flops=Terms(6200, 45, 40, 590, 13, 300, 550),
     mac_multipliers=0.5,
-    fullest=0.8,
-    fmax={0.6: 100},
+    fmax=(100, 100),
 )
 
 
@@ -92,7 +88,7 @@ def likely_resources(board: "Board", costs: Costs) -> Resources:
         multipliers = winograd.multipliers(config.rows, config.cols)
     multipliers += 8 * config.vector_lanes
 
-    blocks = _FIXED_BLOCKS
+    blocks = _FIXED_BLOCKS + len(board.queues_in_blocks)
     for count, width, depth in _memories(board):
         if width * depth <= _LUT_RAM_BITS or depth <= 32:
             luts += count * width * depth / 8
@@ -116,14 +112,14 @@ def _memories(board: "Board") -> list[tuple[int, int, int]]:
     return found
 
 
-def likely_fmax(used: Resources, capacity: Resources, costs: Costs) -> float:
-    """The Fmax of the family's builds that were as full. It is a rough guide."""
-    return round(np.interp(used.luts / capacity.luts, list(costs.fmax), list(costs.fmax.values())))
+def likely_fmax(config: Config, costs: Costs) -> float:
+    """The Fmax of the family's most similar build. It is a rough guide."""
+    return costs.fmax[bool(config.lanes)]
 
 
-def has_room(used: Resources, capacity: Resources, costs: Costs) -> bool:
+def has_room(used: Resources, capacity: Resources) -> bool:
     """Whether a design of this size is likely to place and route."""
-    shares = (costs.fullest, costs.fullest, 1, 1)
+    shares = (_FULLEST, _FULLEST, 1, 1)
     return all(n <= share * have for n, share, have in zip(used, shares, capacity, strict=True))
 
 

@@ -1,5 +1,6 @@
 """A design's size and speed, by as slow and as sure a method as is wanted."""
 
+import operator
 from typing import TYPE_CHECKING, NamedTuple
 
 from . import build, estimate, report
@@ -35,9 +36,9 @@ def size_up(board: "Board", method: str) -> Size:
     resources, source = estimate.likely_resources(board, family.costs), "estimate"
     if method != "estimate" and not estimate.shortfalls(resources, capacity):
         resources, source = _used(build.count(board, family), family), "synthesis"
-    fits = estimate.has_room(resources, capacity, family.costs)
-    if method != "layout" or source == "estimate" or any(map(int.__gt__, resources, capacity)):
-        fmax = estimate.likely_fmax(resources, capacity, family.costs)
+    fits = estimate.has_room(resources, capacity)
+    if method != "layout" or source == "estimate" or any(map(operator.gt, resources, capacity)):
+        fmax = estimate.likely_fmax(board.config, family.costs)
         return Size(resources, source, fits, fmax, "estimate")
 
     found = report.read(build.route(board, family))

@@ -5,6 +5,9 @@ from collections.abc import Sequence
 
 from .table import Standing
 
+#: The quickest Configs of the front, as many as the legend has room for.
+_NAMED = 24
+
 
 def pareto_plot(ranked: Sequence[Standing], *, board: str, sources: str) -> bytes:
     """An SVG image. `sources` says where the figures came from."""
@@ -13,7 +16,7 @@ def pareto_plot(ranked: Sequence[Standing], *, board: str, sources: str) -> byte
 
     # Names are the user's, and a pair of dollar signs would otherwise start a formula.
     with rc_context({"svg.hashsalt": "tilemac", "svg.fonttype": "none", "text.parse_math": False}):
-        figure = Figure(figsize=(8.5, 5), layout="constrained")
+        figure = Figure(figsize=(10, 5), layout="constrained")
         axes = figure.subplots()
         front = [one for one in ranked if one.pareto]
         kinds = [
@@ -25,21 +28,22 @@ def pareto_plot(ranked: Sequence[Standing], *, board: str, sources: str) -> byte
             if members:
                 luts, times = zip(*((one.luts, one.microseconds) for one in members), strict=True)
                 axes.plot(luts, times, label=label, **{"color": "0.6"} | style)
-        for one in front:
+        for number, one in enumerate(front[:_NAMED], 1):
             place = (one.luts, one.microseconds)
-            axes.annotate(one.config, place, (6, 4), textcoords="offset points", size=7)
+            axes.annotate(str(number), place, (5, 4), textcoords="offset points", size=8)
+            axes.plot([], [], " ", label=f"{number}: {one.config}")
 
         axes.set_yscale("log")
         axes.yaxis.set_major_formatter("{x:,.6g}")
         axes.yaxis.set_minor_formatter(lambda y, _: f"{y:,.6g}" if f"{y:e}"[0] in "235" else "")
         axes.xaxis.set_major_formatter("{x:,.0f}")
-        axes.margins(x=0.15, y=0.1)
+        axes.margins(x=0.05, y=0.1)
         axes.set_title(f"Configs on {board}\n{sources}", size=10)
         axes.set_xlabel("LUTs")
         axes.set_ylabel("Microseconds for one run of each workload, at Fmax")
         axes.grid(color="0.9")
         if ranked:
-            axes.legend()
+            figure.legend(loc="outside right upper", fontsize=8)
         image = io.BytesIO()
         figure.savefig(image, format="svg", metadata={"Date": None})
     return image.getvalue()
