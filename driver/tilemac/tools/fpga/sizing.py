@@ -24,7 +24,7 @@ class Size(NamedTuple):
 def require_sizable(board: "Board") -> tuple[Family, Resources]:
     """The board's family and what its part holds."""
     family = family_of(board.platform())
-    capacity = family and family.capacity()
+    capacity = family.capacity() if family else None
     if family is None or capacity is None:
         raise ValueError(f"nothing can be sized for {board.name}, whose part tilemac does not know")
     return family, capacity

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Sequence
+from typing import Any
 
 from .table import Standing
 
@@ -19,7 +20,7 @@ def pareto_plot(ranked: Sequence[Standing], *, board: str, sources: str) -> byte
         figure = Figure(figsize=(10, 5), layout="constrained")
         axes = figure.subplots()
         front = [one for one in ranked if one.pareto]
-        kinds = [
+        kinds: list[tuple[str, list[Standing], dict[str, Any]]] = [
             ("Pareto front", front, {"color": "C0", "marker": "o", "drawstyle": "steps-pre"}),
             ("fits", [o for o in ranked if o.fits and not o.pareto], {"marker": "o", "ls": ""}),
             ("does not fit", [one for one in ranked if not one.fits], {"marker": "x", "ls": ""}),
