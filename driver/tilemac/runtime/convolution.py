@@ -155,7 +155,7 @@ class _Convolution:
         # In the order of their last use.
         kept: dict[Hashable, LoadedGraph] = self._weights.derive("convolutions", dict)
         try:
-            kept[key] = kept.pop(key, None) or self._load(x, shape, padding, bias)
+            kept[key] = kept.pop(key) if key in kept else self._load(x, shape, padding, bias)
             if len(kept) > _KEPT_SHAPES:
                 del kept[next(iter(kept))]
             return kept[key].run({"x": x})["y"]
