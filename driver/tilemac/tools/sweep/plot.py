@@ -20,15 +20,16 @@ def pareto_plot(ranked: Sequence[Standing], *, board: str, sources: str) -> byte
         figure = Figure(figsize=(10, 5), layout="constrained")
         axes = figure.subplots()
         front = [one for one in ranked if one.pareto]
+        grey = {"color": "0.6", "linestyle": ""}
         kinds: list[tuple[str, list[Standing], dict[str, Any]]] = [
             ("Pareto front", front, {"color": "C0", "marker": "o", "drawstyle": "steps-pre"}),
-            ("fits", [o for o in ranked if o.fits and not o.pareto], {"marker": "o", "ls": ""}),
-            ("does not fit", [one for one in ranked if not one.fits], {"marker": "x", "ls": ""}),
+            ("fits", [o for o in ranked if o.fits and not o.pareto], grey | {"marker": "o"}),
+            ("does not fit", [one for one in ranked if not one.fits], grey | {"marker": "x"}),
         ]
         for label, members, style in kinds:
             if members:
                 luts, times = zip(*((one.luts, one.microseconds) for one in members), strict=True)
-                axes.plot(luts, times, label=label, **{"color": "0.6"} | style)
+                axes.plot(luts, times, label=label, **style)
         for number, one in enumerate(front[:_NAMED], 1):
             place = (one.luts, one.microseconds)
             axes.annotate(str(number), place, (5, 4), textcoords="offset points", size=8)
