@@ -1,5 +1,6 @@
-"""`make bench-area`: what each option adds to the `default` preset, by synthesis for the ECP5."""
+"""`make bench-area`: what each option adds to an 8 x 8 array, by synthesis for the ECP5."""
 
+import dataclasses
 import json
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from tilemac_spec.config import Config
 
 from . import publish
 
+PLAIN = Config(rows=8, cols=8, bus_bits=64, activation_kib=32, weight_kib=32)
 #: For each column of the table, the cells that count and what each one counts for.
 CELLS = {
     "LUTs": {"LUT4": 1, "CCU2C": 2, "TRELLIS_DPR16X4": 6},
@@ -77,10 +79,11 @@ def synthesise(config):
 
 
 def main():
-    plain = synthesise(Config())
+    plain = synthesise(PLAIN)
     rows = [["none", *(f"{count:,}" for count in plain)]]
     for option in "int4", "sparse", "bf16":
-        pairs = zip(synthesise(Config(**{option: True})), plain, strict=True)
+        config = dataclasses.replace(PLAIN, **{option: True})
+        pairs = zip(synthesise(config), plain, strict=True)
         rows.append([f"`{option}`", *(f"{n - base:+,} ({n / base - 1:+.0%})" for n, base in pairs)])
     publish("area", ["Option", *CELLS], rows)
 
