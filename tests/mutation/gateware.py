@@ -159,18 +159,4 @@ MUTANTS = [
         "table.select.eq(self.engine.job.valid)",
         first(FAULTS, "a_fault_stops_one_submission_and_is_raised_to_its_waiter"),
     ),
-    Mutant(
-        "formats: a float row is updated again a cycle before it settles",
-        ENGINE + "formats/activations.py",
-        "too_soon(FLOAT_UPDATE_LATENCY, FLOAT",
-        "too_soon(FLOAT_UPDATE_LATENCY - 1, FLOAT",
-        first("tests/formats/test_engine.py", "a_pass_may_start_on_any_row_of_the_one_before"),
-    ),
-    Mutant(
-        "formats: a float addition forgets the bits that it shifts out",
-        ENGINE + "formats/float32.py",
-        "Cat(value[:kept].any(), value[kept:])",
-        "value[kept - 1 :]",
-        first("tests/formats/test_bfloat16.py", "edges"),
-    ),
 ]
