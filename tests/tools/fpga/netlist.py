@@ -25,6 +25,13 @@ from tilemac_sim.rtl import verilator
 from tilemac_spec.config import PRESETS
 
 SOFT_CELLS = ("LUT4", "LUT2", "CCU2C", "TRELLIS_FF", "TRELLIS_DPR16X4")
+#: For the vector unit, whose products are signed and take four multipliers each.
+SCALING = """
+.buffer x, y
+load slot=x target=parameter local=0 length=96 signal=store
+configure wait=load multiplier=-1234567891 shift=33 rounding=floor
+vector slot=y columns=24 first_width=word width=word
+"""
 
 
 def stamped(netlist, value):
@@ -84,6 +91,10 @@ def test_the_mapped_netlist_multiplies_exactly(tmp_path, monkeypatch, rng):
             bias = rng.integers(-(2**20), 2**20, 9, dtype=np.int32)
             found = device.matmul(a, b, bias=bias)
             np.testing.assert_array_equal(found, a.astype(np.int64) @ b + bias)
+
+        x, y = rng.integers(-(2**31), 2**31, 24, np.int32), np.zeros(24, np.int32)
+        device.execute(SCALING, x=x, y=y)
+        assert y.tolist() == [value * -1234567891 >> 33 for value in x.tolist()]
 
 
 class StampBlinker(BringUp):
