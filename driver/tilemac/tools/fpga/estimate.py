@@ -72,7 +72,7 @@ GOWIN = Costs(
     luts=Terms(7950, 10, 70, 545, 24, 800, 1200),
     flip_flops=Terms(6200, 45, 40, 590, 13, 300, 550),
     mac_multipliers=0.5,
-    fmax=(100, 100),
+    fmax=(135, 135),
 )
 
 
