@@ -119,17 +119,11 @@ def test_blocks_too_large_for_the_device_at_hand(compile, cli, devices):
         (["kernels.py", "--arg=a"], "NAME=VALUE"),
         (["kernels.py", "--dump=passes"], "needs --config"),
         (["bare.tir"], "must declare its arrays"),
-        (["floats.tir"], "and more is of bf16"),
     ],
 )
 def test_a_mistake_in_compiling_writes_nothing(compile, cli, arguments, message):
     Path("kernels.py").write_text(SOURCE)
     Path("bare.tir").write_text("%a = fill 1x1xi8, 0")
-    Path("floats.tir").write_text(f".buffer more 1xbf16\n{DENSE}")
     ran = cli("compile", *arguments, "-o", "out.tmc")
     assert ran.status == 1 and message in ran.err
-    assert sorted(path.name for path in Path().iterdir()) == [
-        "bare.tir",
-        "floats.tir",
-        "kernels.py",
-    ]
+    assert sorted(path.name for path in Path().iterdir()) == ["bare.tir", "kernels.py"]

@@ -35,21 +35,11 @@ def save_kernel(
     """Kernels that all compute the same, with the fastest one's commands for each Config."""
     if not (written := _written(variants[0])):
         raise CompileError("the kernel stores nothing, so there is nothing to save")
-    _check_types(parameters)
     texts = [kernel_text(kernel.ops, parameters) for kernel in variants]
     # What could not be loaded is better refused now.
     parsed = [parse_kernel(text, "the kernel's IR")[0] for text in texts]
     builds = tuple(KernelBuild(config, _fastest(parsed, config)) for config in configs)
     return SavedKernel(parameters, tuple(sorted(written)), tuple(map(str.encode, texts)), builds)
-
-
-def _check_types(parameters: Signature) -> None:
-    for parameter in parameters:
-        if parameter.type not in DTYPES:
-            raise CompileError(
-                f"a saved kernel takes arrays of {', '.join(DTYPES)}, "
-                f"and {parameter.name} is of {parameter.type}"
-            )
 
 
 def _written(kernel: Kernel) -> set[int]:
@@ -76,7 +66,6 @@ class KernelProgram:
     def __init__(self, saved: SavedKernel, name: str, device: Device) -> None:
         device._check_usable()
         self._saved, self._name, self._device = saved, name, device
-        _check_types(saved.parameters)
         self._signature = _python_signature(saved, name)
         builds = [build.program for build in saved.builds if build.config == device.config]
         self._precompiled = bool(builds)
