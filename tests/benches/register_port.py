@@ -39,7 +39,8 @@ async def start(dut, stall=0):
 async def the_device_says_what_it_is(dut):
     port = (await start(dut)).registers
     expected = {"magic": MAGIC_WORD, "version": INTERFACE_VERSION, "status": Status.QUIET}
-    expected |= {f"config_{name}": value for name, value in dataclasses.asdict(TINY).items()}
+    parameters = dataclasses.asdict(TINY) | {"units": len(TINY.units)}
+    expected |= {f"config_{name}": value for name, value in parameters.items()}
     assert {name: await port.read_dword(HOST[name].address) for name in expected} == expected
 
 

@@ -149,7 +149,10 @@ def test_a_simulator_that_is_lost_in_mid_product_is_named(rng, monkeypatch):
             group.matmul(a, a)
 
 
-def test_ctrl_c_reaches_every_device(monkeypatch):
+def test_ctrl_c_reaches_every_device(monkeypatch, request):
+    # A shell's background job starts with the signal ignored.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     started, stopped = threading.Barrier(2, timeout=30), threading.Semaphore(0)
 
     def endless(*_, **__):
