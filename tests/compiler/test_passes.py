@@ -80,6 +80,15 @@ def test_a_ring_steps_over_a_tile_that_is_still_needed():
     np.testing.assert_array_equal(c, a.sum(axis=0) @ b)
 
 
+def test_two_large_tiles_of_unequal_size_keep_out_of_each_others_way():
+    kernel = Kernel()
+    weights = kernel.load(int8(1, 32, 4))
+    for index, rows in enumerate([54, 54, 52] * 3):
+        kernel.dot(kernel.load(int8(0, rows, 32, offset=index)), weights)
+    places = [op.a.offset for op in allocate(kernel.ops, TINY) if isinstance(op, Dot)]
+    assert places == ([0, 54 * 32] * 5)[:9]
+
+
 def test_a_tile_that_is_loaded_again_lives_until_its_new_last_use():
     a, b, c = noise(9, 30, 32), noise(32, 4), np.zeros((30, 4), "<i4")
     kernel = Kernel()

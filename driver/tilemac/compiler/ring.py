@@ -50,6 +50,12 @@ class Ring:
                     self.head = oldest.end
                 else:
                     oldest.overwritten = True
+                    # Where only two tiles fit, the second keeps its place. If it moved up behind a
+                    # short first one, the next would overlap both, and wait for both.
+                    if self.size < 3 * size and size <= min(
+                        oldest.start, oldest.end - oldest.start
+                    ):
+                        self.head = oldest.start
             elif end > self.size:
                 self.head, laps = 0, laps + 1
             else:
