@@ -129,7 +129,7 @@ MUTANTS = [
         COMPILER + "graph/arena.py",
         "lives[owner][0], until",
         "lives[owner][0], until - 1",
-        first(GRAPHS, "random_networks"),
+        first(GRAPHS, "random_networks_equal_the_oracle"),
     ),
     Mutant(
         "compiler: a program may have one command too many",
