@@ -1,10 +1,15 @@
 """The formats as the matrix unit sees them: their speed, and their order among each other."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import tilemac as tm
 from tests.formats.conftest import SMALL
+from tilemac.tools.fpga import load_board
+from tilemac.tools.fpga.estimate import ECP5, likely_resources
 from tilemac_spec.commands import Load, Matmul, Scratchpad, Store, Unit
 from tilemac_spec.encoding import encode
 from tilemac_spec.formats import Format
@@ -75,3 +80,16 @@ def test_a_config_that_cannot_have_an_option(options, text):
 def test_explain_says_that_it_draws_only_the_plain_array():
     with pytest.raises(ValueError, match="a Config without bf16"):
         tm.explain([1], [1], config=SMALL)
+
+
+@pytest.mark.parametrize("option", ["int4", "sparse", "bf16"])
+def test_the_estimate_of_area_adds_what_the_docs_measured(option):
+    page = (Path(__file__).parents[2] / "docs" / "formats.md").read_text("utf-8")
+    row = re.search(rf"`{option}` \| \+([\d,]+) .*?\| \+([\d,]+) ", page)
+    boards = (
+        load_board("ulx3s-85f", config=tm.Config(rows=8, cols=8, **{option: on}))
+        for on in (False, True)
+    )
+    plain, more = (np.array(likely_resources(board, ECP5)[:2]) for board in boards)
+    measured = [int(count.replace(",", "")) for count in row.groups()]
+    np.testing.assert_allclose(more - plain, measured, rtol=0.05)

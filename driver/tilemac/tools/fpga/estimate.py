@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from tilemac_spec.commands import COMMAND_BYTES, Scratchpad
 from tilemac_spec.config import Config
+from tilemac_spec.formats import Format
 
 from ...compiler.layout import ceil_div
 from ...compiler.timing import FETCH_AHEAD
@@ -74,6 +75,8 @@ GOWIN = Costs(
     mac_multipliers=0.5,
     fmax=(135, 135),
 )
+#: The LUTs and flip-flops that each option of the array adds to a MAC, from an 8 x 8 on the ECP5.
+_OPTIONS = {Format.INT4: (7, 8), Format.SPARSE: (46, 35), Format.BF16: (223, 126)}
 
 
 def likely_resources(board: "Board", costs: Costs) -> Resources:
@@ -83,6 +86,9 @@ def likely_resources(board: "Board", costs: Costs) -> Resources:
     config, terms = board.config, Terms.of(board.config)
     luts = sum(map(operator.mul, terms, costs.luts))
     flip_flops = sum(map(operator.mul, terms, costs.flip_flops))
+    for format in config.formats[1:]:
+        luts += terms.macs * _OPTIONS[format][0]
+        flip_flops += terms.macs * _OPTIONS[format][1]
     multipliers = terms.macs * costs.mac_multipliers
     if board.share_multipliers and not (config.bf16 or config.int4 or config.sparse):
         multipliers = winograd.multipliers(config.rows, config.cols)
@@ -100,7 +106,7 @@ def likely_resources(board: "Board", costs: Costs) -> Resources:
 def _memories(board: "Board") -> list[tuple[int, int, int]]:
     """The count, width and depth of each kind of large memory."""
     config = board.config
-    readers = {Scratchpad.ACTIVATION: config.rows, Scratchpad.WEIGHT: config.cols}
+    readers = {Scratchpad.ACTIVATION: config.activation_bytes, Scratchpad.WEIGHT: config.cols}
     found = [
         (config.bus_bytes, 8, board.memory_bytes // config.bus_bytes),
         (1, config.bus_bits + 1, FETCH_AHEAD * COMMAND_BYTES // config.bus_bytes),
