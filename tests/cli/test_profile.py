@@ -40,6 +40,21 @@ tm.matmul(a, a)
     assert not opening._redirections
 
 
+def test_the_config_holds_for_a_script_that_names_only_units(profile):
+    script = """
+from tilemac_hw import hls
+
+@hls.function
+def halve(x: hls.Int(8)) -> hls.Int(8):
+    return x >> 1
+
+with tm.open(units=[halve]) as device:
+    print(device.config.rows, np.asarray(halve(device.asarray(6 * a))).max())
+"""
+    run = profile(script, "--device=model")
+    assert run.out.startswith("4 3\n"), run.err
+
+
 @pytest.mark.parametrize(
     ("ending", "status", "said"),
     [("", 0, ""), ("sys.exit(3)", 3, ""), ("sys.exit('no')", 1, "no"), ("1 / 0", 1, "line 4")],

@@ -30,8 +30,8 @@ _defaults: dict[str, Device] = {}
 _defaults_lock = threading.Lock()
 
 Opener = Callable[[str, Config | str | None], Device]
-#: While `tilemac profile` runs a script: what opens its devices, and the default URI if it has one.
-_redirections: list[tuple[Opener, str | None]] = []
+#: While `tilemac profile` runs a script: what opens its devices, and any default URI and Config.
+_redirections: list[tuple[Opener, str | None, Config | None]] = []
 
 
 def open(
@@ -45,6 +45,8 @@ def open(
     if callable(units) or isinstance(units, str):
         raise TypeError(f"units must be a list of functions, such as [f], not {units!r}")
     uri = default_uri() if uri is None else uri
+    if _redirections:
+        config = config or _redirections[0][2]
     wanted = tuple(dict.fromkeys(describe(unit, afresh=True) for unit in units))
     if wanted and (config is not None or Uri.parse(uri).scheme in _BUILT_TO_ORDER):
         config = dataclasses.replace(resolve_config(config or "default"), units=wanted)
@@ -61,11 +63,11 @@ def open(
 
 
 @contextlib.contextmanager
-def redirected(opener: Opener, uri: str | None) -> Iterator[None]:
+def redirected(opener: Opener, uri: str | None, config: Config | None) -> Iterator[None]:
     """During the block `opener` opens every device, even those that `matmul` keeps."""
     global _defaults
     outside, _defaults = _defaults, {}
-    _redirections.insert(0, (opener, uri))
+    _redirections.insert(0, (opener, uri, config))
     try:
         yield
     finally:

@@ -31,7 +31,7 @@ class Profiler:
         saved = sys.argv, sys.path
         sys.argv, sys.path = [str(script), *arguments], [str(script.resolve().parent), *sys.path]
         try:
-            with opening.redirected(self._open, self._uri):
+            with opening.redirected(self._open, self._uri, self._config):
                 return _exit_status(script)
         finally:
             sys.argv, sys.path = saved
@@ -39,7 +39,7 @@ class Profiler:
                 device.close()
 
     def _open(self, uri: str, config: Config | str | None) -> Device:
-        device = opening.open_through(lambda same: same, probing(uri), config or self._config)
+        device = opening.open_through(lambda same: same, probing(uri), config)
         self._devices.append(device)
         block = contextlib.ExitStack()
         profile = block.enter_context(device.profile())
