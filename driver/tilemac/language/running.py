@@ -109,8 +109,7 @@ class _Launch:
 
     def _in_parts(self) -> dict[int, np.ndarray]:
         """Run as many programs at a time as there is room for the boxes of."""
-        while self._heap.evict():
-            pass
+        self._heap.evict_all()
         hosts = {}
         for slot, matrix in self._matrices.items():
             if matrix.host is None and not matrix.pinned:

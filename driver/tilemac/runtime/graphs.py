@@ -141,8 +141,7 @@ class _Part:
 
 
 def _clear(heap: Heap) -> None:
-    while heap.evict():
-        pass
+    heap.evict_all()
     heap.context.forget_commands()
 
 

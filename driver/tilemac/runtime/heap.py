@@ -130,6 +130,11 @@ class Heap:
                 if not self.evict(keep):
                     raise
 
+    def evict_all(self) -> None:
+        """Move every matrix that is not pinned to the host."""
+        while self.evict():
+            pass
+
     def evictable_bytes(self) -> int:
         """The memory that evicting every matrix would free."""
         return sum(m.rows * m.pitch for m in self._placed if m.buffer and not m.pinned)

@@ -42,8 +42,7 @@ def results(launcher: Launcher, jobs: Sequence[Job]) -> Iterator[np.ndarray]:
 def stream(launcher: Launcher, job: Job) -> np.ndarray:
     """Run a job through whatever device memory can be freed, one piece after another."""
     heap = launcher.heap
-    while heap.evict():
-        pass
+    heap.evict_all()
     free = heap.context.largest_free
     # Commands need room too. How much is known only once a piece is compiled.
     workspace = free * 7 // 8
