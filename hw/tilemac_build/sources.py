@@ -5,8 +5,8 @@ from pathlib import Path
 
 from . import BuildError, cache
 
-#: Layers round the accelerator. An edit to them does not change what the driver talks to.
-_OUTER_LAYERS = ("boards", "hls")
+#: Layers around the accelerator. An edit to them does not change what the driver talks to.
+_OUTER_LAYERS = ("boards", "hls", "soc")
 
 
 def source_digest() -> str:

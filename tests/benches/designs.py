@@ -13,7 +13,7 @@ from tilemac_hw.engine.decode import Decoder
 from tilemac_hw.engine.engine import Engine
 from tilemac_hw.engine.fetch import Fetcher
 from tilemac_hw.engine.load import LoadUnit
-from tilemac_hw.engine.matrix import MatrixUnit
+from tilemac_hw.engine.matrix.unit import MatrixUnit
 from tilemac_hw.engine.ports import ReadPort, WritePort
 from tilemac_hw.engine.store import StoreUnit
 from tilemac_spec.config import PRESETS, Config

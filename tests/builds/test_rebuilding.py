@@ -23,7 +23,7 @@ EDITS = [
     ("firmware/tilemac_fw/src/firmware.h", "#define EDITED 1", {"firmware"}),
     ("firmware/tilemac_fw/src/link.ld", "edited = 1;", {"firmware"}),
     ("sim/tilemac_sim/rtl/harness/storage.h", "#define EDITED 1", {"cxxrtl"}),
-    ("hw/tilemac_hw/engine/array.py", "EDITED = 1", GATEWARE),
+    ("hw/tilemac_hw/engine/matrix/array.py", "EDITED = 1", GATEWARE),
     ("hw/tilemac_spec/registers.py", "WATCHDOG_BITS -= 1", GATEWARE),
 ]
 

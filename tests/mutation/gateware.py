@@ -14,21 +14,21 @@ def bench(name):
 MUTANTS = [
     Mutant(
         "array: a product is one bit too narrow",
-        ENGINE + "array.py",
+        ENGINE + "matrix/array.py",
         'registers("product", PRODUCT)',
         'registers("product", signed(16))',
         bench("matrix_unit"),
     ),
     Mutant(
         "feeders: a byte is read as unsigned",
-        ENGINE + "feeders.py",
+        ENGINE + "matrix/feeders.py",
         "read.data[at : at + 8].as_signed()",
         "read.data[at : at + 8]",
         bench("matrix_unit"),
     ),
     Mutant(
         "feeders: a row is updated again a cycle before it settles",
-        ENGINE + "feeders.py",
+        ENGINE + "matrix/feeders.py",
         "[:bits] < reach)",
         "[:bits] < reach - 1)",
         bench("matrix_unit"),

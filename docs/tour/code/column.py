@@ -2,7 +2,7 @@
 
 from amaranth.sim import Simulator
 
-from tilemac_hw.engine.array import Column
+from tilemac_hw.engine.matrix.array import Column
 
 WEIGHTS = [1, 10, 100, -1]
 VECTORS = [[1, 2, 3, 4], [5, 0, 0, 7]]

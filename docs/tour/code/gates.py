@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tilemac.tools.fpga import programs
 from tilemac_hw.convert import to_rtlil
-from tilemac_hw.engine.array import Column
+from tilemac_hw.engine.matrix.array import Column
 
 ACTIVATION, WEIGHT = -7, 24
 GATES = {

@@ -85,14 +85,14 @@ class Board:
         It shows the hash of its sources in a register, or else the value of a `stamp`.
         `units` are the custom units' components, if not those that this process has compiled.
         """
-        from ..engine.array import MacArray
+        from ..engine.matrix.array import MacArray
+        from ..engine.matrix.broadcast import BroadcastArray
+        from ..engine.matrix.winograd import WinogradArray
         from ..engine.records import Reach
+        from ..engine.vector.serial_scalers import SerialScalers
         from ..export import source_hash
         from ..hls.unit import find_unit
-        from .broadcast import BroadcastArray
-        from .serial_scalers import SerialScalers
-        from .system import System
-        from .winograd import WinogradArray
+        from ..soc.system import System
 
         savings = {
             "queue_depth": 0,

@@ -7,7 +7,7 @@ from amaranth.lib import cdc, io, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..pipeline import Queue
-from . import uart
+from ..soc import uart
 from .board import Board
 from .clocks import Clocks
 from .stamp import Stamp

@@ -9,8 +9,8 @@ from amaranth.lib.wiring import In, Out
 from tilemac_spec.config import Config
 
 from ..pipeline import delay
-from .array import sum_shape
-from .formats import float32
+from . import float32
+from .matrix.array import sum_shape
 from .records import ROW_BITS
 from .scratchpad import UNORDERED
 

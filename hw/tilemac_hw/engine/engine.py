@@ -11,9 +11,9 @@ from tilemac_spec.config import Config
 from tilemac_spec.faults import Cause
 
 from .. import axi
-from .array import MacArray
 from .interface import CONTROL, JOB
-from .matrix import ArrayKind
+from .matrix.array import MacArray
+from .matrix.unit import ArrayKind
 from .ports import ReadPort, WritePort
 from .records import FULL_REACH, Check, Reach, passed_on, record_fault
 from .tokens import QUEUE_DEPTH

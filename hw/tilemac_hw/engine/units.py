@@ -12,13 +12,13 @@ from tilemac_spec.config import Config
 
 from ..pipeline import fires, holder, skid
 from .accumulators import Accumulators
-from .array import MacArray
 from .decode import Decoder
 from .fetch import Fetcher
-from .formats.matrix import FormatMatrixUnit
 from .interface import EVENTS, FAULT, JOB
 from .load import LoadUnit
-from .matrix import ArrayKind, MatrixUnit
+from .matrix.array import MacArray
+from .matrix.formats.matrix import FormatMatrixUnit
+from .matrix.unit import ArrayKind, MatrixUnit
 from .ports import read_beat_layout, request_layout, write_beat_layout
 from .records import FULL_REACH, PLAIN, Reach, passed_on, record_fault
 from .scratchpad import ScratchpadRam

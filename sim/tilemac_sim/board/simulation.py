@@ -6,7 +6,7 @@ import weakref
 from ctypes import c_char_p, c_double, c_uint, c_void_p
 from pathlib import Path
 
-import tilemac_hw.boards
+import tilemac_hw
 from tilemac.errors import DeviceFault, ToolchainError
 from tilemac_build import BuildError
 from tilemac_hw.boards.board import BOARDS, find_board
@@ -49,7 +49,7 @@ def library(
 ) -> Path:
     """Build the simulator of a board, given by its name or its file, unless that is cached."""
     config = config or find_board(board).config
-    sources = [Path(tilemac_hw.boards.__file__).parent]
+    sources = [Path(tilemac_hw.__file__).with_name(layer) for layer in ("boards", "soc")]
     if board.lower() in BOARDS:
         board = board.lower()
     else:

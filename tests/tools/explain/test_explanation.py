@@ -12,7 +12,7 @@ import pytest
 
 import tilemac as tm
 from tilemac_hw import export
-from tilemac_hw.engine import array
+from tilemac_hw.engine.matrix import array
 from tilemac_spec.config import PRESETS
 from tilemac_spec.encoding import decode
 

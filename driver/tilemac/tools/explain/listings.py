@@ -12,7 +12,7 @@ from tilemac_fw.build import firmware
 from tilemac_fw.disassembly import disassemble
 from tilemac_fw.image import Image
 from tilemac_hw import export
-from tilemac_hw.engine import array
+from tilemac_hw.engine.matrix import array
 
 from .program import Data
 from .run import CELL_REGISTERS, COLUMN, Run
@@ -68,7 +68,10 @@ def _amaranth() -> Data:
     start = next((at for at, line in enumerate(lines) if "= registers(" in line), 0)
     text = "".join(line.removeprefix(8 * " ") for line in lines[start:-1])
     numbers = range(first + start, first + len(lines))
-    return {"file": "tilemac_hw/engine/array.py", "lines": highlight(text, "python", numbers)}
+    return {
+        "file": "tilemac_hw/engine/matrix/array.py",
+        "lines": highlight(text, "python", numbers),
+    }
 
 
 def _verilog(run: Run) -> Data:

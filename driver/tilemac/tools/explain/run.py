@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tilemac_hw.engine.array import tree_latency
+from tilemac_hw.engine.matrix.array import tree_latency
 from tilemac_sim.probe.events import Access, Burst, Fetch, Job, Span
 from tilemac_sim.probe.taps import Samples
 from tilemac_sim.probe.timeline import Timeline

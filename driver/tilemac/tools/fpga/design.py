@@ -52,7 +52,7 @@ def sources(board: "Board", *, bring_up: bool = False) -> Path:
             (folder / "UNTESTED.txt").write_text(_UNTESTED)
 
     choices = dataclasses.replace(board, platform=type(platform), seed=0)
-    layers = ["boards", "hls"] if board.config.units else ["boards"]
+    layers = ["boards", "soc", "hls"] if board.config.units else ["boards", "soc"]
     key = cache.digest(
         repr((choices, bring_up, family and family.part, platform.resources, platform.connectors)),
         export.elaboration_key(*(Path(tilemac_hw.__file__).with_name(layer) for layer in layers)),

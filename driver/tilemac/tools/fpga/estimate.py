@@ -81,7 +81,7 @@ _OPTIONS = {Format.INT4: (7, 8), Format.SPARSE: (46, 35), Format.BF16: (223, 126
 
 def likely_resources(board: "Board", costs: Costs) -> Resources:
     """What the board's design should take."""
-    from tilemac_hw.boards import winograd
+    from tilemac_hw.engine.matrix import winograd
 
     config, terms = board.config, Terms.of(board.config)
     luts = sum(map(operator.mul, terms, costs.luts))

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from amaranth.sim import Simulator
 
-from tilemac_hw.boards.serial_scalers import SerialScalers
 from tilemac_hw.engine.vector.scalers import Scalers
+from tilemac_hw.engine.vector.serial_scalers import SerialScalers
 from tilemac_sim.model.arithmetic import scale
 from tilemac_spec.vector import INT32_MAX, INT32_MIN, Rounding
 

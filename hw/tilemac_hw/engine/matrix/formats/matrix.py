@@ -8,10 +8,11 @@ from amaranth import Module, Mux
 from tilemac_spec.config import Config
 from tilemac_spec.formats import Format
 
-from ...pipeline import delay
-from .. import accumulators, feeders
-from ..loops import Loop
-from ..matrix import ArrayKind, MatrixUnit
+from ....pipeline import delay
+from ... import accumulators
+from ...loops import Loop
+from .. import feeders
+from ..unit import ArrayKind, MatrixUnit
 from .activations import FormatFeeder
 from .array import FormatArray
 from .operands import by_format

@@ -8,8 +8,8 @@ from amaranth.lib.wiring import In, Out
 
 from tilemac_spec.config import Config
 
-from ...pipeline import delay
-from ..accumulators import update_sum_shape
+from ....pipeline import delay
+from ...accumulators import update_sum_shape
 from ..array import OPERAND, PRODUCT, add_up, shift_and_swap, tree_latency, wave_layout
 from . import fused_dot
 from .operands import FLOAT, pair_layout

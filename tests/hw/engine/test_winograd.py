@@ -5,10 +5,10 @@ import pytest
 from amaranth.hdl import Fragment
 from amaranth.sim import Simulator
 
-from tilemac_hw.boards.broadcast import BroadcastArray
-from tilemac_hw.boards.winograd import WinogradArray, multipliers
 from tilemac_hw.convert import to_rtlil
-from tilemac_hw.engine.array import MacArray
+from tilemac_hw.engine.matrix.array import MacArray
+from tilemac_hw.engine.matrix.broadcast import BroadcastArray
+from tilemac_hw.engine.matrix.winograd import WinogradArray, multipliers
 
 
 def run(array, tiles, passes, rng):

@@ -5,7 +5,7 @@ from typing import Any
 from amaranth import Cat, Module, Mux, Signal, signed
 from amaranth.lib import wiring
 
-from ..engine.vector.scalers import (
+from .scalers import (
     INT32,
     SHIFT_BITS,
     register,

@@ -15,7 +15,8 @@ from amaranth import Module, Mux, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from ..engine.array import (
+from ...pipeline import delay
+from .array import (
     OPERAND,
     add_up,
     array_members,
@@ -24,7 +25,6 @@ from ..engine.array import (
     tree_latency,
     wave_layout,
 )
-from ..pipeline import delay
 
 FACTOR_BITS = OPERAND.width + 1
 BIAS = 1 << OPERAND.width

@@ -7,9 +7,9 @@ from amaranth import Module, Mux
 from amaranth.lib import memory, wiring
 from amaranth.sim import Simulator
 
-from tilemac_hw.boards.block_ram import BlockRam
-from tilemac_hw.boards.framing import Inbox
-from tilemac_hw.boards.serial_port import SerialPort
+from tilemac_hw.soc.block_ram import BlockRam
+from tilemac_hw.soc.framing import Inbox
+from tilemac_hw.soc.serial_port import SerialPort
 from tilemac_spec import link
 from tilemac_spec.link import Op, Outcome, Verdict, request
 

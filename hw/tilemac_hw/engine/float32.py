@@ -10,7 +10,7 @@ from amaranth.lib import data
 
 from tilemac_spec.formats import NAN_BITS
 
-from ...pipeline import delay
+from ..pipeline import delay
 
 FLOAT32 = data.StructLayout({"fraction": 23, "exponent": 8, "negative": 1})
 BIAS = 127

@@ -5,7 +5,7 @@ import random
 import pytest
 from amaranth.sim import Simulator
 
-from tilemac_hw.boards.block_ram import DECODE_ERROR, BlockRam
+from tilemac_hw.soc.block_ram import DECODE_ERROR, BlockRam
 
 SIZE, LANES = 3 * 4096, 8
 

@@ -5,7 +5,7 @@ from typing import Any
 from amaranth import Module
 from amaranth.lib import wiring
 
-from ..engine.array import Column, array_members
+from .array import Column, array_members
 
 
 class BroadcastArray(wiring.Component):

@@ -15,13 +15,13 @@ from tilemac_spec.commands import INDEX_BITS, Scratchpad
 from tilemac_spec.config import Config
 from tilemac_spec.faults import Cause
 
-from ..pipeline import delay, fires
-from . import scratchpad
-from .accumulators import UPDATE_LATENCY
+from ...pipeline import delay, fires
+from .. import scratchpad
+from ..accumulators import UPDATE_LATENCY
+from ..interface import FAULT
+from ..loops import Loop, LoopNest
+from ..records import FINISH, ROW_BITS, Check, Reach, record_fault
 from .array import OPERAND
-from .interface import FAULT
-from .loops import Loop, LoopNest
-from .records import FINISH, ROW_BITS, Check, Reach, record_fault
 
 #: Cycles from a scratchpad address to operands at the array's edge.
 LATENCY = scratchpad.READ_LATENCY + 1

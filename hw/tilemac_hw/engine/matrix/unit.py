@@ -10,12 +10,11 @@ from amaranth.lib.wiring import In, Out
 from tilemac_spec.commands import INDEX_BITS, Matmul
 from tilemac_spec.config import Config
 
-from ..pipeline import delay, fork, half_rate, holder
-from . import accumulators, feeders, scratchpad
-from .array import MacArray
-from .interface import FAULT
-from .loops import Loop, LoopNest
-from .records import (
+from ...pipeline import delay, fork, half_rate, holder
+from .. import accumulators, scratchpad
+from ..interface import FAULT
+from ..loops import Loop, LoopNest
+from ..records import (
     FINISH,
     FULL_REACH,
     ROW_BITS,
@@ -24,6 +23,8 @@ from .records import (
     passed_on,
     record_fault,
 )
+from . import feeders
+from .array import MacArray
 
 #: Makes a MAC array from its rows and columns.
 ArrayKind = Callable[[int, int], Any]

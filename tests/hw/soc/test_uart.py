@@ -5,7 +5,7 @@ import random
 import pytest
 from amaranth.sim import Simulator
 
-from tilemac_hw.boards.uart import Receiver, Transmitter
+from tilemac_hw.soc.uart import Receiver, Transmitter
 
 PERIOD = 1e-8
 BYTES = bytes([0x00, 0xFF, 0x55, 0xAA, 0x80, 0x01, 0x7F]) + random.Random(1).randbytes(9)

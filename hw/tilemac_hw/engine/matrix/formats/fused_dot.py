@@ -10,9 +10,9 @@ from amaranth.utils import ceil_log2
 
 from tilemac_spec.formats import ALIGNED_BITS
 
-from ...pipeline import delay
+from ....pipeline import delay
+from ... import float32
 from ..array import FAN_IN, add_up, tree_latency
-from . import float32
 
 #: The product of two significands is below 4, and has this many bits after its point.
 _PRODUCT_POINT = 14

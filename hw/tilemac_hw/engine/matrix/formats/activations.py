@@ -8,12 +8,12 @@ from tilemac_spec.commands import Scratchpad
 from tilemac_spec.config import Config
 from tilemac_spec.formats import Format
 
-from ...pipeline import delay
-from .. import scratchpad
-from ..accumulators import FLOAT_UPDATE_LATENCY, UPDATE_LATENCY
+from ....pipeline import delay
+from ... import scratchpad
+from ...accumulators import FLOAT_UPDATE_LATENCY, UPDATE_LATENCY
+from ...records import Reach
 from ..array import OPERAND
 from ..feeders import ActivationFeeder
-from ..records import Reach
 from .operands import by_format, unpack_float
 
 

@@ -8,7 +8,7 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
 
-from ..pipeline import delay
+from ...pipeline import delay
 
 #: A byte less its zero point: from -255 to 255, which covers int8 and uint8 alike.
 OPERAND = signed(9)

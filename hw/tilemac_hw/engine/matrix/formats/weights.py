@@ -11,13 +11,13 @@ from tilemac_spec.config import Config
 from tilemac_spec.faults import Cause
 from tilemac_spec.formats import Format
 
-from ...pipeline import delay, fires
-from .. import scratchpad
+from ....pipeline import delay, fires
+from ... import scratchpad
+from ...interface import FAULT
+from ...loops import Loop, LoopNest
+from ...records import Check, Reach, record_fault
 from ..array import OPERAND
 from ..feeders import LATENCY
-from ..interface import FAULT
-from ..loops import Loop, LoopNest
-from ..records import Check, Reach, record_fault
 from .operands import by_format, pair_layout, unpack_float
 
 

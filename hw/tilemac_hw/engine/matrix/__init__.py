@@ -1,0 +1,1 @@
+"""The matrix unit. Read `unit`, then `feeders`, then `array`."""
