@@ -3,7 +3,7 @@
 import numpy as np
 
 import tilemac as tm
-from tilemac.runtime.shares import SPLITS
+from tilemac.runtime.group.shares import SPLITS
 from tilemac.tools.bench.measure import check, measure, operands
 from tilemac.tools.bench.shapes import Shape
 

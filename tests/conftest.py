@@ -8,7 +8,7 @@ import pytest
 
 from tilemac import assemble, disassemble
 from tilemac.cli import main
-from tilemac.compiler import lower
+from tilemac.compiler.passes import lower
 from tilemac_build import tools
 from tilemac_spec.commands import COMMAND_BYTES
 from tilemac_spec.encoding import encode

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import tilemac as tm
-from tilemac.runtime.profile import Profile
+from tilemac.runtime.profiling.profile import Profile
 from tilemac.runtime.streams import Event, Stream
 from tilemac.tools.explain import Explanation
 

@@ -17,7 +17,7 @@ from .errors import (
 if TYPE_CHECKING:
     from tilemac_spec.config import Config
 
-    from .compiler.text.assembly import assemble, disassemble
+    from .compiler.assembly import assemble, disassemble
     from .frontends.loading import load_model
     from .frontends.network import Network
     from .frontends.saved import load_program
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from .runtime.array import DeviceArray
     from .runtime.convolution import conv2d
     from .runtime.device import Device
-    from .runtime.group import DeviceGroup
+    from .runtime.group.group import DeviceGroup
     from .runtime.opening import matmul, open
     from .runtime.weights import quantize, sparsify
     from .tools.explain import explain
@@ -68,12 +68,12 @@ _HOMES = {
     "Device": "tilemac.runtime.device",
     "DeviceArray": "tilemac.runtime.array",
     "Network": "tilemac.frontends.network",
-    "assemble": "tilemac.compiler.text.assembly",
-    "disassemble": "tilemac.compiler.text.assembly",
+    "assemble": "tilemac.compiler.assembly",
+    "disassemble": "tilemac.compiler.assembly",
     "autotune": "tilemac.language.autotune",
     "cdiv": "tilemac.language.scalars",
     "conv2d": "tilemac.runtime.convolution",
-    "DeviceGroup": "tilemac.runtime.group",
+    "DeviceGroup": "tilemac.runtime.group.group",
     "explain": "tilemac.tools.explain",
     "jit": "tilemac.language.jit",
     "load_model": "tilemac.frontends.loading",

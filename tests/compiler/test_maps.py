@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from tests.compiler.on_model import run
-from tilemac.compiler.arithmetic import Arithmetic
-from tilemac.compiler.ir import Type, View
-from tilemac.compiler.kernel import Kernel
-from tilemac.compiler.lower import lower
-from tilemac.compiler.windows import Window
+from tilemac.compiler.passes.lower import lower
+from tilemac.compiler.tile.builder import Kernel
+from tilemac.compiler.tile.ir import Type, View
+from tilemac.compiler.tile.windows import Window
+from tilemac.compiler.vector.arithmetic import Arithmetic
 from tilemac.errors import CompileError
 from tilemac_spec.commands import Load, Unit
 from tilemac_spec.config import PRESETS

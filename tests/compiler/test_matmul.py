@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tilemac.compiler import MatmulProblem, compile_matmul
-from tilemac.compiler.lower import check_length
+from tilemac.compiler.passes.lower import check_length
 from tilemac.errors import CompileError
 from tilemac_spec.commands import Load, Matmul, Scratchpad, Unit
 from tilemac_spec.config import PRESETS, Config

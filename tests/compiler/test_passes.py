@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
-from tilemac.compiler.allocate import allocate
-from tilemac.compiler.ir import Dot, Load, Store, Type, View
-from tilemac.compiler.kernel import Kernel
-from tilemac.compiler.lower import lower
-from tilemac.compiler.ramp import ramp
-from tilemac.compiler.text.printer import listing
-from tilemac.compiler.tokens import place_tokens
+from tilemac.compiler.passes.allocate import allocate
+from tilemac.compiler.passes.lower import lower
+from tilemac.compiler.passes.peel import ramp
+from tilemac.compiler.passes.tokens import place_tokens
+from tilemac.compiler.tile.builder import Kernel
+from tilemac.compiler.tile.ir import Dot, Load, Store, Type, View
+from tilemac.compiler.tile.printer import listing
 from tilemac.errors import CompileError
 from tilemac_spec import commands
 from tilemac_spec.commands import Scratchpad

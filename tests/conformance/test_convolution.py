@@ -5,7 +5,7 @@ import pytest
 
 import tilemac as tm
 from tests.compiler.graph.oracle import convolve
-from tilemac.compiler.windows import Window
+from tilemac.compiler.tile.windows import Window
 
 from .oracle import random_integers
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tilemac as tm
-from tilemac.runtime import jobs
+from tilemac.runtime.matmul import jobs
 
 from .guards import guard_results
 

@@ -1,7 +1,7 @@
 import contextlib
 from types import SimpleNamespace
 
-from tilemac.driver import patience
+from tilemac.driver import timeout as patience
 
 
 def test_the_timeout_starts_again_on_progress():

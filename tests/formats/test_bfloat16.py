@@ -8,7 +8,7 @@ import pytest
 
 import tilemac as tm
 from tests.formats.conftest import SMALL
-from tilemac.runtime.packing import bfloat16_bits
+from tilemac.runtime.numerics.packing import bfloat16_bits
 
 BF16 = ml_dtypes.bfloat16
 INF, NAN, TINY = np.inf, np.nan, 2.0**-126

@@ -5,11 +5,11 @@ import pytest
 
 import tilemac as tm
 from tests.formats.conftest import SMALL
-from tilemac.compiler.ir import Type, View
-from tilemac.compiler.kernel import Kernel
-from tilemac.compiler.lower import lower
-from tilemac.compiler.text.parser import parse_kernel
-from tilemac.compiler.windows import Window
+from tilemac.compiler.passes.lower import lower
+from tilemac.compiler.tile.builder import Kernel
+from tilemac.compiler.tile.ir import Type, View
+from tilemac.compiler.tile.parser import parse_kernel
+from tilemac.compiler.tile.windows import Window
 from tilemac_spec.encoding import decode_all
 from tilemac_spec.formats import Format
 

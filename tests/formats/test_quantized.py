@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import tilemac as tm
-from tilemac.runtime import formats
+from tilemac.runtime.numerics import formats
 
 
 def assert_close(product, a, weights):

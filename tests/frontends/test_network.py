@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import tilemac as tm
-from tilemac.compiler.arithmetic import Arithmetic
 from tilemac.compiler.graph.nodes import Elementwise, Tensor
-from tilemac.compiler.ir import Type
+from tilemac.compiler.tile.ir import Type
+from tilemac.compiler.vector.arithmetic import Arithmetic
 from tilemac.frontends.importer import Comparison, Importer, Port
 from tilemac.frontends.plan import Convolution, DeviceStep, HostStep, Plan, ProductStep
 

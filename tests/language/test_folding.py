@@ -7,7 +7,7 @@ import pytest
 import tilemac as tm
 import tilemac.language as tl
 from tests.language.kernels import matmul
-from tilemac.compiler.ir import Dot
+from tilemac.compiler.tile.ir import Dot
 from tilemac.language.arguments import ArraySpec
 
 

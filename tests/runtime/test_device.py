@@ -10,7 +10,7 @@ import pytest
 
 import tilemac as tm
 from tests.conformance.oracle import assert_exact, random_integers
-from tilemac.runtime import jobs
+from tilemac.runtime.matmul import jobs
 
 from .soak import soak
 

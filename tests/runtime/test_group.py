@@ -8,8 +8,8 @@ import pytest
 
 import tilemac as tm
 from tests.transport.serial import lines
-from tilemac.runtime.shapes import Geometry
-from tilemac.runtime.shares import share_out
+from tilemac.runtime.group.shares import share_out
+from tilemac.runtime.matmul.shapes import Geometry
 
 SPLITS = ["rows", "columns", "k", None]
 

@@ -8,7 +8,8 @@ import pytest
 
 import tilemac as tm
 from tests.conformance.oracle import assert_exact, assert_within_bound, random_integers
-from tilemac.runtime import heap, jobs
+from tilemac.runtime import residency as heap
+from tilemac.runtime.matmul import jobs
 from tilemac.tools.recording import Recorder
 
 

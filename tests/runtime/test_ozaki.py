@@ -5,8 +5,8 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from tilemac.runtime.digits import Digits
-from tilemac.runtime.ozaki import choose_pairs, sum_levels
+from tilemac.runtime.numerics.digits import Digits
+from tilemac.runtime.numerics.ozaki import choose_pairs, sum_levels
 
 TWO = Fraction(2)
 

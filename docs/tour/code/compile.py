@@ -1,9 +1,9 @@
 """A kernel of two blocks, before and after the compiler gives its tiles addresses."""
 
-from tilemac.compiler.ir import Type, View
-from tilemac.compiler.kernel import Kernel
-from tilemac.compiler.lower import lower, place
-from tilemac.compiler.text.printer import listing
+from tilemac.compiler.passes.lower import lower, place
+from tilemac.compiler.tile.builder import Kernel
+from tilemac.compiler.tile.ir import Type, View
+from tilemac.compiler.tile.printer import listing
 from tilemac_spec.config import PRESETS
 from tilemac_spec.encoding import decode_all
 

@@ -3,9 +3,9 @@
 import numpy as np
 from by_hand import open_tiny, run
 
-from tilemac.compiler.ir import Type, View
-from tilemac.compiler.kernel import Kernel
-from tilemac.compiler.lower import lower
+from tilemac.compiler.passes.lower import lower
+from tilemac.compiler.tile.builder import Kernel
+from tilemac.compiler.tile.ir import Type, View
 
 SHAPES = [(6, 10), (10, 5), (6, 3), (3, 5)]
 a, b, x, y = (View(slot, 0, *shape, shape[1], Type.INT8) for slot, shape in enumerate(SHAPES))

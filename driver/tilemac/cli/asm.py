@@ -21,8 +21,8 @@ def asm(
     as_json: JsonOption = False,
 ) -> None:
     """Assemble text into a command buffer."""
-    from ..compiler.text.assembly import parse_assembly
-    from ..compiler.text.reader import read_text
+    from ..compiler.assembly import parse_assembly
+    from ..compiler.tile.reader import read_text
 
     assembly = parse_assembly(read_text(source), str(source))
     if output:
@@ -49,7 +49,7 @@ def disasm(
     ] = None,
 ) -> None:
     """Print a command buffer as text that assembles to the same bytes, or a saved program."""
-    from ..compiler.text.assembly import commands_text, records_of
+    from ..compiler.assembly import commands_text, records_of
     from ..frontends.saved import archive, listing
 
     data, wanted = source.expanduser().read_bytes(), parse_config(config)
@@ -70,7 +70,7 @@ def disasm(
 
 
 def _names(text: str) -> dict[int, str]:
-    from ..compiler.text.reader import is_name
+    from ..compiler.tile.reader import is_name
 
     names = {slot: name for slot, part in enumerate(text.split(",")) if (name := part.strip())}
     distinct = len(set(names.values())) == len(names)

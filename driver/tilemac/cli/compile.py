@@ -77,8 +77,8 @@ def compile(
 def _compile(
     path: Path, kernel: str, arguments: dict[str, str], grid: str | None, configs: list[Config]
 ) -> "SavedKernel | SavedModel":
-    from ..compiler.text.parser import parse_kernel
-    from ..compiler.text.reader import read_text
+    from ..compiler.tile.parser import parse_kernel
+    from ..compiler.tile.reader import read_text
     from ..frontends.loading import read_model
     from ..frontends.saved.kernels import save_kernel
     from ..frontends.saved.models import save_model
@@ -119,7 +119,7 @@ def _shape(name: str, text: str) -> tuple[int, ...]:
 
 @contextlib.contextmanager
 def _dumping(folder: Path | None) -> Iterator[None]:
-    from ..compiler.text.dump import VARIABLE
+    from ..compiler.passes.dump import VARIABLE
 
     before = os.environ.get(VARIABLE, "")
     os.environ[VARIABLE] = str(folder or before)

@@ -69,7 +69,7 @@ def debug(
 
 
 def _scripted(commands: list[str], script: Path | None) -> Iterator["Line"]:
-    from ..compiler.text.reader import read_text
+    from ..compiler.tile.reader import read_text
     from ..tools.debug.shell import Line
 
     lines = [Line(text, f"-x {text!r}") for text in commands]

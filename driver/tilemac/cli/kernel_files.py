@@ -11,9 +11,9 @@ import tilemac
 from tilemac_spec.config import Config
 
 from ..compiler.graph.nodes import TYPES
-from ..compiler.ir import Store
-from ..compiler.kernel import Kernel
 from ..compiler.signature import Parameter, Signature
+from ..compiler.tile.builder import Kernel
+from ..compiler.tile.ir import Store
 from ..errors import CompileError
 from ..frontends.saved.contents import SavedKernel
 from ..frontends.saved.kernels import save_kernel

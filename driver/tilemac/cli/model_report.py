@@ -9,7 +9,7 @@ import numpy as np
 
 from ..frontends.importer import Arrays, Comparison
 from ..frontends.stages import Layer
-from ..runtime.profile import Profile
+from ..runtime.profiling.profile import Profile
 from . import report
 
 #: An output with more elements than this is only summarised: in text, and in JSON.

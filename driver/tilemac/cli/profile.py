@@ -24,7 +24,7 @@ def profile(
     as_json: JsonOption = False,
 ) -> None:
     """Run a script, say what limits its work on the device, and write a trace."""
-    from ..runtime import perfetto
+    from ..runtime.profiling import perfetto
     from ..tools.profiling import Profiler
 
     script, output = script.expanduser(), output.expanduser().absolute()

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tilemac.runtime.profile import Profile
+    from tilemac.runtime.profiling.profile import Profile
 
 
 def show(result: object, text: str, as_json: bool) -> None:

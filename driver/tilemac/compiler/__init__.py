@@ -1,9 +1,18 @@
-"""The compiler: from a problem, through the tile IR, to a command buffer for one Config.
+"""The compiler: from a product, a graph or a kernel, through the tile IR, to an Executable.
 
-Read `matmul` (a product as a kernel), `ir` and `kernel`, then `lower`, which lists the passes.
+To follow one product, read `ops/matmul`, then `tile/ir` and `tile/builder`, then `passes/lower`.
 """
 
-from .matmul import compile_matmul
-from .problem import A_SLOT, B_SLOT, BIAS_SLOT, C_SLOT, MatmulProblem, Program
+from .executable import Executable
+from .ops.matmul import compile_matmul
+from .ops.problem import A_SLOT, B_SLOT, BIAS_SLOT, C_SLOT, MatmulProblem
 
-__all__ = ["A_SLOT", "BIAS_SLOT", "B_SLOT", "C_SLOT", "MatmulProblem", "Program", "compile_matmul"]
+__all__ = [
+    "A_SLOT",
+    "BIAS_SLOT",
+    "B_SLOT",
+    "C_SLOT",
+    "Executable",
+    "MatmulProblem",
+    "compile_matmul",
+]

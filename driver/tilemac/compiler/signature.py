@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from .ir import Type
+from .tile.ir import Type
 
 
 class Parameter(NamedTuple):

@@ -11,7 +11,7 @@ from tilemac_spec.faults import Cause
 from tilemac_spec.mailbox import FIRMWARE_VERSION, LOG_RECORDS, LOG_TEXT, MAILBOX, Log, Record
 from tilemac_spec.registers import HOST, HOST_RAM_BASE, STOPPED, Status
 
-from .patience import Patience
+from .timeout import Patience
 
 if TYPE_CHECKING:
     from tilemac_fw.image import Image

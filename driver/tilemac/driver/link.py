@@ -20,8 +20,8 @@ from tilemac_spec.registers import HOST, STOPPED, Status
 
 from .core import Core
 from .identity import ALL_ONES
-from .patience import Patience
 from .ring import Fence, Ring, position, reply_error
+from .timeout import Patience
 
 _SESSION, _STATUS = HOST["session"].address, HOST["status"].address
 _NOTICES, _NOTICED = HOST["notices"].address, HOST["noticed"].address

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..compiler.graph.nodes import Node
-from ..compiler.windows import NO_PADDING, Padding, Pair
+from ..compiler.tile.windows import NO_PADDING, Padding, Pair
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

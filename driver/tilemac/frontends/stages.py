@@ -14,7 +14,7 @@ from ..errors import CompileError
 from ..runtime.convolution import conv2d
 from ..runtime.device import Device
 from ..runtime.graphs import LoadedGraph
-from ..runtime.profile import Profile
+from ..runtime.profiling.profile import Profile
 from .importer import Arrays
 from .plan import DeviceStep, HostStep, ProductStep, Step
 from .weights import Weights

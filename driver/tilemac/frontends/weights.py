@@ -7,8 +7,8 @@ import numpy as np
 from ..runtime import dtypes
 from ..runtime.array import DeviceArray
 from ..runtime.device import Device
-from ..runtime.heap import Matrix
 from ..runtime.operand import Operand
+from ..runtime.residency import Matrix
 
 #: What a float takes at the precisions that make one pass.
 _BYTES = {"int8": 1, "bf16": 2}

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..compiler.ir import Type
+from ..compiler.tile.ir import Type
 from ..errors import CompileError
 from .bounds import FLAG, Bounds
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from tilemac_spec.vector import TABLE_BYTES, Rounding
 
-from ..compiler import arithmetic
+from ..compiler.vector import arithmetic
 from ..errors import CompileError
 from . import dtypes, operations
 from .block import Block

@@ -13,7 +13,7 @@ import numpy as np
 
 from tilemac_spec.config import Config
 
-from ..compiler.kernel import Kernel
+from ..compiler.tile.builder import Kernel
 from ..runtime.array import DeviceArray
 from ..runtime.device import Device
 from ..runtime.opening import chosen_device

@@ -7,7 +7,7 @@ import numpy as np
 from tilemac_spec.custom import UnitSpec
 from tilemac_spec.vector import INT32_MIN, Rounding
 
-from ..compiler.arithmetic import LARGEST_SHIFT
+from ..compiler.vector.arithmetic import LARGEST_SHIFT
 from ..errors import CompileError
 from ..transport.units import describe as describe_unit
 from . import block as blocks

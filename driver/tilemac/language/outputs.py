@@ -6,7 +6,7 @@ from collections.abc import Collection
 import numpy as np
 
 from ..runtime.array import DeviceArray
-from ..runtime.heap import upload
+from ..runtime.residency import upload
 from .arguments import Arguments
 
 

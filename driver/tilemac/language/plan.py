@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 from tilemac_build import progress
 from tilemac_spec.config import Config
 
-from ..compiler.ir import Dot, Fill, Load, Map, Store, View
-from ..compiler.kernel import Kernel
-from ..compiler.lower import lower
-from ..compiler.problem import Program
+from ..compiler.executable import Executable
+from ..compiler.passes.lower import lower
+from ..compiler.tile.builder import Kernel
+from ..compiler.tile.ir import Dot, Fill, Load, Map, Store, View
 from ..errors import CompileError
 from .refusals import explain
 from .tracing.trace import Trace, join
@@ -73,7 +73,7 @@ class Step(NamedTuple):
 
     programs: range
     reach: Reach
-    program: Program
+    program: Executable
 
 
 class Plan:
@@ -82,7 +82,7 @@ class Plan:
     def __init__(self, trace: Trace, config: Config, pitch: Pitch) -> None:
         self.trace, self._config = trace, config
         self.size = sum(len(program.kernel.ops) + 1 for program in trace.programs)
-        self._lowered: dict[tuple[Any, ...], Program] = {}
+        self._lowered: dict[tuple[Any, ...], Executable] = {}
         pitches = {
             slot: pitch(buffer.shape[-1] * buffer.dtype.itemsize)
             for slot, buffer in enumerate(trace.buffers)
@@ -115,7 +115,7 @@ class Plan:
                     stored.setdefault(view.space, []).append(box)
         return Reach({slot: Box.round(boxes) for slot, boxes in touched.items()}, stored)
 
-    def lower(self, programs: range, reach: Reach, pitches: dict[int, int]) -> Program:
+    def lower(self, programs: range, reach: Reach, pitches: dict[int, int]) -> Executable:
         """The commands of these programs, for slots that start at their boxes' corners."""
 
         def move(view: View) -> View:

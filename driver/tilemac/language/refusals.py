@@ -5,12 +5,12 @@ from collections.abc import Callable, Mapping
 
 from tilemac_spec.config import Config
 
-from ..compiler.allocate import allocate
-from ..compiler.ir import Chip, Dot, Map, Store, Tile
-from ..compiler.kernel import Kernel
-from ..compiler.layout import capacity, round_up
-from ..compiler.lifetimes import Lifetimes
-from ..compiler.ring import DoesNotFit
+from ..compiler.passes.allocate import allocate
+from ..compiler.passes.lifetimes import Lifetimes
+from ..compiler.passes.ring import DoesNotFit
+from ..compiler.tile.builder import Kernel
+from ..compiler.tile.ir import Chip, Dot, Map, Store, Tile
+from ..compiler.tile.layout import capacity, round_up
 from ..errors import CompileError
 from .dtypes import TYPES
 from .origins import located

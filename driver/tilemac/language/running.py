@@ -7,14 +7,14 @@ import numpy as np
 
 from tilemac_build import progress
 
-from ..compiler.problem import Program
+from ..compiler.executable import Executable
 from ..driver import Fence
 from ..driver.context import Binding
 from ..errors import OutOfDeviceMemory
 from ..runtime.array import DeviceArray
 from ..runtime.device import Device
-from ..runtime.heap import Matrix, download
 from ..runtime.limits import check_fits_host
+from ..runtime.residency import Matrix, download
 from .arguments import Arguments
 from .outputs import check_outputs, write
 from .plan import Box, Plan, Reach
@@ -91,7 +91,7 @@ class _Launch:
             if self._buffers[slot].written and not isinstance(self._values[slot], DeviceArray)
         }
 
-    def _submit(self, program: Program, reach: Reach, parts: Mapping[int, Matrix]) -> Fence:
+    def _submit(self, program: Executable, reach: Reach, parts: Mapping[int, Matrix]) -> Fence:
         """Bind each slot to a copy of its box, or else to that box within the whole array."""
         bindings: list[Binding] = [None] * len(self._buffers)
         for slot, box in reach.boxes.items():

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..compiler import arithmetic
+from ..compiler.vector import arithmetic
 from ..errors import CompileError
 from .bounds import WORD
 from .dtypes import int32

@@ -7,10 +7,10 @@ import numpy as np
 
 from tilemac_spec.commands import SLOTS
 
-from ..compiler.problem import Program
+from ..compiler.executable import Executable
 from ..driver import Buffer
 from .array import DeviceArray
-from .heap import Heap
+from .residency import Heap
 
 if TYPE_CHECKING:
     from .device import Device
@@ -41,7 +41,7 @@ def checked_outputs(given: Mapping[str, object]) -> dict[str, np.ndarray]:
 
 def run_bound(
     device: "Device",
-    program: Program,
+    program: Executable,
     inputs: Mapping[int, np.ndarray],
     outputs: Mapping[int, np.ndarray],
 ) -> None:

@@ -9,17 +9,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..compiler.graph.nodes import TYPES, Conv, Graph, Tensor
-from ..compiler.ir import Type
-from ..compiler.windows import NO_PADDING, Padding, Pair, Window
+from ..compiler.tile.ir import Type
+from ..compiler.tile.windows import NO_PADDING, Padding, Pair, Window
 from ..errors import OutOfDeviceMemory
 from . import dtypes
 from .array import DeviceArray
 from .device import Device
 from .graphs import LoadedGraph
 from .limits import check_fits_host
+from .matmul.product import per_column
 from .opening import resolve_device
 from .operand import Operand
-from .product import per_column
 
 #: The weights are packed to suit each shape of image, and so many such copies are kept.
 _KEPT_SHAPES = 8

@@ -17,15 +17,15 @@ from ..errors import DeviceFault, DeviceTimeout, TilemacError
 from ..transport import uri
 from . import dtypes, handwritten
 from .array import DeviceArray
-from .calls import Calls
-from .custom import UnitCall
-from .formats import check_device
-from .heap import Heap
-from .jobs import Launcher
 from .limits import check_fits_host
+from .matmul.jobs import Launcher
+from .matmul.product import Product
+from .matmul.units import UnitCall
+from .numerics.formats import check_device
 from .operand import Operand
-from .product import Product
-from .profile import Profile, Tally
+from .profiling.calls import Calls
+from .profiling.profile import Profile, Tally
+from .residency import Heap
 from .streams import Stream
 from .weights import packed_operand
 

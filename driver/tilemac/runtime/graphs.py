@@ -12,8 +12,8 @@ from ..compiler.graph.compiled import Compiled
 from ..compiler.graph.nodes import DTYPES, Conv, Graph, Node, Tensor
 from ..compiler.graph.plan import Plan, Segment
 from ..errors import OutOfDeviceMemory
-from .heap import Heap, Matrix
-from .profile import Profile
+from .profiling.profile import Profile
+from .residency import Heap, Matrix
 
 if TYPE_CHECKING:
     from .device import Device

@@ -12,10 +12,10 @@ from tilemac_spec.config import Config
 from tilemac_spec.encoding import IllegalCommand, decode
 from tilemac_spec.faults import Cause
 
-from ..compiler.problem import Program
-from ..compiler.reach import reach
-from ..compiler.text.assembly import Assembly, parse_assembly
-from ..compiler.text.reader import read_text
+from ..compiler.assembly import Assembly, parse_assembly
+from ..compiler.executable import Executable
+from ..compiler.passes.reach import reach
+from ..compiler.tile.reader import read_text
 from ..errors import CompileError, DeviceFault
 from .bound import checked_outputs, dense, run_bound
 
@@ -41,7 +41,7 @@ def execute(
     outputs = checked_outputs({name: value for name, value in buffers.items() if name in written})
     by_slot = ({assembly.buffers[name]: each[name] for name in each} for each in (arrays, outputs))
     try:
-        run_bound(device, Program(assembly.commands, 0, 0), *by_slot)
+        run_bound(device, Executable(assembly.commands, 0, 0), *by_slot)
     except DeviceFault as fault:
         known = Cause.NONE < fault.cause < Cause.WATCHDOG or fault.cause == Cause.RACE
         if known and fault.command < len(assembly.places):

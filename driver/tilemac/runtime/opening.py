@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from tilemac_spec.config import Config, resolve_config
 
-from ..compiler.vector_selection import require_unit
+from ..compiler.vector.selection import require_unit
 from ..driver import Driver
 from ..errors import DeviceNotFound, DeviceTimeout
 from ..transport import Transport, Uri, connect

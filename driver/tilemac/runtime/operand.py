@@ -8,7 +8,7 @@ import numpy as np
 from tilemac_spec.formats import Format
 
 from .dtypes import check_dtype
-from .heap import Matrix
+from .residency import Matrix
 
 T = TypeVar("T")
 

@@ -9,10 +9,11 @@ from numpy.typing import ArrayLike
 
 from tilemac_spec.formats import Format
 
-from . import dtypes, packing
-from .heap import Matrix
+from . import dtypes
 from .limits import check_fits_host
+from .numerics import packing
 from .operand import Operand
+from .residency import Matrix
 
 #: The sums of a longer group could wrap an accumulator.
 LONGEST_GROUP = 1 << 16

@@ -12,7 +12,7 @@ from tilemac_spec.config import Config
 from ..errors import TilemacError
 from ..runtime import opening
 from ..runtime.device import Device
-from ..runtime.profile import Profile
+from ..runtime.profiling.profile import Profile
 from ..transport.tracing import probing
 
 

@@ -12,7 +12,7 @@ import pytest
 
 if TYPE_CHECKING:
     from ..runtime.device import Device
-    from ..runtime.profile import Profile
+    from ..runtime.profiling.profile import Profile
     from .recording import Recorder
 
 #: The recorder whose notes are kept if the test fails.

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from tilemac.compiler.arithmetic import Arithmetic, fixed_point
 from tilemac.compiler.graph import nodes
 from tilemac.compiler.graph.nodes import DTYPES, Graph, Tensor
-from tilemac.compiler.ir import Type
-from tilemac.compiler.windows import NO_PADDING, POINT, Window
+from tilemac.compiler.tile.ir import Type
+from tilemac.compiler.tile.windows import NO_PADDING, POINT, Window
+from tilemac.compiler.vector.arithmetic import Arithmetic, fixed_point
 from tilemac_spec.vector import Combine, Rounding
 
 

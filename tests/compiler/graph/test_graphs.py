@@ -6,11 +6,11 @@ import pytest
 import tilemac as tm
 from tests.compiler.graph.networks import Net, random_network
 from tests.compiler.graph.oracle import evaluate
-from tilemac.compiler.arithmetic import fixed_point
 from tilemac.compiler.graph import nodes
 from tilemac.compiler.graph.plan import Plan
-from tilemac.compiler.ir import Type
-from tilemac.compiler.windows import Window
+from tilemac.compiler.tile.ir import Type
+from tilemac.compiler.tile.windows import Window
+from tilemac.compiler.vector.arithmetic import fixed_point
 from tilemac.runtime.graphs import LoadedGraph
 from tilemac_spec.config import PRESETS
 from tilemac_spec.vector import Combine

@@ -7,8 +7,8 @@ import pytest
 
 import tilemac as tm
 from tests.compiler.text.mutations import as_typed, mutated
-from tilemac.compiler.text.assembly import parse_assembly
-from tilemac.compiler.text.reader import read_text
+from tilemac.compiler.assembly import parse_assembly
+from tilemac.compiler.tile.reader import read_text
 from tilemac_spec.commands import Load, Scratchpad, Unit
 from tilemac_spec.encoding import COMMANDS, encode, layout, used_bits
 from tilemac_spec.vector import Configure, Custom, Rounding, Width

@@ -8,16 +8,16 @@ import pytest
 
 import tilemac as tm
 from tests.compiler.text.mutations import as_typed, mutated
-from tilemac.compiler import ir
-from tilemac.compiler.arithmetic import Arithmetic
-from tilemac.compiler.ir import Type, View
-from tilemac.compiler.kernel import Kernel
-from tilemac.compiler.lower import lower
+from tilemac.compiler.passes.lower import lower
 from tilemac.compiler.signature import Parameter
-from tilemac.compiler.text.parser import parse_kernel
-from tilemac.compiler.text.printer import kernel_text
-from tilemac.compiler.text.reader import read_text
-from tilemac.compiler.windows import Window
+from tilemac.compiler.tile import ir
+from tilemac.compiler.tile.builder import Kernel
+from tilemac.compiler.tile.ir import Type, View
+from tilemac.compiler.tile.parser import parse_kernel
+from tilemac.compiler.tile.printer import kernel_text
+from tilemac.compiler.tile.reader import read_text
+from tilemac.compiler.tile.windows import Window
+from tilemac.compiler.vector.arithmetic import Arithmetic
 from tilemac_spec.config import PRESETS
 from tilemac_spec.custom import UnitSpec
 from tilemac_spec.vector import Combine, Rounding

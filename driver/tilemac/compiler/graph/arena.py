@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..layout import round_up
+from ..tile.layout import round_up
 from .fuse import Layer
 from .nodes import Graph, Reshape, Tensor
 

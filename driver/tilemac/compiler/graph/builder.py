@@ -7,9 +7,9 @@ import numpy as np
 from tilemac_spec.commands import COMMAND_BYTES
 from tilemac_spec.config import Config
 
-from ..ir import Load, Map, Op, Tile, Type
-from ..kernel import Kernel
-from ..layout import ceil_div, round_up
+from ..tile.builder import Kernel
+from ..tile.ir import Load, Map, Op, Tile, Type
+from ..tile.layout import ceil_div, round_up
 from .arena import Arena
 from .nodes import DTYPES, Elementwise, Tensor
 from .region import Region

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from ...errors import CompileError
-from ..arithmetic import LARGEST_SHIFT
-from ..windows import NO_PADDING, POINT
+from ..tile.windows import NO_PADDING, POINT
+from ..vector.arithmetic import LARGEST_SHIFT
 from .nodes import DTYPES, Concat, Conv, Elementwise, Graph, Node, Pad, Pool, Reshape, Transpose
 
 Shape = tuple[int, ...]

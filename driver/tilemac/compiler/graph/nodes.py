@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..arithmetic import IDENTITY, Arithmetic
-from ..ir import Type
-from ..windows import NO_PADDING, POINT, Padding, Window
+from ..tile.ir import Type
+from ..tile.windows import NO_PADDING, POINT, Padding, Window
+from ..vector.arithmetic import IDENTITY, Arithmetic
 
 DTYPES: dict[Type, np.dtype] = {
     Type.INT8: np.dtype("i1"),

@@ -9,22 +9,22 @@ from tilemac_spec.config import Config
 from tilemac_spec.mailbox import MAX_COMMANDS
 
 from ...errors import OutOfDeviceMemory
-from ..lower import lower
-from ..problem import Program
-from . import streams
+from ..executable import Executable
+from ..ops import elementwise
+from ..ops.conv import conv
+from ..ops.pool import pool
+from ..passes.lower import lower
 from .arena import Arena
 from .builder import Block, Builder
 from .check import check_graph
-from .conv import conv
 from .fuse import Layer, fuse
 from .nodes import Concat, Conv, Elementwise, Graph, Pad, Pool, Transpose
-from .pool import pool
 
 
 class Segment(NamedTuple):
     """One submission. Its first slot takes the arena, and its second takes `constants`."""
 
-    program: Program
+    program: Executable
     constants: bytes
 
     @property
@@ -78,11 +78,11 @@ class Plan:
             case Pool():
                 return pool(node, config)
             case Elementwise():
-                return streams.elementwise(node, scratch, config)
+                return elementwise.elementwise(node, scratch, config)
             case Transpose():
-                return streams.transpose(node, scratch, config)
+                return elementwise.transpose(node, scratch, config)
             case Concat():
-                return streams.concat(node, scratch, config)
+                return elementwise.concat(node, scratch, config)
             case Pad():
-                return streams.pad(node, scratch, config)
+                return elementwise.pad(node, scratch, config)
         return iter(())

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..ir import Type, View
+from ..tile.ir import Type, View
 
 
 class Region(NamedTuple):

@@ -8,8 +8,8 @@ import numpy as np
 
 from tilemac_spec.vector import Combine, Rounding
 
-from ...compiler.arithmetic import Arithmetic, fixed_point
 from ...compiler.graph import nodes
+from ...compiler.vector.arithmetic import Arithmetic, fixed_point
 from . import host
 from .draft import Draft
 from .layers import Layer

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...compiler.windows import Padding, Window
+from ...compiler.tile.windows import Padding, Window
 
 WINDOW_ATTRIBUTES = (
     "auto_pad",

@@ -11,8 +11,8 @@ import numpy as np
 
 from tilemac_spec.vector import INT32_MAX, Combine, Rounding
 
-from ...compiler.arithmetic import Arithmetic, fixed_point
 from ...compiler.graph import nodes
+from ...compiler.vector.arithmetic import Arithmetic, fixed_point
 from . import glue
 from .draft import Draft
 from .geometry import WINDOW_ATTRIBUTES, Axis, axes_of, planar

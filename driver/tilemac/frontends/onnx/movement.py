@@ -5,9 +5,9 @@ They go to the device only if their input is there already.
 
 import numpy as np
 
-from ...compiler.arithmetic import Arithmetic
 from ...compiler.graph import nodes
 from ...compiler.graph.nodes import Tensor
+from ...compiler.vector.arithmetic import Arithmetic
 from .draft import Draft
 from .elementwise import rescaling, shared_axes
 from .layers import Layer

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from tilemac_spec.config import Config
 
+from ...compiler.executable import Executable
 from ...compiler.graph.compiled import Compiled
-from ...compiler.problem import Program
 from ...compiler.signature import Signature
 from ..importer import Port
 from ..plan import Plan
@@ -20,7 +20,7 @@ class KernelBuild:
     """A kernel's commands for one Config."""
 
     config: Config
-    program: Program
+    program: Executable
 
 
 @dataclass(frozen=True)

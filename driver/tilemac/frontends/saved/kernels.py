@@ -7,15 +7,15 @@ import numpy as np
 
 from tilemac_spec.config import Config
 
+from ...compiler.executable import Executable
 from ...compiler.graph.nodes import DTYPES
-from ...compiler.ir import Store, Type
-from ...compiler.kernel import Kernel
-from ...compiler.lower import lower
-from ...compiler.problem import Program
-from ...compiler.reach import check_reach
+from ...compiler.passes.lower import lower
+from ...compiler.passes.reach import check_reach
 from ...compiler.signature import Parameter, Signature
-from ...compiler.text.parser import parse_kernel
-from ...compiler.text.printer import kernel_text
+from ...compiler.tile.builder import Kernel
+from ...compiler.tile.ir import Store, Type
+from ...compiler.tile.parser import parse_kernel
+from ...compiler.tile.printer import kernel_text
 from ...errors import CompileError
 from ...runtime.bound import checked_outputs, dense, run_bound
 from ...runtime.device import Device
@@ -47,7 +47,7 @@ def _written(kernel: Kernel) -> set[int]:
     return {space for space in spaces if isinstance(space, int)}
 
 
-def _fastest(variants: Iterable[Kernel], config: Config) -> Program:
+def _fastest(variants: Iterable[Kernel], config: Config) -> Executable:
     """By the compiler's estimate, of those that compile for this Config."""
     programs, errors = [], []
     for kernel in variants:
@@ -108,7 +108,7 @@ class KernelProgram:
     def __repr__(self) -> str:
         return f"<kernel of {self._name} on {self._device.uri}: {'; '.join(map(str, self.inputs))}>"
 
-    def _compile(self) -> Program:
+    def _compile(self) -> Executable:
         kernels = []
         for text in self._saved.variants:
             kernel, parameters = parse_kernel(text.decode(errors="replace"), f"{self._name}'s IR")

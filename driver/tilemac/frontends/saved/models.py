@@ -11,7 +11,7 @@ from tilemac_spec.config import Config
 
 from ...compiler.graph.compiled import Compiled
 from ...compiler.graph.nodes import Graph
-from ...compiler.reach import check_reach
+from ...compiler.passes.reach import check_reach
 from ...runtime.device import Device
 from ...runtime.dtypes import check_precision
 from ..execution import groups

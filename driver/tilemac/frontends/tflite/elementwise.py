@@ -7,9 +7,9 @@ import numpy as np
 
 from tilemac_spec.vector import Combine, Rounding
 
-from ...compiler.arithmetic import IDENTITY, Arithmetic
 from ...compiler.graph.nodes import Elementwise, Tensor
-from ...compiler.ir import Type
+from ...compiler.tile.ir import Type
+from ...compiler.vector.arithmetic import IDENTITY, Arithmetic
 from . import scaling, tables
 from .model import Operator, Steps, require
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from tilemac_spec.vector import INT32_MAX, Rounding
 
-from ...compiler import arithmetic
-from ...compiler.arithmetic import Arithmetic
 from ...compiler.graph.nodes import Conv, Tensor
-from ...compiler.ir import Type
+from ...compiler.tile.ir import Type
+from ...compiler.vector import arithmetic
+from ...compiler.vector.arithmetic import Arithmetic
 from . import scaling
 from .layout import reshaped
 from .model import Operator, Steps, Value, require

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from tilemac_spec.vector import INT32_MAX, Rounding
 
-from ...compiler.arithmetic import Arithmetic
+from ...compiler.vector.arithmetic import Arithmetic
 from .model import Operator, Value, require
 
 EARLY = 31

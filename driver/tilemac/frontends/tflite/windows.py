@@ -4,9 +4,9 @@ import math
 
 from tilemac_spec.vector import Combine, Rounding
 
-from ...compiler.arithmetic import Arithmetic
 from ...compiler.graph.nodes import Pool, Reshape, Tensor
-from ...compiler.windows import NO_PADDING, Padding, Pair, Window
+from ...compiler.tile.windows import NO_PADDING, Padding, Pair, Window
+from ...compiler.vector.arithmetic import Arithmetic
 from . import scaling
 from .layout import axis_of, reshaped
 from .model import Operator, Steps, require

@@ -13,8 +13,8 @@ from typing import NamedTuple
 from tilemac_spec.custom import UnitSpec
 from tilemac_spec.vector import INT32_MAX, INT32_MIN, Combine, Rounding
 
-from ...compiler.arithmetic import Arithmetic
-from ...compiler.ir import Tile
+from ...compiler.tile.ir import Tile
+from ...compiler.vector.arithmetic import Arithmetic
 from ..bounds import WORD, Bounds, exactly, saturated, shifted, wrapped
 from ..origins import Origin
 

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from ...compiler.ir import Dot, Tile, Type, View
-from ...compiler.kernel import Kernel
-from ...compiler.windows import POINT, Window
+from ...compiler.tile.builder import Kernel
+from ...compiler.tile.ir import Dot, Tile, Type, View
+from ...compiler.tile.windows import POINT, Window
 from .. import dtypes
 from ..bounds import Bounds, exactly, wrapped
 from ..origins import Origin

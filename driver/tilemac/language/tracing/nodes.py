@@ -7,7 +7,7 @@ from typing import Any
 from tilemac_spec.custom import UnitSpec
 from tilemac_spec.vector import TABLE_BYTES
 
-from ...compiler.ir import View
+from ...compiler.tile.ir import View
 from ...errors import CompileError
 from .. import origins
 from ..arrays import Array

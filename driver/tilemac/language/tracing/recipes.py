@@ -10,7 +10,7 @@ from typing import Any
 from tilemac_spec.custom import UnitSpec
 from tilemac_spec.vector import INT32_MAX, INT32_MIN, TABLE_BYTES, Combine, Rounding
 
-from ...compiler.ir import Tile, Type
+from ...compiler.tile.ir import Tile, Type
 from ..bounds import Bounds, exactly, shifted, wrapped
 from ..operations import DIVIDENDS
 from . import chains

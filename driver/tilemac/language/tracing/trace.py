@@ -8,8 +8,8 @@ import numpy as np
 
 from tilemac_build import progress
 
-from ...compiler.ir import Dot, Fill, Load, Op, Store, Tile, View
-from ...compiler.kernel import Kernel
+from ...compiler.tile.builder import Kernel
+from ...compiler.tile.ir import Dot, Fill, Load, Op, Store, Tile, View
 from ..arguments import Arguments
 from ..machine import Shape
 from ..origins import Origin

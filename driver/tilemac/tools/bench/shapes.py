@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tilemac_spec.config import Config
 
-from ...compiler.layout import round_up
+from ...compiler.tile.layout import round_up
 from ..shape_text import parse_shape
 
 

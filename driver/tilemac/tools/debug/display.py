@@ -12,7 +12,7 @@ from tilemac_sim.model.accesses import Space
 from tilemac_sim.probe.events import Fetch
 from tilemac_spec.commands import Command
 
-from ...compiler.text.assembly import command_text
+from ...compiler.assembly import command_text
 
 #: The rows and columns shown of a matrix whose size the user did not choose.
 _GLIMPSE = 16

@@ -15,7 +15,7 @@ from tilemac_sim.probe.timeline import Timeline, command_of
 from tilemac_spec.commands import COMMAND_BYTES, Command
 from tilemac_spec.encoding import COMMANDS
 
-from ...compiler.text.assembly import slot_of
+from ...compiler.assembly import slot_of
 from ...transport.uri import integer
 from . import display
 from .session import Breakpoint, Session

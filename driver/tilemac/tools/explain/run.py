@@ -15,9 +15,9 @@ from tilemac_spec.config import Config
 from ...compiler import MatmulProblem
 from ...driver import Fence
 from ...runtime.dtypes import INT32_MAX, largest_term
-from ...runtime.heap import Matrix
-from ...runtime.jobs import Launch, Launcher
+from ...runtime.matmul.jobs import Launch, Launcher
 from ...runtime.opening import open_through
+from ...runtime.residency import Matrix
 from ...transport import Transport
 
 COLUMN = "engine.units.matrix.array.column_"

@@ -7,8 +7,8 @@ from tilemac_spec.commands import COMMAND_BYTES, Scratchpad
 from tilemac_spec.config import Config
 from tilemac_spec.formats import Format
 
-from ...compiler.layout import ceil_div
-from ...compiler.timing import FETCH_AHEAD
+from ...compiler.cost.timing import FETCH_AHEAD
+from ...compiler.tile.layout import ceil_div
 
 if TYPE_CHECKING:
     from tilemac_hw.boards import Board

@@ -15,10 +15,10 @@ from tilemac_build import cache
 from tilemac_spec.config import Config
 
 from ...compiler import MatmulProblem, compile_matmul
-from ...compiler.layout import ceil_div
+from ...compiler.tile.layout import ceil_div
 from ...runtime import opening
 from ...runtime.device import Device
-from ...runtime.profile import Profile
+from ...runtime.profiling.profile import Profile
 from ...runtime.weights import quantize, sparsify
 from ..bench.measure import measure, operands
 from ..bench.shapes import Shape

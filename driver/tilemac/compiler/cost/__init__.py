@@ -1,0 +1,1 @@
+"""What work costs in cycles, by estimate: none of it is a measurement."""

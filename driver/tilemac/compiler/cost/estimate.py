@@ -1,0 +1,136 @@
+"""An estimate of a command buffer's cycles, from a timeline of whole commands.
+
+It follows the commands through fetch, the queues and their tokens, and charges each unit for its
+beats or vectors. It knows the reference memory only, and assumes buffers aligned to bursts.
+"""
+
+import math
+from collections import defaultdict, deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tilemac_spec.commands import Command, Load, Matmul, ScratchpadWrite, Store, Unit
+from tilemac_spec.config import Config
+from tilemac_spec.memory import BURST_BEATS
+from tilemac_spec.vector import TABLE_BYTES, Configure, Custom, Vector
+
+from ..passes.footprint import result_bytes
+from ..tile.layout import ceil_div
+from . import timing
+
+# Iterating over a flag is slow, and there are only eight sets of units.
+_MEMBERS = [tuple(Unit(bits)) for bits in range(1 << len(Unit))]
+
+
+@dataclass(slots=True)
+class _Run:
+    """A stretch of loads with no gap, and how long their bursts in flight hold up a fetch."""
+
+    start: float
+    end: float
+    backlog: float
+
+
+class _Timeline:
+    """When each unit is next free, after the commands added so far."""
+
+    def __init__(self, config: Config) -> None:
+        self.end = 0.0
+        self._config = config
+        self._fetch_beats = timing.fetch_beats(config)
+        self._decoded = deque([0.0] * timing.FETCH_AHEAD, timing.FETCH_AHEAD)
+        self._started = {u: deque([0.0] * timing.QUEUE_DEPTH, timing.QUEUE_DEPTH) for u in Unit}
+        self._tokens: dict[tuple[Unit, Unit], deque[float]] = defaultdict(deque)
+        self._free = dict.fromkeys(Unit, 0.0)
+        self._runs: deque[_Run] = deque()
+
+    def add(self, command: Command) -> None:
+        unit = command.UNIT
+        decoded = max(self._fetch(), self._decoded[-1] + self._fetch_beats, self._started[unit][0])
+        self._decoded.append(decoded)
+        start = max(decoded, self._free[unit])
+        for sender in _MEMBERS[command.wait]:
+            start = max(start, self._tokens[sender, unit].popleft())
+        self._started[unit].append(start)
+        cycles, latency = _work(command, self._config)
+        if isinstance(command, Load):
+            self._occupy_reads(command, start, start + cycles)
+        self._free[unit] = start + cycles
+        self.end = max(self.end, start + cycles + latency)
+        for receiver in _MEMBERS[command.signal]:
+            self._tokens[unit, receiver].append(start + cycles + latency)
+
+    def _fetch(self) -> float:
+        """When the next command arrives. It shares the read channel, in order, with the loads."""
+        asked = self._decoded[0]
+        while self._runs and self._runs[0].end <= asked:
+            self._runs.popleft()
+        if self._runs and (run := self._runs[0]).start <= asked:
+            asked = min(run.end, asked + run.backlog)
+            run.end += self._fetch_beats
+            self._free[Unit.LOAD] += self._fetch_beats
+        return asked + timing.FETCH_LATENCY
+
+    def _occupy_reads(self, load: Load, start: float, end: float) -> None:
+        burst = min(BURST_BEATS, ceil_div(load.length, self._config.bus_bytes))
+        backlog = max(0, timing.BURSTS_IN_FLIGHT * burst - timing.MEMORY_LATENCY)
+        if self._runs and self._runs[-1].end >= start:
+            run = self._runs[-1]
+            run.end, run.backlog = end, (run.backlog + backlog) / 2
+        else:
+            self._runs.append(_Run(start, end, backlog))
+
+
+def _work(command: Command, config: Config) -> tuple[float, int]:
+    """The cycles for which a command occupies its unit, and the latency that adds to them."""
+    if isinstance(command, Matmul):
+        passes = command.tiles * command.taps_y * command.taps_x
+        passes *= ceil_div(command.depth, command.format.step(config.rows))
+        vectors = command.points * command.lines
+        # A short pass waits for the next tile's weights, but its signal does not.
+        idle = timing.pass_cycles(vectors, config, command.format) - vectors
+        return passes * (vectors + idle), timing.array_latency(config, command.format) - idle
+    if isinstance(command, Load):
+        reads = _traffic(command, command.length, config)
+        return reads.cycles(timing.READ_BURST_CYCLES), timing.LOAD_LATENCY
+    if isinstance(command, Store):
+        writes = _traffic(command, 4 * command.columns, config)
+        drain = timing.drain_cycles(command.planes * command.rows, command.columns, config)
+        return max(drain, writes.cycles(timing.WRITE_BURST_CYCLES)), timing.STORE_LATENCY
+    if isinstance(command, Configure):
+        lists = [command.columns] * (command.add_bias + 2 * command.scale_by_column)
+        return timing.configure_cycles(*lists, TABLE_BYTES // 4 * command.copy_table), 0
+    if isinstance(command, Vector):
+        return _vector_work(command, config)
+    assert isinstance(command, ScratchpadWrite)
+    return command.planes * command.rows * ceil_div(command.length, config.bus_bytes), 0
+
+
+def _vector_work(command: Vector, config: Config) -> tuple[float, int]:
+    terms = [1]
+    if not command.from_accumulators:
+        terms = [command.first_width.nbytes] * (command.taps_y * command.taps_x)
+    terms += [command.second_width.nbytes] * command.has_second
+    row = timing.vector_row_cycles(command.columns, terms, command.width.nbytes, config)
+    least = max(command.columns * isinstance(command, Custom), 1 if command.to_scratchpad else 2)
+    cycles: float = command.planes * command.rows * max(row, least)
+    if command.to_scratchpad:
+        return cycles + timing.VECTOR_CYCLES, 0
+    writes = _traffic(command, result_bytes(command, config), config)
+    cycles = max(cycles, writes.cycles(timing.WRITE_BURST_CYCLES))
+    return cycles + timing.VECTOR_CYCLES, timing.STORE_LATENCY
+
+
+def _traffic(command: Load | Store | Vector, length: int, config: Config) -> timing.Traffic:
+    rows = command.rows * command.planes
+    stride = command.row_stride if rows > 1 else 0
+    alignment = math.gcd(command.offset, stride)
+    return timing.traffic(rows, length, alignment, config)
+
+
+def estimate_cycles(commands: Sequence[Command], config: Config) -> int:
+    """Cycles from doorbell to fence."""
+    timeline = _Timeline(config)
+    for command in commands:
+        timeline.add(command)
+    return round(timeline.end) + timing.SUBMISSION_CYCLES

@@ -1,0 +1,178 @@
+"""The search for a convolution's block of sums, its chunk of the window, and its loop order."""
+
+import functools
+import itertools
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tilemac_spec.config import Config
+from tilemac_spec.vector import TABLE_BYTES
+
+from ..cost import timing
+from ..tile.ir import Chip
+from ..tile.layout import capacity, ceil_div
+from ..tile.windows import Pair, Window
+from .cuts import LONGEST_SIDE, MOST_TAPS, Cut, limits
+
+#: A unit that is not the busiest still gets in the way now and then, by about this share.
+_INTERFERENCE = 0.03
+#: A command also costs the host time and the device memory, which count as this many cycles.
+_COMMAND_CYCLES = 2
+
+
+class ConvProblem(NamedTuple):
+    """The sizes of a layer. `channels` and `columns` are the inputs and outputs of one bundle."""
+
+    batch: int
+    lines: int
+    points: int
+    bundles: int
+    channels: int
+    columns: int
+    #: Bytes from one point of the input to the next.
+    pitch: int
+    window: Window
+    #: How many of bias, multiplier and shift each column has.
+    column_values: int
+    #: Whether the sums go to memory as they are.
+    raw: bool
+    result_bytes: int
+    #: The element-wise nodes that follow, the element size of each input of theirs, and tables.
+    steps: int
+    operand_bytes: tuple[int, ...]
+    tables: int
+    #: If weights are streamed, the most bytes of them that a block may need.
+    weight_room: int | None
+
+
+class ConvTiling(NamedTuple):
+    """The longest piece of each dimension."""
+
+    lines: int
+    points: int
+    columns: int
+    taps: Pair
+    channels: int
+    places_outermost: bool
+
+
+@functools.lru_cache(maxsize=1024)
+def choose_conv_tiling(problem: ConvProblem, config: Config) -> ConvTiling:
+    """The candidate with the fewest estimated cycles."""
+    return min(_candidates(problem, config), key=lambda it: _cycles(it, problem, config))
+
+
+def _even(length: int, unit: int, most_units: int) -> list[int]:
+    cuts = (Cut.of(length, unit, limit) for limit in limits(1, max(1, most_units)))
+    return list(dict.fromkeys(cut.longest for cut in cuts))
+
+
+def _candidates(problem: ConvProblem, config: Config) -> Iterator[ConvTiling]:
+    # Each memory holds two blocks' worth, so that one can fill while the other is in use.
+    sums = min(config.accumulator_rows // 2, LONGEST_SIDE)
+    parameters = capacity(Chip.PARAMETER, config) // 2 - problem.tables * TABLE_BYTES
+    widest = min(sums, LONGEST_SIDE // config.cols)
+    if problem.weight_room:
+        depth = problem.window.size * problem.channels
+        widest = min(widest, problem.weight_room // (depth * config.cols))
+    orders = [False] if problem.weight_room else [True, False]
+    for columns in _even(problem.columns, config.cols, widest):
+        places = sums // ceil_div(columns, config.cols)
+        room = parameters // columns - 4 * problem.column_values
+        if problem.steps:
+            places = min(places, room // sum(problem.operand_bytes))
+        if columns > config.cols and (room < 0 or places < 1):
+            return
+        for points in _even(problem.points, 1, places):
+            for lines in _even(problem.lines, 1, places // points):
+                chunks = _chunks(lines, points, columns, problem, config)
+                for chunk, order in itertools.product(chunks, orders):
+                    yield ConvTiling(lines, points, columns, *chunk, order)
+
+
+def _seen(window: Window, axis: int, places: int) -> int:
+    return window.span(axis, places) if window.taps[axis] > 1 else places
+
+
+def _chunks(
+    lines: int, points: int, columns: int, problem: ConvProblem, config: Config
+) -> Iterator[tuple[Pair, int]]:
+    """The taps and channels of one dot: the whole window if it fits, else a line or a tap."""
+    activations = capacity(Chip.ACTIVATION, config) // 3
+    weights = max(capacity(Chip.WEIGHT, config) // 3, config.rows * config.cols)
+    down, across = (min(taps, MOST_TAPS) for taps in problem.window.taps)
+    for taps in (down, across), (1, across), (1, 1):
+        window = problem.window._replace(taps=taps)
+        seen = _seen(window, 0, lines) * _seen(window, 1, points)
+        most = min(activations // seen, weights // (window.size * columns), LONGEST_SIDE // taps[1])
+        if most >= min(problem.channels, config.rows):
+            steps = ceil_div(most, config.rows) if most >= problem.channels else most // config.rows
+            for limit in {steps, ceil_div(steps, 2), ceil_div(steps, 4)}:
+                yield taps, Cut.of(problem.channels, config.rows, limit).longest
+            return
+
+
+def _cycles(tiling: ConvTiling, problem: ConvProblem, config: Config) -> float:
+    """The busiest unit sets the pace. A layer of few blocks overlaps its neighbours less."""
+    lines, points = Cut.of(problem.lines, 1, tiling.lines), Cut.of(problem.points, 1, tiling.points)
+    places = problem.batch * lines.parts * points.parts
+    column_blocks = ceil_div(problem.columns, tiling.columns)
+    blocks = places * column_blocks * problem.bundles
+    window = problem.window._replace(taps=tiling.taps)
+    tap_parts = math.prod(map(ceil_div, problem.window.taps, tiling.taps))
+    chunks = tap_parts * ceil_div(problem.channels, tiling.channels)
+
+    run = tiling.taps[1] if window.dilation[1] == 1 else 1
+    channels = Cut.of(problem.channels, config.rows, ceil_div(tiling.channels, config.rows))
+    passes = sum(count * ceil_div(run * size, config.rows) for size, count in channels.sizes())
+    passes *= tap_parts * window.size // run * ceil_div(problem.columns, config.cols)
+    vectors = sum(
+        down * across * max(height * width, config.rows)
+        for (height, down), (width, across) in itertools.product(lines.sizes(), points.sizes())
+    )
+    matrix = problem.batch * problem.bundles * passes * vectors
+
+    rows, length = _seen(window, 0, tiling.lines), tiling.channels
+    width = _seen(window, 1, tiling.points)
+    a_bytes, b_bytes = rows * width * length, window.size * length * tiling.columns
+    contiguous = length == problem.pitch and (window.taps[1] > 1 or window.stride[1] == 1)
+    rows, length = (rows, length * width) if contiguous else (rows * width, length)
+    a_cycles = timing.traffic(rows, length, problem.pitch, config).cycles(timing.READ_BURST_CYCLES)
+    a_cycles += timing.fetch_beats(config) * (1 + 2 * (window.size > 1))
+    b_cycles = b_bytes / config.bus_bytes + timing.fetch_beats(config)
+    # A tile is loaded again unless all that was loaded since its last use fits beside it.
+    a_between, b_between = (1, column_blocks * problem.bundles)
+    if not tiling.places_outermost:
+        a_between, b_between = places, 1
+    a_stays = (a_between * chunks + 1) * a_bytes <= capacity(Chip.ACTIVATION, config)
+    b_stays = (b_between * chunks + 1) * b_bytes <= capacity(Chip.WEIGHT, config)
+    each = a_cycles / (column_blocks if a_stays else 1) + b_cycles / (places if b_stays else 1)
+    commands = chunks + (1 if problem.raw else 2 + 3 * problem.steps) + problem.column_values
+    loads = blocks * (chunks * each + commands * timing.fetch_beats(config))
+
+    drain = _drain_cycles(tiling.lines * tiling.points, tiling.columns, problem, config)
+    drains = blocks * _drain_cycles(
+        problem.lines * problem.points / (lines.parts * points.parts),
+        tiling.columns,
+        problem,
+        config,
+    )
+    others = len(problem.operand_bytes) - problem.steps
+    outputs = problem.batch * problem.lines * problem.points * problem.bundles * problem.columns
+    loads += others * outputs / min(tiling.columns, config.bus_bytes)
+    ends = min(1, 2 / places) * (a_cycles + drain)
+    extra = _INTERFERENCE * (loads + drains) + _COMMAND_CYCLES * blocks * (commands + 2 * chunks)
+    return max(matrix, loads, drains) + ends + extra
+
+
+def _drain_cycles(rows: float, columns: int, problem: ConvProblem, config: Config) -> float:
+    """The store unit's time for one block."""
+    beats = ceil_div(columns * problem.result_bytes, config.bus_bytes)
+    if problem.raw:
+        return rows * max(beats, timing.drain_cycles(1, columns, config))
+    lists = [columns] * problem.column_values + [TABLE_BYTES // 4] * problem.tables
+    fixed = timing.configure_cycles(*lists) + (1 + problem.steps) * timing.VECTOR_CYCLES
+    terms = 1, *problem.operand_bytes
+    row = timing.vector_row_cycles(columns, terms, problem.result_bytes, config)
+    return fixed + rows * max(row, beats, 2)

@@ -1,0 +1,72 @@
+"""Kernels round a custom unit: on the rows of an array, or on a product's sums as they leave."""
+
+import functools
+from typing import NamedTuple
+
+from tilemac_spec.config import Config
+from tilemac_spec.custom import UnitSpec
+
+from ...errors import CompileError
+from ..executable import Executable
+from ..passes.lower import lower
+from ..tile.builder import Kernel
+from ..tile.ir import Chip, Tile, Type, View
+from ..tile.layout import capacity
+from ..vector.arithmetic import Arithmetic
+from .cuts import LONGEST_SIDE, spans
+from .matmul import matmul_kernel
+from .matmul_tiling import choose_tiling
+from .problem import C_SLOT, MatmulProblem
+
+
+class UnitStep(NamedTuple):
+    """A unit, what is done to a value on its way there, and the type that its results get."""
+
+    unit: UnitSpec
+    arithmetic: Arithmetic
+    type: Type
+
+    def columns(self, given: int) -> int:
+        """The length of a row of results."""
+        return given if self.unit.elementwise else self.unit.outputs
+
+    def store(
+        self, kernel: Kernel, tile: Tile, bias: Tile | None, whole: View, at: tuple[int, int]
+    ) -> None:
+        """Put the results for a tile in `whole`, where the tile starts `at` that row and column."""
+        found = kernel.map(
+            tile, type=self.type, arithmetic=self.arithmetic, bias=bias, unit=self.unit
+        )
+        kernel.store(whole.part(at[0], found.rows, at[1], found.columns), found)
+
+
+@functools.lru_cache(maxsize=64)
+def compile_rows(step: UnitStep, source: View, target: View, config: Config) -> Executable:
+    """Each row of `source` through the unit, to the same row of `target`."""
+    room, itemsize = capacity(Chip.PARAMETER, config), source.type.nbytes
+    if not step.unit.elementwise and source.columns * itemsize > room:
+        raise CompileError(
+            f"{step.unit.name} takes rows of {source.columns * itemsize:,} bytes of {source.type}, "
+            f"and the vector unit's scratchpad holds {room:,}; use a larger Config.parameter_kib"
+        )
+    # Several tiles fit at once, so that loads stay ahead.
+    elements = min(room // 4 // itemsize, LONGEST_SIDE)
+    across = spans(source.columns, elements if step.unit.elementwise else source.columns)
+    kernel = Kernel()
+    for rows in spans(source.rows, max(elements // len(across[0]), 1)):
+        for columns in across:
+            tile = kernel.load(source.part(rows.start, len(rows), columns.start, len(columns)))
+            step.store(kernel, tile, None, target, (rows.start, columns.start))
+    return lower(kernel, config)
+
+
+@functools.lru_cache(maxsize=64)
+def compile_fused(step: UnitStep, problem: MatmulProblem, config: Config) -> Executable:
+    """A product whose sums go from the accumulators through the unit, and only then to memory."""
+    tiling = choose_tiling(problem, config, whole_rows=not step.unit.elementwise)
+
+    def store(kernel: Kernel, sums: Tile, bias: Tile | None, c: View, at: tuple[int, int]) -> None:
+        whole = View(C_SLOT, c.offset, c.rows, step.columns(c.columns), c.pitch, step.type)
+        step.store(kernel, sums, bias, whole, at)
+
+    return lower(matmul_kernel(problem, tiling, store), config)

@@ -1,0 +1,127 @@
+"""The layers that stream whole tensors through the vector unit: arithmetic, and copies."""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+
+from tilemac_spec.config import Config
+
+from ..graph.builder import Block, Builder
+from ..graph.nodes import Concat, Elementwise, Pad, Transpose
+from ..graph.region import Region
+from ..tile.ir import Chip, Tile
+from ..tile.layout import capacity
+from .cuts import LONGEST_SIDE, spans
+
+#: A larger tile gains little, and keeps the next layer waiting longer.
+_TILE_STEPS = 512
+
+#: The regions of a step, of one shape, with the result last. Constants get their place late.
+Regions = Callable[[Builder], list[Region]]
+
+
+def elementwise(node: Elementwise, scratch: Builder, config: Config) -> Iterator[Block]:
+    """The blocks of one node."""
+
+    def regions(builder: Builder) -> list[Region]:
+        return [builder.region(t).broadcast(node.output.shape) for t in (*node.inputs, node.output)]
+
+    return _stream(regions, lambda builder, tiles, _: builder.apply(node, tiles), scratch, config)
+
+
+def transpose(node: Transpose, scratch: Builder, config: Config) -> Iterator[Block]:
+    """A copy from the input, read in the output's order."""
+
+    def regions(builder: Builder) -> list[Region]:
+        source = builder.region(node.inputs[0])
+        strides = tuple(source.strides[axis] for axis in node.axes)
+        return [
+            source._replace(shape=node.output.shape, strides=strides),
+            builder.region(node.output),
+        ]
+
+    return _stream(regions, _copy, scratch, config)
+
+
+def concat(node: Concat, scratch: Builder, config: Config) -> Iterator[Block]:
+    """A copy of each input."""
+    start = 0
+    for number, tensor in enumerate(node.inputs):
+        ranges = list(map(range, tensor.shape))
+        ranges[node.axis] = range(start, start := start + tensor.shape[node.axis])
+        yield from _stream(
+            functools.partial(_into_part, node, number, ranges), _copy, scratch, config
+        )
+
+
+def pad(node: Pad, scratch: Builder, config: Config) -> Iterator[Block]:
+    """A fill of the two slabs on each axis, and a copy into what they leave."""
+
+    def fill(builder: Builder, _: list[Tile], part: Region) -> Tile:
+        planes, rows, columns = part.shape[-3:]
+        return builder.kernel.fill(rows, columns, part.type, node.value, planes)
+
+    ranges = list(map(range, node.output.shape))
+    for axis, (before, after) in enumerate(node.widths):
+        size = node.output.shape[axis]
+        for slab in filter(None, (range(before), range(size - after, size))):
+            ranges[axis] = slab
+            yield from _stream(
+                functools.partial(_into_part, node, None, [*ranges]), fill, scratch, config
+            )
+        ranges[axis] = range(before, size - after)
+    yield from _stream(functools.partial(_into_part, node, 0, ranges), _copy, scratch, config)
+
+
+def _into_part(
+    node: Concat | Pad, number: int | None, ranges: list[range], builder: Builder
+) -> list[Region]:
+    sources = [] if number is None else [builder.region(node.inputs[number])]
+    return [*sources, builder.region(node.output).cut(*ranges)]
+
+
+def _copy(builder: Builder, tiles: list[Tile], part: Region) -> Tile:
+    return tiles[0]
+
+
+def _stream(
+    regions: Regions,
+    compute: Callable[[Builder, list[Tile], Region], Tile],
+    scratch: Builder,
+    config: Config,
+) -> Iterator[Block]:
+    """Tile the regions. `scratch` is a builder that only serves to learn their shape."""
+
+    def block(ranges: Sequence[range], builder: Builder) -> None:
+        *sources, target = (region.cut(*ranges) for region in _coalesce(regions(builder)))
+        tiles = [builder.kernel.load(source.view()) for source in sources]
+        builder.kernel.store(target.view(), compute(builder, tiles, target))
+
+    examples = _coalesce(regions(scratch))
+    # Two tiles of each, and of a table, are on the chip at once.
+    room = (capacity(Chip.PARAMETER, config) // 2 - 256) // sum(it.type.nbytes for it in examples)
+    room = min(room, _TILE_STEPS * max(1, config.vector_lanes), LONGEST_SIDE)
+    cuts = []
+    for axis, size in enumerate(reversed(examples[0].shape)):
+        cuts.append(spans(size, room if axis < 3 else 1))
+        room //= len(cuts[-1][0])
+    return (functools.partial(block, ranges) for ranges in itertools.product(*reversed(cuts)))
+
+
+def _coalesce(regions: list[Region]) -> list[Region]:
+    """The same elements on the fewest axes, yet at least three, with the last one contiguous."""
+    # Each axis is its size and every region's stride, from the innermost out.
+    axes = [(1, tuple(region.type.nbytes for region in regions))]
+    for axis, size in reversed(list(enumerate(regions[0].shape))):
+        strides = tuple(region.strides[axis] for region in regions)
+        inner_size, inner = axes[-1]
+        if strides == tuple(inner_size * stride for stride in inner):
+            axes[-1] = inner_size * size, inner
+        elif size > 1:
+            axes.append((size, strides))
+    axes += [(1, (0,) * len(regions))] * (3 - len(axes))
+    shape, strides = zip(*reversed(axes), strict=True)
+    return [
+        region._replace(shape=shape, strides=own)
+        for region, own in zip(regions, zip(*strides, strict=True), strict=True)
+    ]

@@ -1,0 +1,81 @@
+"""A matrix product as a kernel in the tile IR."""
+
+import functools
+import itertools
+from collections.abc import Callable
+
+from tilemac_spec.config import Config
+from tilemac_spec.formats import Format
+
+from ..executable import Executable
+from ..passes.lower import check_length, lower
+from ..passes.selection import expect_format
+from ..tile.builder import Kernel
+from ..tile.ir import Tile, Type, View
+from .cuts import Tiling
+from .matmul_tiling import choose_tiling
+from .problem import A_SLOT, B_SLOT, BIAS_SLOT, C_SLOT, MatmulProblem
+
+#: Signed, and unsigned.
+_EIGHT_BITS = {
+    Format.INT8: (Type.INT8, Type.UINT8),
+    Format.SPARSE: (Type.SPARSE_INT8, Type.SPARSE_UINT8),
+}
+
+
+@functools.lru_cache(maxsize=256)
+def compile_matmul(problem: MatmulProblem, config: Config) -> Executable:
+    """The command buffer that computes `problem` on a device of this Config."""
+    if min(problem.m, problem.n, problem.k, len(problem.batch)) < 1:
+        raise ValueError(
+            f"a product needs sizes of at least 1, not m={problem.m}, n={problem.n}, "
+            f"k={problem.k} in a batch of {len(problem.batch)}"
+        )
+    expect_format(problem.format, config)
+    tiling = choose_tiling(problem, config)
+    # Dots and stores are never dropped, so a hopeless size is refused before any time is spent.
+    check_length(len(problem.batch) * tiling.m.parts * tiling.n.parts * (tiling.k.parts + 1))
+    return lower(matmul_kernel(problem, tiling), config)
+
+
+def _store(kernel: Kernel, sums: Tile, bias: Tile | None, c: View, at: tuple[int, int]) -> None:
+    kernel.store(c.part(at[0], sums.rows, at[1], sums.columns), sums, bias)
+
+
+def matmul_kernel(
+    problem: MatmulProblem, tiling: Tiling, store: Callable[..., None] = _store
+) -> Kernel:
+    """Each block of the result in turn: sum its products over the depth, then store it."""
+    m, n, k = problem.m, problem.n, problem.k
+    a_type, b_type, c_type = _types(problem)
+    down, across, chunks = tiling.m.pieces(), tiling.n.pieces(), tiling.k.pieces()
+    if tiling.rows_outermost:
+        blocks = list(itertools.product(down, across))
+    else:
+        blocks = [(rows, columns) for columns in across for rows in down]
+
+    kernel = Kernel()
+    biases = View(BIAS_SLOT, 0, 1, n, 4 * n, Type.INT32)
+    for a_offset, b_offset, c_offset in problem.batch:
+        a = View(A_SLOT, a_offset, m, k, problem.a_pitch, a_type)
+        b = View(B_SLOT, b_offset, k, n, problem.b_pitch, b_type)
+        c = View(C_SLOT, c_offset, m, n, problem.c_pitch, c_type)
+        for rows, columns in blocks:
+            sums = None
+            for depth in chunks:
+                left = kernel.load(a.part(*rows, *depth))
+                right = kernel.load(b.part(*depth, *columns))
+                sums = kernel.dot(left, right, into=sums)
+            assert sums is not None
+            bias = kernel.load(biases.part(0, 1, *columns)) if problem.bias else None
+            store(kernel, sums, bias, c, (rows[0], columns[0]))
+    return kernel
+
+
+def _types(problem: MatmulProblem) -> tuple[Type, Type, Type]:
+    if problem.format is Format.BF16:
+        return Type.BFLOAT16, Type.BFLOAT16, Type.FLOAT32
+    a, b = (_EIGHT_BITS[Format.INT8][problem.a_unsigned], Type.INT4)
+    if problem.format is not Format.INT4:
+        b = _EIGHT_BITS[problem.format][problem.b_unsigned]
+    return a, b, Type.INT32

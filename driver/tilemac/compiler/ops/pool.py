@@ -1,0 +1,126 @@
+"""A pool as blocks. It has no padding on the chip: places at an edge get a smaller window."""
+
+import functools
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from tilemac_spec.config import Config
+
+from ...errors import CompileError
+from ..cost import timing
+from ..graph.builder import Block, Builder
+from ..graph.nodes import Pool
+from ..tile.ir import Chip, Type
+from ..tile.layout import capacity, ceil_div
+from ..tile.windows import Window
+from ..vector.arithmetic import Arithmetic
+from .cuts import LONGEST_SIDE, MOST_TAPS, limits, spans
+
+#: What a tile costs besides its elements, in cycles.
+_TILE_CYCLES = 100
+
+
+class _Run(NamedTuple):
+    """Along one axis: neighbouring places of the window, and the taps of theirs in the image."""
+
+    places: range
+    taps: range
+
+
+def pool(node: Pool, config: Config) -> Iterator[Block]:
+    """The edges go first, so that the next layer's first block finds them done."""
+    regions = itertools.product(_runs(node, 0), _runs(node, 1))
+    for down, across in sorted(regions, key=lambda runs: len(runs[0].places) * len(runs[1].places)):
+        arithmetic, taps = node.arithmetic, (len(down.taps), len(across.taps))
+        if scale := node.by_count.get(taps[0] * taps[1]):
+            arithmetic = replace(arithmetic, output_multiplier=scale[0], output_shift=scale[1])
+        window = node.window._replace(taps=taps)
+        size = len(down.places), len(across.places), node.output.shape[3]
+        most_taps, tile = _choose(window, size, node.inputs[0].type.nbytes, config)
+        tap_parts = list(itertools.product(*map(spans, (down.taps, across.taps), most_taps)))
+        wholes = range(node.output.shape[0]), down.places, across.places, range(size[2])
+        for part in itertools.product(*map(spans, wholes, (1, *tile))):
+            yield functools.partial(_block, node, arithmetic, part, tap_parts)
+
+
+def _runs(node: Pool, axis: int) -> list[_Run]:
+    taps, stride, dilation = (pair[axis] for pair in node.window)
+    size, before = node.inputs[0].shape[1 + axis], node.padding[axis][0]
+
+    def inside(place: int) -> tuple[int, int]:
+        start = place * stride - before
+        return max(0, ceil_div(-start, dilation)), min(taps, ceil_div(size - start, dilation))
+
+    runs = []
+    for (first, stop), group in itertools.groupby(range(node.output.shape[1 + axis]), inside):
+        if first >= stop:
+            raise CompileError(f"the pool {node.name} has a window that lies wholly in its padding")
+        places = list(group)
+        runs.append(_Run(range(places[0], places[-1] + 1), range(first, stop)))
+    return runs
+
+
+@functools.lru_cache(maxsize=256)
+def _choose(
+    window: Window, size: tuple[int, int, int], nbytes: int, config: Config
+) -> tuple[tuple[int, int], tuple[int, int, int]]:
+    """The most taps down and across in one map, and the most lines, points and channels."""
+    room, lanes = capacity(Chip.PARAMETER, config) // 3, max(1, config.vector_lanes)
+    narrowest = min(size[2], lanes)
+    if max(window.taps) > MOST_TAPS or window.span(0) * window.span(1) * narrowest * nbytes > room:
+        # One place at a time, in parts whose totals pass from each to the next as int32.
+        narrowest = min(narrowest, room // 8)
+        elements = room // (narrowest * nbytes)
+        across = min(MOST_TAPS, window.taps[1], ceil_div(elements, window.dilation[1]))
+        elements //= (across - 1) * window.dilation[1] + 1
+        return (min(MOST_TAPS, ceil_div(elements, window.dilation[0])), across), (1, 1, narrowest)
+
+    choices, terms = [], [nbytes] * window.size
+    for channels, points in itertools.product(limits(narrowest, size[2]), limits(1, size[1])):
+        spare = room // (window.span(1, points) * channels * nbytes) - window.span(0)
+        if spare >= 0 and max(channels, points) <= LONGEST_SIDE:
+            tile = lines, _, _ = (
+                min(size[0], 1 + spare // window.stride[0], LONGEST_SIDE),
+                points,
+                channels,
+            )
+            rows = window.span(0, lines) * window.span(1, points)
+            loading = timing.traffic(rows, channels * nbytes, size[2] * nbytes, config)
+            working = lines * points * timing.vector_row_cycles(channels, terms, 1, config)
+            each = max(working, loading.cycles(timing.READ_BURST_CYCLES)) + _TILE_CYCLES
+            count = (
+                ceil_div(size[0], lines) * ceil_div(size[1], points) * ceil_div(size[2], channels)
+            )
+            # The first tile's load overlaps nothing.
+            choices.append((count * each + loading.beats, tile))
+    return window.taps, min(choices)[1]
+
+
+def _block(
+    node: Pool,
+    arithmetic: Arithmetic,
+    part: tuple[range, ...],
+    tap_parts: list[tuple[range, ...]],
+    builder: Builder,
+) -> None:
+    batch, *places, channels = part
+    partial = Arithmetic(combine=arithmetic.combine, first_offset=arithmetic.first_offset)
+    total = None
+    for taps in tap_parts:
+        window = node.window._replace(taps=(len(taps[0]), len(taps[1])))
+        seen = []
+        for axis in (0, 1):
+            start = places[axis].start * window.stride[axis] - node.padding[axis][0]
+            start += taps[axis].start * window.dilation[axis]
+            seen.append(range(start, start + window.span(axis, len(places[axis]))))
+        tile = builder.kernel.load(
+            builder.region(node.inputs[0]).cut(batch, *seen, channels).view()
+        )
+        type, step = (
+            (node.output.type, arithmetic) if taps is tap_parts[-1] else (Type.INT32, partial)
+        )
+        total = builder.kernel.map(tile, total, type=type, arithmetic=step, window=window)
+    assert total is not None
+    builder.kernel.store(builder.region(node.output).cut(*part).view(), total)

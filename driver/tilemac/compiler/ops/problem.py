@@ -1,0 +1,33 @@
+"""What the runtime asks of the matmul compiler."""
+
+from dataclasses import dataclass
+
+from tilemac_spec.formats import Format
+
+#: The slots that a compiled matrix product expects its buffers in.
+A_SLOT, B_SLOT, C_SLOT, BIAS_SLOT = range(4)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MatmulProblem:
+    """c[m, n] = a[m, k] @ b[k, n] (+ bias[n]), on 8-bit operands, into int32 that wraps.
+
+    All are row-major in device memory; a pitch is the bytes from one row to the next. The padding
+    between an operand's rows may be read, and never affects the result. That of `c` is left alone.
+
+    Another `format` packs the rows of `b`, or makes both operands bfloat16 and `c` float32.
+    """
+
+    m: int
+    n: int
+    k: int
+    a_pitch: int
+    b_pitch: int
+    c_pitch: int
+    a_unsigned: bool = False
+    b_unsigned: bool = False
+    #: Whether to add the n int32 values in BIAS_SLOT to each row.
+    bias: bool = False
+    #: One product for each item: the byte offsets of its a, b and c in their slots.
+    batch: tuple[tuple[int, int, int], ...] = ((0, 0, 0),)
+    format: Format = Format.INT8

@@ -1,0 +1,1 @@
+"""From the tile IR to commands. `lower` lists the passes."""

@@ -1,0 +1,51 @@
+"""From the tile IR to a command buffer for one Config: the passes, in order."""
+
+from collections.abc import Callable
+
+from tilemac_spec.commands import INDEX_BITS
+from tilemac_spec.config import Config
+from tilemac_spec.encoding import encode
+
+from ...errors import CompileError
+from ..cost.estimate import estimate_cycles
+from ..executable import Executable
+from ..tile.builder import Kernel
+from ..tile.ir import PlacedOp
+from .allocate import allocate
+from .dump import Dump
+from .peel import ramp
+from .selection import select
+from .tokens import place_tokens
+
+
+def check_length(commands: int) -> None:
+    """Refuse a program that one submission cannot hold."""
+    if commands >= 1 << INDEX_BITS:
+        raise CompileError(
+            f"the program needs at least {commands:,} commands and a submission holds "
+            f"{(1 << INDEX_BITS) - 1:,}; split the work, or use a Config with larger memories"
+        )
+
+
+def place(
+    kernel: Kernel, config: Config, after: Callable[[str, list[PlacedOp]], None] = lambda *_: None
+) -> list[PlacedOp]:
+    """The kernel with addresses on the chip. `after` hears what each pass made."""
+    after("allocate", allocated := allocate(kernel.ops, config))
+    after("ramp", ramped := ramp(allocated, config))
+    return ramped
+
+
+def lower(kernel: Kernel, config: Config) -> Executable:
+    """Compile a kernel."""
+    dump = Dump(kernel.ops, config)
+    commands = select(place(kernel, config, dump.ops), config)
+    dump.commands("select", commands)
+    check_length(len(commands))
+    place_tokens(commands, config)
+    dump.commands("tokens", commands)
+    try:
+        encoded = encode(commands)
+    except ValueError as error:
+        raise CompileError(f"a tile does not fit the command set: {error}") from None
+    return Executable(encoded, kernel.macs, estimate_cycles(commands, config))

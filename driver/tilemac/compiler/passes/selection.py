@@ -1,0 +1,124 @@
+"""The pass that turns each placed operation into commands, using the hardware's loops."""
+
+from tilemac_spec import commands
+from tilemac_spec.config import Config
+from tilemac_spec.formats import Format
+
+from ...errors import CompileError
+from ..tile.ir import Chip, Dot, Fill, Load, Map, PlacedOp, Store, Type, View
+from ..tile.layout import SCRATCHPADS, ceil_div, flip, is_dense
+from ..vector.selection import select_map
+
+
+def select(ops: list[PlacedOp], config: Config) -> list[commands.Command]:
+    """The commands for `ops`, as yet without tokens. Only a map makes more than one."""
+    selected: list[commands.Command] = []
+    for op in ops:
+        if isinstance(op, Load):
+            selected.append(_load(op, config))
+        elif isinstance(op, Dot):
+            selected.append(_matmul(op, config))
+        elif isinstance(op, Fill):
+            selected.append(_fill(op))
+        elif isinstance(op, Map):
+            selected += select_map(op, config)
+        else:
+            selected.append(_store(op))
+    return selected
+
+
+def expect_format(format: Format, config: Config) -> None:
+    """Refuse a dot that this Config's array cannot do."""
+    if format not in config.formats:
+        option = format.name.lower()
+        raise CompileError(f"a dot of {option} weights needs a device with Config({option}=True)")
+
+
+def _load(op: Load[View], config: Config) -> commands.Load:
+    source, place = op.source, op.tile
+    assert isinstance(source.space, int) and isinstance(place.space, Chip)
+    rows, length = source.stored_rows, source.columns * source.type.nbytes
+    if place.pitch == source.pitch and is_dense(length, source.pitch, config):
+        rows, length = 1, (rows - 1) * source.pitch + length
+    return commands.Load(
+        target=SCRATCHPADS[place.space],
+        local=place.offset,
+        length=length,
+        rows=rows,
+        local_row_stride=place.pitch,
+        planes=source.planes,
+        local_plane_stride=place.plane_pitch,
+        slot=source.space,
+        flip=source.type is Type.UINT8,
+        offset=source.offset,
+        row_stride=source.pitch,
+        plane_stride=source.plane_pitch,
+    )
+
+
+def _fill(op: Fill[View]) -> commands.Fill:
+    place = op.tile
+    assert isinstance(place.space, Chip) and place.pitch == place.columns * place.type.nbytes
+    return commands.Fill(
+        target=SCRATCHPADS[place.space],
+        local=place.offset,
+        length=place.rows * place.pitch,
+        planes=place.planes,
+        local_plane_stride=place.plane_pitch,
+        value=op.value - flip(place.type),
+    )
+
+
+def _matmul(op: Dot[View], config: Config) -> commands.Matmul:
+    a, b, (taps, stride, dilation) = op.a, op.b, op.window
+    expect_format(format := b.type.array_format, config)
+    taps_x, depth = taps[1], a.columns
+    if dilation[1] == 1 and a.pitch == a.columns:
+        # The taps across are one run of bytes, so few channels still fill the array's rows.
+        taps_x, depth = 1, taps_x * depth
+    matmul = commands.Matmul(
+        accumulate=op.accumulate,
+        activation=a.offset,
+        weight=b.offset,
+        accumulator=op.tile.offset,
+        activation_zero=op.a_zero - flip(a.type),
+        weight_zero=op.b_zero - flip(b.type),
+        points=op.tile.rows,
+        activation_point_stride=stride[1] * a.pitch,
+        lines=op.tile.planes,
+        activation_line_stride=stride[0] * a.plane_pitch,
+        depth=depth,
+        weight_row_stride=b.pitch,
+        weight_step_stride=b.pitch * format.stored_rows(format.step(config.rows)),
+        tiles=ceil_div(b.columns, config.cols),
+        weight_tile_stride=config.cols * format.nbytes,
+        accumulator_tile_stride=op.tile.pitch,
+        format=format,
+    )
+    if taps_x > 1:
+        matmul.taps_x = taps_x
+        matmul.activation_tap_x_stride = dilation[1] * a.pitch
+        matmul.weight_tap_x_stride = a.columns * b.pitch
+    if taps[0] > 1:
+        matmul.taps_y = taps[0]
+        matmul.activation_tap_y_stride = dilation[0] * a.plane_pitch
+        matmul.weight_tap_y_stride = taps[1] * a.columns * b.pitch
+    return matmul
+
+
+def _store(op: Store[View]) -> commands.Store:
+    assert isinstance(op.target.space, int)
+    return commands.Store(
+        slot=op.target.space,
+        offset=op.target.offset,
+        rows=op.target.rows,
+        columns=op.target.columns,
+        row_stride=op.target.pitch,
+        planes=op.target.planes,
+        plane_stride=op.target.plane_pitch,
+        accumulator=op.tile.offset,
+        accumulator_tile_stride=op.tile.pitch,
+        accumulator_plane_stride=op.tile.plane_pitch,
+        add_bias=op.bias is not None,
+        bias=op.bias.offset if op.bias else 0,
+    )

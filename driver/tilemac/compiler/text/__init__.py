@@ -1,1 +1,0 @@
-"""Programs as text: `assembly` for the command set, `printer` and `parser` for the tile IR."""

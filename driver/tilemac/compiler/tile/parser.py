@@ -1,0 +1,239 @@
+"""From text to the tile IR. Text is not trusted, so `Kernel`'s methods check each operation."""
+
+import contextlib
+import dataclasses
+import functools
+import re
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from tilemac_spec.commands import SLOTS
+from tilemac_spec.custom import UnitSpec
+from tilemac_spec.encoding import layout
+from tilemac_spec.vector import Configure
+
+from ...errors import CompileError
+from ..signature import Parameter, Signature
+from ..vector.arithmetic import IDENTITY, Arithmetic
+from .builder import Kernel
+from .ir import Chip, Tile, Type, View
+from .printer import VERSION
+from .reader import NEWLINE, Reader
+from .windows import POINT, Window
+
+_LARGEST = (1 << 32) - 1
+_TYPES = {str(type): type for type in Type}
+_SHAPE = re.compile(rf"((?:[0-9]{{1,10}}x){{0,32}})({'|'.join(_TYPES)})")
+_SLOTS = {f"slot{slot}": slot for slot in range(SLOTS)}
+
+#: For each option's name, what reads its value.
+Options = Mapping[str, Callable[[], Any]]
+
+
+def parse_kernel(text: str, origin: str = "the kernel") -> tuple[Kernel, Signature]:
+    """The kernel in a text, and the buffers that it declares. A mistake is a CompileError."""
+    return _Parser(Reader(text, origin)).parse()
+
+
+class _Parser:
+    def __init__(self, reader: Reader) -> None:
+        self._reader, self._kernel = reader, Kernel()
+        self._tiles: dict[str, Tile] = {}
+        self._buffers: dict[str, Parameter] = {}
+        self._units: dict[str, UnitSpec] = {}
+        self._makers = {"load": self._load, "fill": self._fill, "dot": self._dot, "map": self._map}
+
+        pair = functools.partial(self._pair, self._number(1, "a window's size"))
+        self._window: Options = dict.fromkeys(Window._fields, pair)
+        fields = (field for field in layout(Configure) if field.name in vars(IDENTITY))
+        self._arithmetic: Options = {f.name: functools.partial(reader.value, f) for f in fields}
+
+    def parse(self) -> tuple[Kernel, Signature]:
+        reader = self._reader
+        statements: Options = {
+            "store": self._store,
+            ".version": lambda: reader.version(VERSION),
+            ".buffer": self._buffer,
+            ".unit": self._unit,
+        }
+        while reader.next_line():
+            if reader.peek().startswith("%"):
+                self._assignment()
+            else:
+                reader.choice(statements, "a %tile, a store or a directive")()
+            reader.expect(NEWLINE)
+        if not self._kernel.ops:
+            reader.fail("there are no operations")
+        return self._kernel, tuple(self._buffers.values())
+
+    def _assignment(self) -> None:
+        reader = self._reader
+        if reader.peek(1) == "+=":
+            into = self._tile()
+            reader.take()
+            reader.expect("dot")
+            self._dot(into)
+            return
+        if reader.peek() in self._tiles or reader.peek() == "%":
+            reader.fail("each result needs a new name, such as %7 or %sums")
+        name = reader.take()
+        reader.expect("=")
+        self._tiles[name] = reader.choice(self._makers, "an operation")()
+
+    def _load(self) -> Tile:
+        start, source = self._reader.place - 1, self._view()
+        ends = functools.partial(self._pair, self._number(0, "padding"))
+        options = self._options({"padding": lambda: self._pair(ends), "value": self._signed})
+        with self._blaming(start):
+            return self._kernel.load(source, **options)
+
+    def _fill(self) -> Tile:
+        start, (planes, rows, columns, type) = self._reader.place - 1, self._tile_shape()
+        self._reader.expect(",")
+        value = self._signed()
+        with self._blaming(start):
+            return self._kernel.fill(rows, columns, type, value, planes)
+
+    def _dot(self, into: Tile | None = None) -> Tile:
+        start, a = self._reader.place - 1, self._tile()
+        self._reader.expect(",")
+        b = self._tile()
+        options = self._options({**self._window, "a_zero": self._signed, "b_zero": self._signed})
+        window = POINT._replace(**_remove(options, self._window))
+        with self._blaming(start):
+            return self._kernel.dot(a, b, into, window=window, **options)
+
+    def _map(self) -> Tile:
+        start, type = self._reader.place - 1, self._reader.choice(_TYPES, "the result's type")
+        first = self._tile()
+        tiles = dict.fromkeys(("second", "bias", "multipliers", "shifts", "table"), self._tile)
+        unit = functools.partial(self._reader.named, self._units, "an earlier .unit")
+        others: Options = {"unit": unit, "transpose": self._reader.truth}
+        options = self._options({**tiles, **others, **self._window, **self._arithmetic})
+        window = POINT._replace(**_remove(options, self._window))
+        arithmetic = Arithmetic(**_remove(options, self._arithmetic))
+        with self._blaming(start):
+            return self._kernel.map(
+                first, type=type, window=window, arithmetic=arithmetic, **options
+            )
+
+    def _store(self) -> None:
+        start, target = self._reader.place - 1, self._view()
+        self._reader.expect(",")
+        tile = self._tile()
+        bias = self._tile() if self._reader.accept("+") else None
+        with self._blaming(start):
+            self._kernel.store(target, tile, bias)
+
+    def _buffer(self) -> None:
+        reader, start = self._reader, self._reader.place
+        if self._kernel.ops:
+            reader.fail("buffers come before the first operation", start - 1)
+        name, slot = reader.name("a name"), len(self._buffers)
+        if reader.accept("="):
+            slot = reader.number(0, SLOTS - 1, "a slot")
+        if name in self._buffers or slot in (SLOTS, *(b.slot for b in self._buffers.values())):
+            reader.fail(f"each of up to {SLOTS} buffers needs its own name and slot", start)
+        buffer = Parameter(name, slot, *self._shape())
+        if buffer.nbytes > _LARGEST:
+            reader.fail("a buffer must be under 4 GiB", start)
+        self._buffers[name] = buffer
+
+    def _unit(self) -> None:
+        reader, start = self._reader, self._reader.place
+        name = reader.name("a name")
+        readers = {
+            field.name: reader.truth if field.type is bool else self._number(0, field.name)
+            for field in dataclasses.fields(UnitSpec)[1:]
+        }
+        if len(options := self._options(readers)) < len(readers) or name in self._units:
+            reader.fail(f"a unit needs its own name, and {', '.join(readers)}", start)
+        with self._blaming(start):
+            self._units[name] = UnitSpec(name=name, **options)
+
+    def _view(self) -> View:
+        reader, start, buffer = self._reader, self._reader.place, None
+        if self._buffers:
+            buffer = reader.named(self._buffers, "the name of a .buffer")
+        elif reader.peek() in {chip.value for chip in Chip}:
+            reader.fail("only a kernel from before allocation can be read; it has no addresses")
+        slot = buffer.slot if buffer else reader.choice(_SLOTS, "a slot, such as slot0")
+        reader.expect("[")
+        offset = reader.number(0, _LARGEST, "an offset")
+        reader.expect(",")
+        planes, rows, columns, type = self._tile_shape()
+        pitch = buffer.pitch if buffer else columns * type.nbytes
+        if self._keyword("pitch"):
+            pitch = reader.number(0, _LARGEST, "a pitch")
+        plane_pitch = rows * pitch if planes > 1 else 0
+        if self._keyword("plane"):
+            reader.expect("pitch")
+            plane_pitch = reader.number(0, _LARGEST, "a pitch")
+        reader.expect("]")
+        view = View(slot, offset, rows, columns, pitch, type, planes, plane_pitch)
+        if view.end > (size := buffer.nbytes if buffer else _LARGEST):
+            reader.fail(f"this reaches byte {view.end - 1} of a buffer that has {size}", start)
+        return view
+
+    def _shape(self) -> tuple[tuple[int, ...], Type]:
+        if not (found := _SHAPE.fullmatch(self._reader.peek().lower())):
+            self._reader.unexpected(f"a shape such as 8x20xi8, of {', '.join(_TYPES)}")
+        if 0 in (sizes := tuple(map(int, found[1].split("x")[:-1]))):
+            self._reader.fail("a shape cannot be empty")
+        self._reader.take()
+        return sizes, _TYPES[found[2]]
+
+    def _tile_shape(self) -> tuple[int, int, int, Type]:
+        sizes, type = self._shape()
+        if len(sizes) not in (2, 3):
+            message = "a tile has rows and columns, and perhaps planes before those"
+            self._reader.fail(message, self._reader.place - 1)
+        planes, rows, columns = (1, *sizes)[-3:]
+        return planes, rows, columns, type
+
+    def _tile(self) -> Tile:
+        return self._reader.named(self._tiles, "a %tile from an earlier line")
+
+    def _keyword(self, word: str) -> bool:
+        """Take a comma and this word, if they come next."""
+        found = self._reader.peek() == "," and self._reader.peek(1).lower() == word
+        self._reader.place += 2 * found
+        return found
+
+    def _options(self, readers: Options) -> dict[str, Any]:
+        reader, values = self._reader, {}
+        names = {name: name for name in readers} if reader.peek() == "," else {}
+        while reader.accept(","):
+            if (name := reader.choice(names, "an option")) in values:
+                reader.fail(f"{name} is given twice", reader.place - 1)
+            reader.expect("=")
+            values[name] = readers[name]()
+        return values
+
+    def _pair(self, read: Callable[[], Any]) -> tuple[Any, Any]:
+        self._reader.expect("(")
+        first = read()
+        self._reader.expect(",")
+        second = read()
+        self._reader.expect(")")
+        return first, second
+
+    def _number(self, low: int, what: str) -> Callable[[], int]:
+        return functools.partial(self._reader.number, low, _LARGEST, what)
+
+    def _signed(self) -> int:
+        return self._reader.number(-_LARGEST, _LARGEST, "a value")
+
+    @contextlib.contextmanager
+    def _blaming(self, place: int) -> Iterator[None]:
+        """Give a refusal its place in the text, and the names that the text has for its tiles."""
+        try:
+            yield
+        except (CompileError, ValueError) as error:
+            names = {str(tile): name for name, tile in self._tiles.items()}
+            message = re.sub(r"%\d+", lambda found: names.get(found[0], found[0]), str(error))
+            self._reader.fail(message, place)
+
+
+def _remove(options: dict[str, Any], names: Options) -> dict[str, Any]:
+    return {name: options.pop(name) for name in names if name in options}

@@ -1,0 +1,73 @@
+"""The tile IR as text, before or after allocation. What is at its default is left out."""
+
+import dataclasses
+import enum
+from collections.abc import Iterable, Mapping
+
+from ..signature import Signature
+from ..vector.arithmetic import IDENTITY
+from .ir import Dot, Fill, Load, Map, Op, PlacedOp, Store, Tile, View, shape_text
+from .windows import NO_PADDING, POINT
+
+VERSION = 1
+
+
+def kernel_text(ops: Iterable[Op], signature: Signature = ()) -> str:
+    """A whole text, which the parser takes: the version, buffers, custom units and operations."""
+    ops, lines = list(ops), [f".version {VERSION}"]
+    for buffer in signature:
+        shape = "x".join(map(str, (*buffer.shape, buffer.type)))
+        lines.append(f".buffer {buffer.name}={buffer.slot} {shape}")
+    for unit in dict.fromkeys(op.unit for op in ops if isinstance(op, Map) and op.unit):
+        fields = dataclasses.asdict(unit)
+        lines.append(f".unit {fields.pop('name')}{_options(fields, {})}")
+    return "\n".join([*lines, "", listing(ops, {b.slot: b.name for b in signature}), ""])
+
+
+def listing(ops: Iterable[Op | PlacedOp], names: Mapping[int, str] | None = None) -> str:
+    """Operations, one to a line. `names` are those of the slots."""
+    return "\n".join(op_text(op, names) for op in ops)
+
+
+def op_text(op: Op | PlacedOp, names: Mapping[int, str] | None = None) -> str:
+    """One operation."""
+
+    def view(value: View) -> str:
+        if names and isinstance(value.space, int):
+            return f"{names[value.space]}[{str(value).partition('[')[2]}"
+        return str(value)
+
+    match op:
+        case Load():
+            options = {"padding": op.padding, "value": op.value}
+            defaults = {"padding": NO_PADDING, "value": 0}
+            return f"{op.tile} = load {view(op.source)}{_options(options, defaults)}"
+        case Fill():
+            return f"{op.tile} = fill {shape_text(op.tile)}, {op.value}"
+        case Dot():
+            options = op.window._asdict() | {"a_zero": op.a_zero, "b_zero": op.b_zero}
+            rest = _options(options, POINT._asdict() | {"a_zero": 0, "b_zero": 0})
+            return f"{op.tile} {'+=' if op.accumulate else '='} dot {op.a}, {op.b}{rest}"
+        case Map():
+            options = {**op.operands(), **op.window._asdict(), **vars(op.arithmetic)}
+            options |= {"unit": op.unit.name} if op.unit else {}
+            options |= {"transpose": True} if op.transpose else {}
+            first = options.pop("first")
+            rest = _options(options, POINT._asdict() | vars(IDENTITY))
+            return f"{op.tile} = map {op.tile.type} {first}{rest}"
+        case Store():
+            return f"store {view(op.target)}, {op.tile}" + (f" + {op.bias}" if op.bias else "")
+
+
+def _options(values: Mapping[str, object], defaults: Mapping[str, object]) -> str:
+    return "".join(
+        f", {name}={_value(value)}" for name, value in values.items() if value != defaults.get(name)
+    )
+
+
+def _value(value: object) -> str:
+    if isinstance(value, enum.Enum):
+        return value.name.lower()
+    if isinstance(value, tuple | list) and not isinstance(value, Tile | View):
+        return f"({', '.join(map(_value, value))})"
+    return str(value).lower() if isinstance(value, bool) else str(value)

@@ -1,0 +1,1 @@
+"""Element-wise work: its arithmetic, and the commands of the vector unit."""

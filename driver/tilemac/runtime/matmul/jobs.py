@@ -1,0 +1,189 @@
+"""Products on the device: place the operands, compile, submit."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tilemac_spec.config import Config
+from tilemac_spec.formats import Format
+
+from ...compiler import compile_matmul
+from ...compiler.executable import Executable
+from ...compiler.ops.problem import MatmulProblem
+from ...compiler.tile.layout import round_up
+from ...driver import Buffer, Fence
+from ...driver.context import Binding
+from ...errors import OutOfDeviceMemory
+from ..dtypes import INT32_MAX, largest_term
+from ..profiling.profile import Tally
+from ..residency import Heap, Matrix
+
+INT32 = np.dtype("<i4")
+#: Products in one submission, which bounds the size of a command buffer and the time to compile.
+_BATCH = 1024
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """Products of [m, k] blocks of `a` by [k, n] blocks of `b`. Both hold 8-bit values.
+
+    If `b` has another format, its rows are the stored ones. bfloat16 gives the bits of float32.
+    """
+
+    a: Matrix
+    b: Matrix
+    m: int
+    n: int
+    k: int
+    #: For each product, the first row of its block of `a`, and of `b`.
+    a_rows: np.ndarray
+    b_rows: np.ndarray
+    #: One row of n int32 values, added to every row of the result.
+    bias: Matrix | None = None
+    #: The first column of each product's block of `a`, or of them all.
+    a_columns: np.ndarray | int = 0
+
+    @property
+    def format(self) -> Format:
+        """The array's format for this job."""
+        return self.b.format
+
+    @property
+    def operands(self) -> list[Matrix]:
+        """The matrices that the job reads."""
+        return [self.a, self.b] + ([self.bias] if self.bias else [])
+
+    @property
+    def b_pitch(self) -> int:
+        """A vector is stored as one row. As a right operand it is a column of adjacent bytes."""
+        return self.b.pitch if self.b.columns == self.n else 1
+
+    @property
+    def safe_depth(self) -> int:
+        """The most terms that an int32 accumulator can sum with no chance of wrapping."""
+        if self.format is Format.BF16:
+            return self.k
+        depth = INT32_MAX // largest_term(self.a.dtype, self.b.dtype)
+        return depth - depth % self.format.block_depth
+
+    @property
+    def depths(self) -> list[range]:
+        """K in equal parts, each of a safe depth."""
+        parts = -(-self.k // self.safe_depth)
+        size = round_up(-(-self.k // parts), self.format.block_depth)
+        return [range(start, min(start + size, self.k)) for start in range(0, self.k, size)]
+
+    @property
+    def result_rows(self) -> int:
+        """The rows that the device writes: those of every product, for every part of K."""
+        return len(self.depths) * len(self.a_rows) * self.m
+
+    def total(self, rows: np.ndarray) -> np.ndarray:
+        """The [products, m, n] result, from the rows that the device wrote."""
+        parts = rows.reshape(-1, len(self.a_rows), self.m, self.n)
+        return parts[0] if len(parts) == 1 else parts.sum(axis=0, dtype=np.int64)
+
+
+Launch = tuple[MatmulProblem, list[Buffer | None]]
+
+
+class Launcher:
+    """Runs jobs in one context."""
+
+    def __init__(self, heap: Heap, config: Config, tally: Tally) -> None:
+        self.heap = heap
+        self.config = config
+        self.tally = tally
+        #: Submissions that are still running, or that failed with nobody told yet.
+        self._watched: list[Fence] = []
+
+    def start(self, jobs: Sequence[Job]) -> Matrix:
+        """Start jobs of equal n, and return without waiting: their results fill one matrix.
+
+        If they do not all fit the device at once, raise OutOfDeviceMemory.
+        """
+        result = Matrix((sum(job.result_rows for job in jobs), jobs[0].n), INT32)
+        matrices = [*dict.fromkeys(matrix for job in jobs for matrix in job.operands), result]
+        self.heap.place(matrices)
+        launches: list[Launch] = []
+        first_row = 0
+        for job in jobs:
+            bias = job.bias.buffer if job.bias else None
+            buffers = [job.a.buffer, job.b.buffer, result.buffer, bias]
+            launches += [(problem, buffers) for problem in problems(job, result.pitch, first_row)]
+            first_row += job.result_rows
+        result.fences = self.launch(launches, keep=matrices)
+        return result
+
+    def launch(self, launches: Sequence[Launch], keep: Sequence[Matrix]) -> list[Fence]:
+        """Compile these problems, and submit each with the buffers for its slots."""
+        self._watched = [fence for fence in self._watched if fence.error or not fence.reached]
+        fences = []
+        for problem, buffers in launches:
+            # Binding each slot where its first block starts lets like problems share one program.
+            a, b, c = map(min, zip(*problem.batch, strict=True))
+            batch = tuple((x - a, y - b, z - c) for x, y, z in problem.batch)
+            program = compile_matmul(replace(problem, batch=batch), self.config)
+            bindings = [
+                (buffer, start) if buffer else None
+                for buffer, start in zip(buffers, (a, b, c, 0), strict=False)
+            ]
+            fences.append(self.submit(program, bindings, keep))
+            self._watched.append(fences[-1])
+        return fences
+
+    def submit(
+        self, program: Executable, bindings: Sequence[Binding], keep: Sequence[Matrix]
+    ) -> Fence:
+        """Submit a compiled program, and count its work. The caller must wait for the fence."""
+        context = self.heap.context
+        submit = functools.partial(context.submit, context.load(program.commands), bindings)
+        fence = self.heap.with_room(submit, keep)
+        self.tally.add(macs=program.macs, estimated_cycles=program.estimated_cycles)
+        return fence
+
+    def raise_failure(self) -> None:
+        """Raise the error of a submission that has failed, if nobody has been told of it."""
+        for fence in self._watched:
+            if fence.error:
+                fence.wait()
+
+    def forget_failures(self) -> None:
+        """Somebody has been told."""
+        self._watched = [fence for fence in self._watched if not fence.error]
+
+    def try_start(self, jobs: Sequence[Job]) -> Matrix | None:
+        """As `start`, but return None if the jobs do not fit."""
+        try:
+            return self.start(jobs)
+        except OutOfDeviceMemory:
+            return None
+
+
+def problems(job: Job, c_pitch: int, first_row: int) -> Iterator[MatmulProblem]:
+    """What the compiler is asked for a job whose results start at that row."""
+    products = len(job.a_rows)
+    for part, depth in enumerate(job.depths):
+        offsets = np.column_stack(
+            [
+                job.a_rows * job.a.pitch + (job.a_columns + depth.start) * job.format.nbytes,
+                (job.b_rows + job.format.stored_rows(depth.start)) * job.b_pitch,
+                (first_row + (part * products + np.arange(products)) * job.m) * c_pitch,
+            ]
+        )
+        for first in range(0, products, _BATCH):
+            yield MatmulProblem(
+                m=job.m,
+                n=job.n,
+                k=len(depth),
+                a_pitch=job.a.pitch,
+                b_pitch=job.b_pitch,
+                c_pitch=c_pitch,
+                a_unsigned=job.a.dtype == np.uint8,
+                b_unsigned=job.b.dtype == np.uint8,
+                bias=job.bias is not None and part == 0,
+                batch=tuple(map(tuple, offsets[first : first + _BATCH].tolist())),
+                format=job.format,
+            )
