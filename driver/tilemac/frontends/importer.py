@@ -25,6 +25,9 @@ class Port:
     #: A size that the model leaves open is its name, or None. So is a shape of unknown rank.
     shape: tuple[int | str | None, ...] | None
     dtype: np.dtype
+    #: A quantised port's real values are scale x (integer - zero_point). Any other has None.
+    scale: float | None = None
+    zero_point: int | None = None
 
     @property
     def is_fixed(self) -> bool:

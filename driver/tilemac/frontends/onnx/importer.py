@@ -16,6 +16,7 @@ from .inference import Kind
 from .layers import find_layers
 from .model import Model
 from .planner import draft_of, plan_of
+from .ports import with_scales
 
 #: Stands for an open size other than the batch before the first run. Most windows fit it.
 _LIKELY_SIZE = 224
@@ -33,7 +34,8 @@ class OnnxImporter(Importer):
 
     def __init__(self, proto: ModelProto, source: str) -> None:
         self._model = Model(proto, source)
-        self.inputs, self.outputs = self._model.inputs, self._model.outputs
+        self.inputs = with_scales(self._model.inputs, self._model.ops, self._model.constants)
+        self.outputs = with_scales(self._model.outputs, self._model.ops, self._model.constants)
         self._layers = find_layers(self._model)
         # Only the graph IR needs shapes. Products and host steps take whatever comes.
         self._needs_shapes = any(layer.quantize for layer in self._layers)

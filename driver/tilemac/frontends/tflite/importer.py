@@ -122,4 +122,11 @@ def _steps(operator: Operator, ready: set[Value]) -> Steps:
 def _port(path: Path, value: Value) -> Port:
     if value.type not in flatbuffer.NUMPY_TYPES:
         raise ValueError(f"{path} has {value.name!r} of type {value.type}, which NumPy lacks")
-    return Port(value.name, value.shape, np.dtype(value.type))
+    dtype = np.dtype(value.type)
+    if (
+        dtype.kind in "iu"
+        and value.scales.size == value.zeros.size == 1
+        and 0 < value.scales[0] < np.inf
+    ):
+        return Port(value.name, value.shape, dtype, float(value.scales[0]), int(value.zeros[0]))
+    return Port(value.name, value.shape, dtype)
