@@ -12,8 +12,8 @@ import pytest
 
 import tilemac as tm
 from tests.released.write import SOURCES, load_arrays, tune
-from tilemac.compiler.text.parser import parse_kernel
-from tilemac.compiler.text.printer import kernel_text
+from tilemac.compiler.tile.parser import parse_kernel
+from tilemac.compiler.tile.printer import kernel_text
 from tilemac.tools.fpga import load_board
 from tilemac.tools.sweep import cluster, figures, space
 
