@@ -18,18 +18,18 @@ if TYPE_CHECKING:
     from tilemac_spec.config import Config
 
     from .compiler.assembly import assemble, disassemble
-    from .frontends.loading import load_model
     from .frontends.network import Network
-    from .frontends.saved import load_program
     from .language.autotune import autotune
     from .language.jit import jit
     from .language.scalars import cdiv
+    from .loading import load_model
     from .runtime.array import DeviceArray
     from .runtime.convolution import conv2d
     from .runtime.device import Device
     from .runtime.group.group import DeviceGroup
     from .runtime.opening import matmul, open
     from .runtime.weights import quantize, sparsify
+    from .saved import load_program
     from .tools.explain import explain
 
 __all__ = [
@@ -76,8 +76,8 @@ _HOMES = {
     "DeviceGroup": "tilemac.runtime.group.group",
     "explain": "tilemac.tools.explain",
     "jit": "tilemac.language.jit",
-    "load_model": "tilemac.frontends.loading",
-    "load_program": "tilemac.frontends.saved",
+    "load_model": "tilemac.loading",
+    "load_program": "tilemac.saved",
     "matmul": "tilemac.runtime.opening",
     "open": "tilemac.runtime.opening",
     "quantize": "tilemac.runtime.weights",

@@ -6,8 +6,8 @@ import pytest
 
 import tilemac as tm
 from tests.frontends.onnx.graphs import Graph
-from tests.frontends.saved.samples import MODEL
 from tests.frontends.tflite.builder import Builder
+from tests.saved.samples import MODEL
 
 BYTES = np.zeros((2, 3), np.uint8)
 

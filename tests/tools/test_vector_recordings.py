@@ -3,7 +3,7 @@
 import pytest
 
 import tilemac as tm
-from tests.frontends.saved.samples import IMAGE, MODEL
+from tests.saved.samples import IMAGE, MODEL
 from tilemac.tools.recording import Recorder
 
 

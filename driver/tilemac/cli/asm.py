@@ -50,7 +50,7 @@ def disasm(
 ) -> None:
     """Print a command buffer as text that assembles to the same bytes, or a saved program."""
     from ..compiler.assembly import commands_text, records_of
-    from ..frontends.saved import archive, listing
+    from ..saved import archive, listing
 
     data, wanted = source.expanduser().read_bytes(), parse_config(config)
     saved = archive.read(source.expanduser()) if data.startswith(archive.MAGIC) else None

@@ -16,7 +16,7 @@ from .files import check_distinct, replacing
 from .options import JsonOption, parse_config
 
 if TYPE_CHECKING:
-    from ..frontends.saved.contents import SavedKernel, SavedModel
+    from ..saved.contents import SavedKernel, SavedModel
 
 
 def compile(
@@ -50,9 +50,9 @@ def compile(
     as_json: JsonOption = False,
 ) -> None:
     """Save a kernel or a model ahead of time, for tm.load_program."""
-    from ..frontends.saved import archive
-    from ..frontends.saved.contents import Saved, SavedKernel
-    from ..frontends.saved.listing import config_name
+    from ..saved import archive
+    from ..saved.contents import Saved, SavedKernel
+    from ..saved.listing import config_name
 
     wanted = list(dict.fromkeys(filter(None, map(parse_config, configs or []))))
     if dump and not wanted:
@@ -79,9 +79,9 @@ def _compile(
 ) -> "SavedKernel | SavedModel":
     from ..compiler.tile.parser import parse_kernel
     from ..compiler.tile.reader import read_text
-    from ..frontends.loading import read_model
-    from ..frontends.saved.kernels import save_kernel
-    from ..frontends.saved.models import save_model
+    from ..loading import read_model
+    from ..saved.kernels import save_kernel
+    from ..saved.models import save_model
 
     if path.suffix.lower() == ".py":
         from .kernel_files import save_jit

@@ -15,14 +15,14 @@ from ..compiler.signature import Parameter, Signature
 from ..compiler.tile.builder import Kernel
 from ..compiler.tile.ir import Store
 from ..errors import CompileError
-from ..frontends.saved.contents import SavedKernel
-from ..frontends.saved.kernels import save_kernel
 from ..language.arguments import Arguments, ArraySpec, is_constexpr
 from ..language.autotune import Tuned
 from ..language.jit import Jit
 from ..language.plan import Plan
 from ..language.refusals import TooLarge
 from ..language.tracing.trace import Trace, trace
+from ..saved.contents import SavedKernel
+from ..saved.kernels import save_kernel
 from ..tools.python_file import run_file
 from .files import load_array
 

@@ -11,7 +11,7 @@ from numpy.lib import format as npy
 
 from ..frontends.importer import Arrays, Port
 from ..frontends.inputs import checked
-from ..frontends.loading import LFS_POINTER
+from ..loading import LFS_POINTER
 from .files import load_array
 
 

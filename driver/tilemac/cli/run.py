@@ -45,7 +45,7 @@ def run(
     as_json: JsonOption = False,
 ) -> None:
     """Run a model on the device, and show what each layer costs."""
-    from ..frontends.loading import read_model
+    from ..loading import read_model
     from . import model_files, model_report
 
     importer = read_model(model)

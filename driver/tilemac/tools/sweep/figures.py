@@ -16,6 +16,7 @@ from tilemac_spec.config import Config
 
 from ...compiler import MatmulProblem, compile_matmul
 from ...compiler.tile.layout import ceil_div
+from ...loading import load_model
 from ...runtime import opening
 from ...runtime.device import Device
 from ...runtime.profiling.profile import Profile
@@ -105,8 +106,6 @@ def _count(profile: Profile, method: str) -> int | None:
 
 
 def _model_cycles(config: Config, method: str, model: File) -> Figures:
-    from ...frontends.loading import load_model
-
     with _on_disk(model) as path, _open(config, method) as device:
         network = load_model(path, device=device)
         inputs = {port.name: _zeros(port) for port in network.inputs}

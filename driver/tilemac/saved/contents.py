@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 from tilemac_spec.config import Config
 
-from ...compiler.executable import Executable
-from ...compiler.graph.compiled import Compiled
-from ...compiler.signature import Signature
-from ..importer import Port
-from ..plan import Plan
+from ..compiler.executable import Executable
+from ..compiler.graph.compiled import Compiled
+from ..compiler.signature import Signature
+from ..frontends.importer import Port
+from ..frontends.plan import Plan
 
 
 @dataclass(frozen=True)

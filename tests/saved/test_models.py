@@ -8,11 +8,11 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper, save
 
 import tilemac as tm
-from tests.frontends.saved.samples import IMAGE, MODEL, every_kind_of_node
 from tests.frontends.tflite.builder import Builder, litert
+from tests.saved.samples import IMAGE, MODEL, every_kind_of_node
 from tilemac.compiler.graph.plan import Plan
-from tilemac.frontends.saved import archive
-from tilemac.frontends.saved.contents import Saved
+from tilemac.saved import archive
+from tilemac.saved.contents import Saved
 
 #: What LiteRT's reference kernels gave for the model that the pinned file was made from.
 PINNED = [[100, -128, 35, -36, -25, -16, 127, -128, -84, -19], [13, 48, 26, -27]]

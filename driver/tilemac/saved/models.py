@@ -9,17 +9,17 @@ from numpy.typing import ArrayLike
 
 from tilemac_spec.config import Config
 
-from ...compiler.graph.compiled import Compiled
-from ...compiler.graph.nodes import Graph
-from ...compiler.passes.reach import check_reach
-from ...runtime.device import Device
-from ...runtime.dtypes import check_precision
-from ..execution import groups
-from ..importer import Arrays, Comparison, Importer, Port, missing_extra
-from ..inputs import checked
-from ..network import Network
-from ..plan import DeviceStep, Plan, ProductStep
-from ..stages import GraphStage, graph_of
+from ..compiler.graph.compiled import Compiled
+from ..compiler.graph.nodes import Graph
+from ..compiler.passes.reach import check_reach
+from ..frontends.execution import groups
+from ..frontends.importer import Arrays, Comparison, Importer, Port, missing_extra
+from ..frontends.inputs import checked
+from ..frontends.network import Network
+from ..frontends.plan import DeviceStep, Plan, ProductStep
+from ..frontends.stages import GraphStage, graph_of
+from ..runtime.device import Device
+from ..runtime.dtypes import check_precision
 from .contents import ModelBuild, SavedModel
 
 

@@ -7,8 +7,8 @@ each save and run one kind of program.
 import os
 from pathlib import Path
 
-from ...runtime.device import Device
-from ...runtime.opening import resolve_device
+from ..runtime.device import Device
+from ..runtime.opening import resolve_device
 from . import archive
 from .contents import SavedKernel
 from .kernels import KernelProgram

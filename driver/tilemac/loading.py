@@ -4,10 +4,10 @@ import importlib
 import os
 from pathlib import Path
 
-from ..runtime.device import Device
-from ..runtime.opening import resolve_device
-from .importer import Importer, missing_extra
-from .network import Network
+from .frontends.importer import Importer, missing_extra
+from .frontends.network import Network
+from .runtime.device import Device
+from .runtime.opening import resolve_device
 
 LFS_POINTER = b"version https://git-lfs"
 #: What people take for a model, by its first bytes.
@@ -46,7 +46,8 @@ def read_model(path: str | os.PathLike[str]) -> Importer:
     path = Path(path).expanduser()
     name = _format(path)
     try:
-        return importlib.import_module(f".{name}", __package__).read(path)
+        package = ".saved" if name == "saved" else f".frontends.{name}"
+        return importlib.import_module(package, __package__).read(path)
     except ModuleNotFoundError as error:
         raise missing_extra(f"reading {path}", name, error) from None
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from tilemac_spec.config import PRESETS, Config
 
-from ...compiler.assembly import commands_text, records_of
-from ...compiler.tile.reader import is_name
+from ..compiler.assembly import commands_text, records_of
+from ..compiler.tile.reader import is_name
 from .contents import SavedKernel, SavedModel
 
 

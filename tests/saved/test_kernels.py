@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 import tilemac as tm
-from tests.frontends.saved.samples import DENSE, KERNEL, W, X, Y
-from tilemac.frontends.saved import kernels
+from tests.saved.samples import DENSE, KERNEL, W, X, Y
+from tilemac.saved import kernels
 
-PAGE = (Path(__file__).parents[3] / "docs" / "programs.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs" / "programs.md").read_text()
 SOURCE, USE = re.findall(r"```py\n(.*?)```", PAGE, re.DOTALL)
 ARRAYS = ["--arg=a=100x130xi8", "--arg=b=130x70xi8", "--arg=c=100x70xi32"]
 

@@ -14,9 +14,9 @@ import pytest
 
 import tilemac as tm
 from tests.compiler.text.mutations import mutated
-from tests.frontends.saved.samples import KERNEL, MODEL, W, X, Y
+from tests.saved.samples import KERNEL, MODEL, W, X, Y
 from tilemac.frontends.plan import HostStep
-from tilemac.frontends.saved import archive, codec
+from tilemac.saved import archive, codec
 from tilemac_spec.encoding import decode_all, encode
 
 

@@ -7,19 +7,19 @@ import numpy as np
 
 from tilemac_spec.config import Config
 
-from ...compiler.executable import Executable
-from ...compiler.graph.nodes import DTYPES
-from ...compiler.passes.lower import lower
-from ...compiler.passes.reach import check_reach
-from ...compiler.signature import Parameter, Signature
-from ...compiler.tile.builder import Kernel
-from ...compiler.tile.ir import Store, Type
-from ...compiler.tile.parser import parse_kernel
-from ...compiler.tile.printer import kernel_text
-from ...errors import CompileError
-from ...runtime.bound import checked_outputs, dense, run_bound
-from ...runtime.device import Device
-from ..importer import Port
+from ..compiler.executable import Executable
+from ..compiler.graph.nodes import DTYPES
+from ..compiler.passes.lower import lower
+from ..compiler.passes.reach import check_reach
+from ..compiler.signature import Parameter, Signature
+from ..compiler.tile.builder import Kernel
+from ..compiler.tile.ir import Store, Type
+from ..compiler.tile.parser import parse_kernel
+from ..compiler.tile.printer import kernel_text
+from ..errors import CompileError
+from ..frontends.importer import Port
+from ..runtime.bound import checked_outputs, dense, run_bound
+from ..runtime.device import Device
 from .contents import KernelBuild, SavedKernel
 
 _DTYPES: dict[Type, np.dtype] = {
