@@ -42,7 +42,7 @@ def helper():
 def lowered(monkeypatch):
     """Each kernel that is compiled."""
     kernels, lower = [], plan.lower
-    monkeypatch.setattr(plan, "lower", lambda k, config: kernels.append(k) or lower(k, config))
+    monkeypatch.setattr(plan, "lower", lambda k, *rest: kernels.append(k) or lower(k, *rest))
     return kernels
 
 

@@ -10,7 +10,7 @@ from onnx import TensorProto, helper, numpy_helper, save
 import tilemac as tm
 from tests.frontends.tflite.builder import Builder, litert
 from tests.saved.samples import IMAGE, MODEL, every_kind_of_node
-from tilemac.compiler.graph.plan import Plan
+from tilemac.compiler.graph.schedule import Schedule
 from tilemac.saved import archive
 from tilemac.saved.contents import Saved
 
@@ -40,7 +40,7 @@ def test_version_1_still_runs(devices):
 
 def test_matching_commands_need_no_compiler(compile, devices, monkeypatch):
     path = compile(MODEL, "--config=large")
-    monkeypatch.delattr(Plan, "compile")
+    monkeypatch.delattr(Schedule, "compile")
     assert run(tm.load_program(path, device=devices["large"])) == PINNED
 
 

@@ -10,8 +10,8 @@ import numpy as np
 import tilemac
 from tilemac_spec.config import Config
 
+from ..compiler.executable import Role, Slot
 from ..compiler.graph.nodes import TYPES
-from ..compiler.signature import Parameter, Signature
 from ..compiler.tile.builder import Kernel
 from ..compiler.tile.ir import Store
 from ..errors import CompileError
@@ -103,7 +103,7 @@ def _evaluate(option: str, text: str, names: dict[str, Any]) -> Any:
         raise ValueError(f"{option}: cannot work out {text!r}: {error}") from None
 
 
-def _parameters(traced: Trace) -> Signature:
+def _parameters(traced: Trace) -> tuple[Slot, ...]:
     for buffer in traced.buffers:
         if buffer.dtype not in TYPES or 0 in buffer.shape:
             raise CompileError(
@@ -111,13 +111,14 @@ def _parameters(traced: Trace) -> Signature:
                 f"and {buffer.name} is {buffer.dtype} of shape {buffer.shape}"
             )
     return tuple(
-        Parameter(b.name, n, b.shape, TYPES[b.dtype]) for n, b in enumerate(traced.buffers)
+        Slot(b.name, Role.OUTPUT if b.written else Role.INPUT, n, b.shape, TYPES[b.dtype])
+        for n, b in enumerate(traced.buffers)
     )
 
 
-def _coverage(kernel: Kernel, parameters: Signature) -> tuple[bytes, ...]:
+def _coverage(kernel: Kernel, parameters: tuple[Slot, ...]) -> tuple[bytes, ...]:
     """Which bytes of each array a kernel stores to."""
-    marks: dict[object, np.ndarray] = {p.slot: np.zeros(p.nbytes, bool) for p in parameters}
+    marks: dict[object, np.ndarray] = {p.index: np.zeros(p.nbytes, bool) for p in parameters}
     for view in (op.target for op in kernel.ops if isinstance(op, Store)):
         shape = view.planes, view.rows, view.columns * view.type.nbytes
         strides = view.plane_pitch, view.pitch, 1

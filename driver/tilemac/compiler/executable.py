@@ -1,10 +1,15 @@
 """What the compiler gives and the launcher runs: commands, constants and named slots."""
 
 import enum
+import functools
 import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from tilemac_spec.config import Config
+from tilemac_spec.encoding import decode_all
+
+from .cost.estimate import estimate_cycles
 from .tile.ir import Type
 
 
@@ -54,8 +59,18 @@ class Executable:
 
     commands: bytes
     #: Useful multiply-accumulates, without padding.
-    macs: int
-    #: The cost model's estimate of the cycles from doorbell to fence. It is not a measurement.
-    estimated_cycles: int
+    macs: int = 0
+    #: What it was compiled for. Hand-written assembly has none, and so no estimate.
+    config: Config | None = None
     slots: tuple[Slot, ...] = ()
     constants: bytes = b""
+
+    @property
+    def nbytes(self) -> int:
+        """The device memory that its commands and constants take."""
+        return len(self.commands) + len(self.constants)
+
+    @functools.cached_property
+    def estimated_cycles(self) -> int:
+        """The cost model's cycles from doorbell to fence. It is not a measurement."""
+        return estimate_cycles(decode_all(self.commands), self.config) if self.config else 0

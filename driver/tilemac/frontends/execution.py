@@ -7,7 +7,7 @@ import numpy as np
 
 from tilemac_build import progress
 
-from ..compiler.graph.compiled import Compiled
+from ..compiler.executable import Executable
 from ..runtime.device import Device
 from .importer import Arrays
 from .plan import DeviceStep, HostStep, Plan, Step
@@ -37,7 +37,7 @@ class LoadedPlan:
         outputs: Collection[str],
         weights: Weights,
         precision: str | None,
-        ready: Sequence[Compiled] = (),
+        ready: Sequence[Sequence[Executable]] = (),
     ) -> None:
         compiled = iter(ready)
         self.plan, self._outputs = plan, tuple(outputs)
@@ -46,7 +46,7 @@ class LoadedPlan:
             first = steps[0]
             if isinstance(first, DeviceStep):
                 run = [step for step in steps if isinstance(step, DeviceStep)]
-                self.stages.append(GraphStage(weights.device, run, wanted, next(compiled, None)))
+                self.stages.append(GraphStage(weights.device, run, wanted, next(compiled, ())))
             elif isinstance(first, HostStep):
                 self.stages.append(HostStage(first))
             else:

@@ -10,7 +10,7 @@ import numpy as np
 
 from tilemac_spec.config import Config
 
-from ..compiler.graph.compiled import Compiled
+from ..compiler.executable import Executable
 from ..errors import CompileError, ToolchainError
 from .plan import Plan
 
@@ -86,7 +86,7 @@ class Importer(abc.ABC):
         """All that `plan` depends on."""
         return tuple(inputs[port.name].shape for port in self.inputs)
 
-    def compiled(self, config: Config) -> Sequence[Compiled]:
+    def compiled(self, config: Config) -> Sequence[Sequence[Executable]]:
         """Each run of device steps, if it has been compiled for this Config already."""
         return ()
 

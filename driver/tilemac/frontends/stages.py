@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..compiler.graph.compiled import Compiled
+from ..compiler.executable import Executable
 from ..compiler.graph.nodes import Graph
 from ..errors import CompileError
 from ..runtime.convolution import conv2d
@@ -64,7 +64,7 @@ class GraphStage(Stage):
         device: Device,
         steps: Sequence[DeviceStep],
         wanted: Collection[str],
-        ready: Compiled | None = None,
+        ready: Sequence[Executable] = (),
     ) -> None:
         if not device.config.lanes:
             raise CompileError(

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 from tilemac_build import progress
 from tilemac_spec.config import Config
 
-from ..compiler.executable import Executable
+from ..compiler.executable import Executable, Role, Slot
+from ..compiler.graph.nodes import TYPES
 from ..compiler.passes.lower import lower
 from ..compiler.tile.builder import Kernel
 from ..compiler.tile.ir import Dot, Fill, Load, Map, Store, View
@@ -109,29 +110,33 @@ class Plan:
         stored: dict[int, list[Box]] = {}
         for number in programs:
             for view, writes in self.trace.programs[number].views():
-                assert isinstance(view.space, int)
-                touched.setdefault(view.space, []).append(box := Box.of(view))
+                touched.setdefault(view.slot, []).append(box := Box.of(view))
                 if writes:
-                    stored.setdefault(view.space, []).append(box)
+                    stored.setdefault(view.slot, []).append(box)
         return Reach({slot: Box.round(boxes) for slot, boxes in touched.items()}, stored)
 
     def lower(self, programs: range, reach: Reach, pitches: dict[int, int]) -> Executable:
         """The commands of these programs, for slots that start at their boxes' corners."""
 
         def move(view: View) -> View:
-            assert isinstance(view.space, int)
-            box, corner, pitch = Box.of(view), reach.boxes[view.space], pitches[view.space]
+            box, corner, pitch = Box.of(view), reach.boxes[view.slot], pitches[view.slot]
             offset = (box.top - corner.top) * pitch + (box.left - corner.left) * view.type.nbytes
-            return View(view.space, offset, view.rows, view.columns, pitch, view.type)
+            return View(view.slot, offset, view.rows, view.columns, pitch, view.type)
 
         kernel = join(self.trace.programs[programs.start : programs.stop], move)
         key = _contents(kernel)
         if (program := self._lowered.get(key)) is None:
             try:
-                program = self._lowered[key] = lower(kernel, self._config)
+                program = self._lowered[key] = lower(kernel, self._config, self._slots(reach))
             except CompileError as error:
                 raise explain(error, kernel, self.trace, programs, self._config) from None
         return program
+
+    def _slots(self, reach: Reach) -> Iterator[Slot]:
+        for index, box in reach.boxes.items():
+            buffer = self.trace.buffers[index]
+            role = Role.OUTPUT if index in reach.stored else Role.INPUT
+            yield Slot(buffer.name, role, index, box.shape, TYPES[buffer.dtype])
 
     def _submissions(self) -> Iterator[range]:
         programs, line = self.trace.programs, self.trace.grid[-1]

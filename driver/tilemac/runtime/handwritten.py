@@ -41,7 +41,7 @@ def execute(
     outputs = checked_outputs({name: value for name, value in buffers.items() if name in written})
     by_slot = ({assembly.buffers[name]: each[name] for name in each} for each in (arrays, outputs))
     try:
-        run_bound(device, Executable(assembly.commands, 0, 0), *by_slot)
+        run_bound(device, Executable(assembly.commands), *by_slot)
     except DeviceFault as fault:
         known = Cause.NONE < fault.cause < Cause.WATCHDOG or fault.cause == Cause.RACE
         if known and fault.command < len(assembly.places):

@@ -45,7 +45,7 @@ def to_json(root: object) -> tuple[Any, list[bytes]]:
         if kind in classes:
             if isinstance(value, enum.Enum):
                 return {kind.__name__: value.name}
-            return {_name(kind): {name: convert(v) for name, v in _given_fields(value).items()}}
+            return {kind.__name__: {name: convert(v) for name, v in _given_fields(value).items()}}
         if isinstance(value, np.ndarray | np.generic):
             data = np.asarray(value, _dtype(value.dtype.name)).tobytes()
             tag = "array" if isinstance(value, np.ndarray) else "scalar"
@@ -113,7 +113,7 @@ def _dtype(name: str) -> np.dtype:
 def _build(kind: Any, fields: dict[str, Any]) -> Any:
     for name, value in fields.items():
         if name not in _hints(kind):
-            raise ValueError(f"{_name(kind)} has no field {reprlib.repr(name)} in this tilemac")
+            raise ValueError(f"{kind.__name__} has no field {reprlib.repr(name)} in this tilemac")
         if not _suits(value, _hints(kind)[name]):
             raise ValueError(f"{kind.__name__}.{name} cannot be {reprlib.repr(value)}")
     return kind(**fields)
@@ -163,10 +163,6 @@ def _classes(root: type) -> dict[str, Any]:
             waiting += typing.get_args(hint)
         elif hint not in found.values() and (issubclass(hint, enum.Enum) or _hints(hint)):
             assert hint.__name__ not in found, f"two classes are called {hint.__name__}"
-            found[_name(hint)] = hint
+            found[hint.__name__] = hint
             waiting += [*_hints(hint).values(), *hint.__subclasses__()]
     return found
-
-
-def _name(kind: type) -> str:
-    return "Program" if kind.__name__ == "Executable" else kind.__name__

@@ -7,11 +7,10 @@ import numpy as np
 
 from tilemac_spec.config import Config
 
-from ..compiler.executable import Executable
+from ..compiler.executable import Executable, Role, Slot
 from ..compiler.graph.nodes import DTYPES
 from ..compiler.passes.lower import lower
 from ..compiler.passes.reach import check_reach
-from ..compiler.signature import Parameter, Signature
 from ..compiler.tile.builder import Kernel
 from ..compiler.tile.ir import Store, Type
 from ..compiler.tile.parser import parse_kernel
@@ -20,7 +19,7 @@ from ..errors import CompileError
 from ..frontends.importer import Port
 from ..runtime.bound import checked_outputs, dense, run_bound
 from ..runtime.device import Device
-from .contents import KernelBuild, SavedKernel
+from .contents import KernelBuild, Parameter, Program, SavedKernel
 
 _DTYPES: dict[Type, np.dtype] = {
     **DTYPES,
@@ -30,7 +29,7 @@ _DTYPES: dict[Type, np.dtype] = {
 
 
 def save_kernel(
-    variants: Sequence[Kernel], parameters: Signature, configs: Sequence[Config]
+    variants: Sequence[Kernel], parameters: Sequence[Slot], configs: Sequence[Config]
 ) -> SavedKernel:
     """Kernels that all compute the same, with the fastest one's commands for each Config."""
     if not (written := _written(variants[0])):
@@ -38,8 +37,14 @@ def save_kernel(
     texts = [kernel_text(kernel.ops, parameters) for kernel in variants]
     # What could not be loaded is better refused now.
     parsed = [parse_kernel(text, "the kernel's IR")[0] for text in texts]
-    builds = tuple(KernelBuild(config, _fastest(parsed, config)) for config in configs)
-    return SavedKernel(parameters, tuple(sorted(written)), tuple(map(str.encode, texts)), builds)
+    builds = tuple(KernelBuild(c, stored(_fastest(parsed, c, parameters))) for c in configs)
+    arrays = tuple(Parameter(p.name, p.index, p.shape, p.type) for p in parameters)
+    return SavedKernel(arrays, tuple(sorted(written)), tuple(map(str.encode, texts)), builds)
+
+
+def stored(executable: Executable) -> Program:
+    """What a file keeps of an executable."""
+    return Program(executable.commands, executable.macs, executable.estimated_cycles)
 
 
 def _written(kernel: Kernel) -> set[int]:
@@ -47,12 +52,12 @@ def _written(kernel: Kernel) -> set[int]:
     return {space for space in spaces if isinstance(space, int)}
 
 
-def _fastest(variants: Iterable[Kernel], config: Config) -> Executable:
+def _fastest(variants: Iterable[Kernel], config: Config, slots: Sequence[Slot]) -> Executable:
     """By the compiler's estimate, of those that compile for this Config."""
     programs, errors = [], []
     for kernel in variants:
         try:
-            programs.append(lower(kernel, config))
+            programs.append(lower(kernel, config, slots))
         except CompileError as error:
             errors.append(error)
     if not programs:
@@ -67,10 +72,18 @@ class KernelProgram:
         device._check_usable()
         self._saved, self._name, self._device = saved, name, device
         self._signature = _python_signature(saved, name)
-        builds = [build.program for build in saved.builds if build.config == device.config]
+        self._slots = tuple(
+            Slot(name, Role.OUTPUT if index in saved.written else Role.INPUT, index, shape, type)
+            for name, index, shape, type in saved.parameters
+        )
+        builds = [
+            Executable(build.program.commands, build.program.macs, build.config, self._slots)
+            for build in saved.builds
+            if build.config == device.config
+        ]
         self._precompiled = bool(builds)
         self._program = builds[0] if builds else self._compile()
-        sizes = {parameter.slot: parameter.nbytes for parameter in saved.parameters}
+        sizes = {slot.index: slot.nbytes for slot in self._slots}
         check_reach(self._program.commands, device.config, sizes, saved.written)
 
     @property
@@ -112,11 +125,11 @@ class KernelProgram:
         kernels = []
         for text in self._saved.variants:
             kernel, parameters = parse_kernel(text.decode(errors="replace"), f"{self._name}'s IR")
-            if parameters != self._saved.parameters:
+            if parameters != self._slots:
                 raise ValueError(f"cannot load {self._name}: its IR is for other arrays")
             kernels.append(kernel)
         try:
-            return _fastest(kernels, self._device.config)
+            return _fastest(kernels, self._device.config, self._slots)
         except CompileError as error:
             raise CompileError(f"{self._name} cannot run on this device: {error}") from None
 

@@ -9,8 +9,10 @@ from numpy.typing import ArrayLike
 
 from tilemac_spec.config import Config
 
-from ..compiler.graph.compiled import Compiled
+from ..compiler.executable import Executable, Role, Slot
+from ..compiler.graph.memory import ARENA_SLOT, CONSTANT_SLOT
 from ..compiler.graph.nodes import Graph
+from ..compiler.graph.schedule import Schedule
 from ..compiler.passes.reach import check_reach
 from ..frontends.execution import groups
 from ..frontends.importer import Arrays, Comparison, Importer, Port, missing_extra
@@ -20,7 +22,8 @@ from ..frontends.plan import DeviceStep, Plan, ProductStep
 from ..frontends.stages import GraphStage, graph_of
 from ..runtime.device import Device
 from ..runtime.dtypes import check_precision
-from .contents import ModelBuild, SavedModel
+from .contents import Compiled, ModelBuild, SavedModel, Segment
+from .kernels import stored
 
 
 def save_model(
@@ -46,8 +49,36 @@ def save_model(
         for name, port in ports.items()
     )
     graphs = list(_graphs(plan, [port.name for port in importer.outputs]))
-    builds = (ModelBuild(c, tuple(Compiled.of(graph, c) for graph in graphs)) for c in configs)
+    builds = (ModelBuild(c, tuple(_compile(graph, c) for graph in graphs)) for c in configs)
     return SavedModel(inputs, importer.outputs, plan, tuple(builds) if graphs else ())
+
+
+def _compile(graph: Graph, config: Config) -> Compiled:
+    schedule = Schedule(graph, config, in_arena=True)
+    segments = tuple(Segment(stored(each), each.constants) for each in schedule.compile())
+    offsets = {slot.name: slot.offset for slot in schedule.memory.slots}
+    ports = (*graph.inputs, *graph.outputs)
+    return Compiled(segments, (schedule.memory.arena_bytes, *(offsets[t.name] for t in ports)))
+
+
+def _executables(graph: Graph, saved: Compiled, config: Config) -> Iterator[Executable]:
+    """None, unless the saved layout has a place for each of the graph's inputs and outputs."""
+    ports = [(t, Role.INPUT) for t in graph.inputs] + [(t, Role.OUTPUT) for t in graph.outputs]
+    size, *offsets = saved.layout or (0,)
+    slots = [
+        Slot(tensor.name, role, ARENA_SLOT, tensor.shape, tensor.type, offset)
+        for (tensor, role), offset in zip(ports, offsets, strict=False)
+        if 0 <= offset <= size - tensor.nbytes
+    ]
+    for program, constants in saved.segments:
+        sizes = {ARENA_SLOT: size, CONSTANT_SLOT: len(constants)}
+        check_reach(program.commands, config, sizes, writable={ARENA_SLOT})
+        own = [Slot("arena", Role.ARENA, ARENA_SLOT, (size,))]
+        own += [Slot("constants", Role.CONSTANTS, CONSTANT_SLOT, (len(constants),))] * bool(
+            constants
+        )
+        if len(slots) == len(ports) == len(offsets):
+            yield Executable(program.commands, program.macs, config, (*own, *slots), constants)
 
 
 def _likely(importer: Importer, port: Port) -> str:
@@ -112,13 +143,10 @@ class SavedImporter(Importer):
     def plan(self, inputs: Arrays) -> Plan:
         return self._model.plan
 
-    def compiled(self, config: Config) -> Sequence[Compiled]:
-        graphs = next((b.graphs for b in self._model.builds if b.config == config), ())
-        for graph in graphs:
-            for program, constants in graph.segments:
-                sizes = {0: max(graph.layout[:1], default=0), 1: len(constants)}
-                check_reach(program.commands, config, sizes, writable={0})
-        return graphs
+    def compiled(self, config: Config) -> Sequence[Sequence[Executable]]:
+        saved = next((b.graphs for b in self._model.builds if b.config == config), ())
+        graphs = _graphs(self._model.plan, [port.name for port in self.outputs])
+        return [list(_executables(g, s, config)) for s, g in zip(saved, graphs, strict=False)]
 
     def compare(self, inputs: Arrays, values: Arrays) -> list[Comparison]:
         raise ValueError("a saved program cannot be checked against its framework; check the model")

@@ -89,6 +89,19 @@ class Net:
         fields = {"window": window, "padding": padding, "arithmetic": how, "by_count": by_count}
         return self.node(nodes.Pool, [x], shape, x.type, **fields)
 
+    def slice(self, x, *slices):
+        ranges = tuple(each.indices(size) for each, size in zip(slices, x.shape, strict=True))
+        return self.node(nodes.Slice, [x], [len(range(*r)) for r in ranges], x.type, ranges=ranges)
+
+    def any_slice(self, x):
+        def along(size):
+            step = self.pick(1, 1, 1, 2, 3, -1, -2)
+            first, last = sorted(self.number(0, size - 1) for _ in "ab")
+            part = slice(first, last + 1) if step > 0 else slice(last, first - 1 - size)
+            return slice(*self.pick((None, None), (part.start, part.stop)), step)
+
+        return self.slice(x, *map(along, x.shape))
+
     def window(self, x, most_padding):
         while True:
             window = Window(*(tuple(self.pick(*c) for _ in "yx") for c in _WINDOWS))

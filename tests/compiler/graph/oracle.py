@@ -88,19 +88,26 @@ def pool(node, x):
     return result
 
 
+def update(node, state, value):
+    state[tuple(slice(at, at + n) for at, n in zip(node.start, value.shape, strict=True))] = value
+    return state
+
+
 OPERATORS = {
     nodes.Conv: conv,
     nodes.Elementwise: elementwise,
     nodes.Pool: pool,
     nodes.Reshape: lambda node, x: x.reshape(node.output.shape),
     nodes.Transpose: lambda node, x: x.transpose(node.axes),
+    nodes.Slice: lambda node, x: x[np.ix_(*(range(*each) for each in node.ranges))],
+    nodes.Update: update,
     nodes.Pad: lambda node, x: np.pad(x, node.widths, constant_values=node.value),
     nodes.Concat: lambda node, *parts: np.concatenate(parts, node.axis),
 }
 
 
 def evaluate(graph, inputs):
-    values = dict(inputs)
+    values = {t.name: t.values for t in graph.outputs} | dict(inputs)
     for node in graph.nodes:
         operands = (values[t.name] if t.values is None else t.values for t in node.inputs)
         result = OPERATORS[type(node)](node, *(x.astype(np.int64) for x in operands))

@@ -7,7 +7,7 @@ import tilemac as tm
 from tests.compiler.graph.networks import Net, random_network
 from tests.compiler.graph.oracle import evaluate
 from tilemac.compiler.graph import nodes
-from tilemac.compiler.graph.plan import Plan
+from tilemac.compiler.graph.schedule import Schedule
 from tilemac.compiler.tile.ir import Type
 from tilemac.compiler.tile.windows import Window
 from tilemac.compiler.vector.arithmetic import fixed_point
@@ -19,6 +19,10 @@ THREE, ROUND = Window((3, 3)), ((1, 1), (1, 1))
 CRAMPED = tm.Config(
     rows=5, cols=6, bus_bits=64, activation_kib=1, weight_kib=1, parameter_kib=1, accumulator_rows=8
 )
+
+
+def scheduled(graph):
+    return Schedule(graph, tm.Config())
 
 
 def check(device, graph, inputs):
@@ -76,7 +80,7 @@ def test_a_residual_add_is_fused_and_its_inner_value_never_written():
     graph = residual_blocks(net, 3)
     with tm.open("model") as device, device.profile() as profile:
         check(device, graph, net.values)
-    assert [len(layer.nodes) for layer in Plan.of(graph).layers] == [1, 2] * 3
+    assert [len(layer.nodes) for layer in scheduled(graph).layers] == [1, 2] * 3
     assert profile.bytes_written == 6 * 8 * 8 * 16
     assert profile.macs == 6 * 8 * 8 * 9 * 16 * 16
 
@@ -85,9 +89,9 @@ def test_a_value_that_is_read_twice_or_is_an_output_is_not_fused_away():
     net = Net(3)
     inner = net.conv(net.input(2, 5), 4)
     outer = net.combine(inner)
-    assert len(Plan.of(net.graph(outer)).layers) == 1
-    assert len(Plan.of(net.graph(outer, inner)).layers) == 2
-    assert len(Plan.of(net.graph(net.combine(inner, outer))).layers) == 3
+    assert len(scheduled(net.graph(outer)).layers) == 1
+    assert len(scheduled(net.graph(outer, inner)).layers) == 2
+    assert len(scheduled(net.graph(net.combine(inner, outer))).layers) == 3
 
 
 @pytest.mark.parametrize(("value", "layers"), [(7, 1), (8, 2)])
@@ -98,7 +102,7 @@ def test_padding_with_the_zero_point_joins_the_convolution(value, layers):
         nodes.Pad, [net.input(1, 4, 4, 3)], (1, 5, 7, 3), Type.INT8, widths=widths, value=value
     )
     graph = net.graph(net.conv(x, 5, THREE, ((1, 0), (0, 0)), input_zero=7))
-    assert len(Plan.of(graph).layers) == layers
+    assert len(scheduled(graph).layers) == layers
     with tm.open("model", config="tiny") as device:
         check(device, graph, net.values)
 
@@ -115,7 +119,10 @@ def test_layers_overlap_and_the_estimate_follows_the_rtl():
 
 
 def test_memory_is_planned_by_lifetime():
-    assert Plan.of(residual_blocks(Net(5), 10)).arena.nbytes == 3 * 8 * 8 * 16
+    assert (
+        Schedule(residual_blocks(Net(5), 10), CRAMPED, in_arena=True).memory.nbytes
+        == 3 * 8 * 8 * 16
+    )
 
 
 def test_a_depthwise_layer_counts_only_its_useful_products():
@@ -209,7 +216,7 @@ def test_an_ill_formed_node_is_named(change, message):
     graph = residual_blocks(Net(14), 1)
     spoilt = dataclasses.replace(graph.nodes[0], **change), *graph.nodes[1:]
     with pytest.raises(tm.CompileError, match=f"Conv0 is ill-formed: .*{message}"):
-        Plan.of(dataclasses.replace(graph, nodes=spoilt))
+        scheduled(dataclasses.replace(graph, nodes=spoilt))
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,8 @@ import pytest
 
 import tilemac as tm
 from tests.compiler.text.mutations import as_typed, mutated
+from tilemac.compiler.executable import Role, Slot
 from tilemac.compiler.passes.lower import lower
-from tilemac.compiler.signature import Parameter
 from tilemac.compiler.tile import ir
 from tilemac.compiler.tile.builder import Kernel
 from tilemac.compiler.tile.ir import Type, View
@@ -74,7 +74,7 @@ def sample():
 def test_the_sample_parses_and_prints():
     kernel, signature = parse_kernel(SAMPLE)
     assert kernel == sample()
-    assert signature[4] == Parameter("lookup", 7, (256,), Type.INT8)
+    assert signature[4] == Slot("lookup", Role.INPUT, 7, (256,), Type.INT8)
     assert kernel_text(kernel.ops, signature) == SAMPLE
     assert parse_kernel(kernel_text(kernel.ops)) == (kernel, ())
 

@@ -1,4 +1,4 @@
 """The graph compiler: from layers on whole tensors to kernels in the tile IR.
 
-Read `nodes`, then `plan`, which lists the steps.
+Read `nodes`, then `schedule`, which lists the steps.
 """

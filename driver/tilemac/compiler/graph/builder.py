@@ -10,18 +10,16 @@ from tilemac_spec.config import Config
 from ..tile.builder import Kernel
 from ..tile.ir import Load, Map, Op, Tile, Type
 from ..tile.layout import ceil_div, round_up
-from .arena import Arena
+from .memory import CONSTANT_SLOT, MemoryPlan
 from .nodes import DTYPES, Elementwise, Tensor
 from .region import Region
-
-ARENA_SLOT, CONSTANT_SLOT = 0, 1
 
 
 class Builder:
     """A layer adds itself to this in blocks, which leave nothing on the chip for one another."""
 
-    def __init__(self, arena: Arena, config: Config) -> None:
-        self._arena, self._config = arena, config
+    def __init__(self, memory: MemoryPlan, config: Config) -> None:
+        self._memory, self._config = memory, config
         self.kernel = Kernel()
         self.constants = bytearray()
         #: Useful multiply-accumulates, where the kernel counts the zeros between groups too.
@@ -64,9 +62,9 @@ class Builder:
 
     def region(self, tensor: Tensor, shape: tuple[int, ...] | None = None) -> Region:
         """Where a tensor is, under its own shape or another of the same size."""
-        owner, shape = self._arena.owner(tensor), tensor.shape if shape is None else shape
+        owner, shape = self._memory.owner(tensor), tensor.shape if shape is None else shape
         if (values := owner.values) is None:
-            return Region.dense(ARENA_SLOT, self._arena.offset(tensor), shape, tensor.type)
+            return Region.dense(*self._memory.place(tensor), shape, tensor.type)
         offset = self.constant((id(values), owner.type), lambda: values, owner.type).offset
         return Region.dense(CONSTANT_SLOT, offset, shape, tensor.type)
 

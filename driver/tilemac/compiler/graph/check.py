@@ -7,19 +7,39 @@ import numpy as np
 from ...errors import CompileError
 from ..tile.windows import NO_PADDING, POINT
 from ..vector.arithmetic import LARGEST_SHIFT
-from .nodes import DTYPES, Concat, Conv, Elementwise, Graph, Node, Pad, Pool, Reshape, Transpose
+from .nodes import (
+    DTYPES,
+    Concat,
+    Conv,
+    Elementwise,
+    Graph,
+    Node,
+    Pad,
+    Pool,
+    Reshape,
+    Slice,
+    Tensor,
+    Transpose,
+    Update,
+)
 
 Shape = tuple[int, ...]
 
 
 def check_graph(graph: Graph) -> None:
     """Raise a CompileError that names the first node at fault."""
-    known = {tensor.name: tensor for tensor in graph.inputs}
+    known = {tensor.name: tensor for tensor in (*graph.inputs, *graph.states)}
+    if len(known) < len(graph.inputs) + len(graph.states):
+        raise CompileError("the inputs and the states of a graph each need a name of their own")
+    # The state whose bytes a tensor is, and the tensors that an update has overwritten.
+    states = {tensor: tensor for tensor in graph.states}
+    stale: set[Tensor] = set()
     for node in graph.nodes:
         try:
             for tensor in node.inputs:
                 if tensor.values is None:
                     _need(known.get(tensor.name) == tensor, f"nothing before it makes {tensor}")
+                    _need(tensor not in stale, f"it reads {tensor.name} after its update")
                 else:
                     _need(tensor.values.shape == tensor.shape, f"{tensor} has other values")
             _need(node.output.name not in known, f"{node.output.name} is made twice")
@@ -27,11 +47,18 @@ def check_graph(graph: Graph) -> None:
             _need(all(min(t.shape, default=1) > 0 for t in tensors), "a tensor is empty")
             shape = _output_shape(node)
             _need(shape == node.output.shape, f"it gives {shape}, not {node.output.shape}")
+            if isinstance(node, Update):
+                state = states.get(node.inputs[0])
+                _need(state, f"{node.inputs[0].name} is no state")
+                _need(states.get(node.inputs[1]) != state, "it copies a state onto itself")
+                stale.update(tensor for tensor in states if states[tensor] == state)
         except ValueError as error:
             raise CompileError(f"the node {node.name} is ill-formed: {error}") from None
         known[node.output.name] = node.output
+        if isinstance(node, Reshape | Update) and node.inputs[0] in states:
+            states[node.output] = states[node.inputs[0]]
     for tensor in graph.outputs:
-        if known.get(tensor.name) != tensor:
+        if tensor in graph.states or (tensor.values is None and known.get(tensor.name) != tensor):
             raise CompileError(f"no node makes the output {tensor.name}")
 
 
@@ -41,7 +68,7 @@ def _need(condition: object, otherwise: str) -> None:
 
 
 def _output_shape(node: Node) -> Shape:
-    most = {Concat: math.inf, Elementwise: 2}.get(type(node), 1)
+    most = {Concat: math.inf, Elementwise: 2, Update: 2}.get(type(node), 1)
     _need(1 <= len(node.inputs) <= most, f"it cannot take {len(node.inputs)} inputs")
     shape = node.inputs[0].shape
     match node:
@@ -64,6 +91,15 @@ def _output_shape(node: Node) -> Shape:
         case Transpose():
             _need(sorted(node.axes) == list(range(len(shape))), f"{node.axes} are not its axes")
             return tuple(shape[axis] for axis in node.axes)
+        case Slice():
+            ranges = [range(*each) for each in node.ranges]
+            _need_inside(ranges, shape)
+            return tuple(map(len, ranges))
+        case Update():
+            _need(len(node.inputs) == 2, "it needs a state and a value")
+            sizes = zip(node.start, node.inputs[1].shape, strict=True)
+            _need_inside([range(start, start + size) for start, size in sizes], shape)
+            return shape
         case Pad():
             _need(all(min(pair) >= 0 for pair in node.widths), "a width is negative")
             return tuple(size + sum(pair) for size, pair in zip(shape, node.widths, strict=True))
@@ -74,6 +110,13 @@ def _output_shape(node: Node) -> Shape:
             _need(len(rests) == 1, f"it cannot join {shapes}")
             return (*shape[:axis], sum(each[axis] for each in shapes), *shape[axis + 1 :])
     raise ValueError(f"{type(node).__name__} is no kind of node")
+
+
+def _need_inside(ranges: list[range], shape: Shape) -> None:
+    _need(len(ranges) == len(shape), f"it needs a range for each axis of {shape}")
+    for indices, size in zip(ranges, shape, strict=True):
+        inside = indices and 0 <= indices[0] < size and 0 <= indices[-1] < size
+        _need(inside, f"{indices} is empty, or outside an axis of {size}")
 
 
 def _places(node: Conv | Pool, shape: Shape) -> Shape:

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, replace
 
-from .nodes import Conv, Elementwise, Graph, Node, Pad, Tensor
+from .nodes import Conv, Elementwise, Graph, Node, Pad, Tensor, Update
 
 #: Each further node needs room on the chip, which makes the blocks smaller.
 LONGEST_CHAIN = 3
@@ -36,7 +36,12 @@ def fuse(graph: Graph) -> list[Layer]:
     uses = Counter([*graph.outputs, *(tensor for node in graph.nodes for tensor in node.inputs)])
     # By output. A layer that grows moves to the end, where all that it now reads is ready.
     layers: dict[Tensor, Layer] = {}
+    done: list[Layer] = []
     for node in graph.nodes:
+        if isinstance(node, Update):
+            # What reads the old state must not move past this.
+            done += layers.values()
+            layers.clear()
         layer = Layer(node, (), (node,))
         producers = [it for it in layers.values() if it.output in node.inputs]
         for producer in reversed(producers):
@@ -45,7 +50,7 @@ def fuse(graph: Graph) -> list[Layer]:
                 layer = joined
                 break
         layers[node.output] = layer
-    return list(layers.values())
+    return [*done, *layers.values()]
 
 
 def _join(layer: Layer, node: Node) -> Layer | None:

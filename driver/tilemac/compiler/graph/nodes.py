@@ -110,8 +110,18 @@ class Transpose(Node):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
+class Slice(Node):
+    """The elements at `range(start, stop, step)` on each axis, as `slice.indices` gives them.
+
+    It is slow if the last axis has a step other than 1.
+    """
+
+    ranges: tuple[tuple[int, int, int], ...]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Pad(Node):
-    """An 8-bit input with `value` round it: (before, after) on each axis."""
+    """An 8-bit input with `value` around it: (before, after) on each axis."""
 
     widths: tuple[tuple[int, int], ...]
     value: int
@@ -124,6 +134,16 @@ class Concat(Node):
     axis: int
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Update(Node):
+    """Overwrite part of a state, the first input, with the second, from `start` on each axis.
+
+    The output is the whole new state, in the same bytes. No later node may read the old one.
+    """
+
+    start: tuple[int, ...]
+
+
 @dataclass(frozen=True, eq=False)
 class Graph:
     """Nodes in an order in which they can run. Any node's output may be one of `outputs`."""
@@ -131,3 +151,5 @@ class Graph:
     inputs: tuple[Tensor, ...]
     outputs: tuple[Tensor, ...]
     nodes: tuple[Node, ...]
+    #: Tensors that start as zeros, and in each later run as the last `Update` left them.
+    states: tuple[Tensor, ...] = ()

@@ -1,4 +1,4 @@
-"""Kernels round a custom unit: on the rows of an array, or on a product's sums as they leave."""
+"""Kernels around a custom unit: on the rows of an array, or on a product's sums as they leave."""
 
 import functools
 from typing import NamedTuple
@@ -7,14 +7,14 @@ from tilemac_spec.config import Config
 from tilemac_spec.custom import UnitSpec
 
 from ...errors import CompileError
-from ..executable import Executable
+from ..executable import Executable, Role, Slot
 from ..passes.lower import lower
 from ..tile.builder import Kernel
 from ..tile.ir import Chip, Tile, Type, View
 from ..tile.layout import capacity
 from ..vector.arithmetic import Arithmetic
 from .cuts import LONGEST_SIDE, spans
-from .matmul import matmul_kernel
+from .matmul import matmul_kernel, matmul_slots
 from .matmul_tiling import choose_tiling
 from .problem import C_SLOT, MatmulProblem
 
@@ -57,7 +57,9 @@ def compile_rows(step: UnitStep, source: View, target: View, config: Config) -> 
         for columns in across:
             tile = kernel.load(source.part(rows.start, len(rows), columns.start, len(columns)))
             step.store(kernel, tile, None, target, (rows.start, columns.start))
-    return lower(kernel, config)
+    ends = ("source", Role.INPUT, source), ("target", Role.OUTPUT, target)
+    slots = (Slot(name, role, v.slot, (v.rows, v.columns), v.type) for name, role, v in ends)
+    return lower(kernel, config, slots)
 
 
 @functools.lru_cache(maxsize=64)
@@ -69,4 +71,6 @@ def compile_fused(step: UnitStep, problem: MatmulProblem, config: Config) -> Exe
         whole = View(C_SLOT, c.offset, c.rows, step.columns(c.columns), c.pitch, step.type)
         step.store(kernel, sums, bias, whole, at)
 
-    return lower(matmul_kernel(problem, tiling, store), config)
+    slots, shape = matmul_slots(problem), (problem.m, step.columns(problem.n))
+    slots[C_SLOT] = slots[C_SLOT]._replace(shape=shape, type=step.type)
+    return lower(matmul_kernel(problem, tiling, store), config, slots)

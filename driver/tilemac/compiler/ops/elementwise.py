@@ -2,12 +2,13 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Callable, Iterator, Sequence
 
 from tilemac_spec.config import Config
 
 from ..graph.builder import Block, Builder
-from ..graph.nodes import Concat, Elementwise, Pad, Transpose
+from ..graph.nodes import Concat, Elementwise, Pad, Slice, Transpose, Update
 from ..graph.region import Region
 from ..tile.ir import Chip, Tile
 from ..tile.layout import capacity
@@ -15,6 +16,7 @@ from .cuts import LONGEST_SIDE, spans
 
 #: A larger tile gains little, and keeps the next layer waiting longer.
 _TILE_STEPS = 512
+_FEW_ELEMENTS = 256
 
 #: The regions of a step, of one shape, with the result last. Constants get their place late.
 Regions = Callable[[Builder], list[Region]]
@@ -41,6 +43,23 @@ def transpose(node: Transpose, scratch: Builder, config: Config) -> Iterator[Blo
         ]
 
     return _stream(regions, _copy, scratch, config)
+
+
+def slice_of(node: Slice, scratch: Builder, config: Config) -> Iterator[Block]:
+    """A copy from part of the input."""
+
+    def regions(builder: Builder) -> list[Region]:
+        source = builder.region(node.inputs[0]).cut(*(range(*each) for each in node.ranges))
+        return [source, builder.region(node.output)]
+
+    return _stream(regions, _copy, scratch, config)
+
+
+def update(node: Update, scratch: Builder, config: Config) -> Iterator[Block]:
+    """A copy into part of a state."""
+    sizes = zip(node.start, node.inputs[1].shape, strict=True)
+    ranges = [range(start, start + size) for start, size in sizes]
+    return _stream(functools.partial(_into_part, node, 1, ranges), _copy, scratch, config)
 
 
 def concat(node: Concat, scratch: Builder, config: Config) -> Iterator[Block]:
@@ -74,7 +93,7 @@ def pad(node: Pad, scratch: Builder, config: Config) -> Iterator[Block]:
 
 
 def _into_part(
-    node: Concat | Pad, number: int | None, ranges: list[range], builder: Builder
+    node: Concat | Pad | Update, number: int | None, ranges: list[range], builder: Builder
 ) -> list[Region]:
     sources = [] if number is None else [builder.region(node.inputs[number])]
     return [*sources, builder.region(node.output).cut(*ranges)]
@@ -119,6 +138,9 @@ def _coalesce(regions: list[Region]) -> list[Region]:
             axes[-1] = inner_size * size, inner
         elif size > 1:
             axes.append((size, strides))
+    # A tile has three axes. If the innermost hold next to nothing, the longest go in their place.
+    if axes[3:] and math.prod(size for size, _ in axes[:3]) < _FEW_ELEMENTS:
+        axes[1:] = sorted(axes[1:], key=lambda axis: -axis[0])
     axes += [(1, (0,) * len(regions))] * (3 - len(axes))
     shape, strides = zip(*reversed(axes), strict=True)
     return [

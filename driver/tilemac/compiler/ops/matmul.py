@@ -7,7 +7,7 @@ from collections.abc import Callable
 from tilemac_spec.config import Config
 from tilemac_spec.formats import Format
 
-from ..executable import Executable
+from ..executable import Executable, Role, Slot
 from ..passes.lower import check_length, lower
 from ..passes.selection import expect_format
 from ..tile.builder import Kernel
@@ -35,7 +35,18 @@ def compile_matmul(problem: MatmulProblem, config: Config) -> Executable:
     tiling = choose_tiling(problem, config)
     # Dots and stores are never dropped, so a hopeless size is refused before any time is spent.
     check_length(len(problem.batch) * tiling.m.parts * tiling.n.parts * (tiling.k.parts + 1))
-    return lower(matmul_kernel(problem, tiling), config)
+    return lower(matmul_kernel(problem, tiling), config, matmul_slots(problem))
+
+
+def matmul_slots(problem: MatmulProblem) -> list[Slot]:
+    """The shapes are those of one product. The pitches and the batch are the problem's."""
+    a_type, b_type, c_type = _types(problem)
+    return [
+        Slot("a", Role.INPUT, A_SLOT, (problem.m, problem.k), a_type),
+        Slot("b", Role.INPUT, B_SLOT, (problem.k, problem.n), b_type),
+        Slot("c", Role.OUTPUT, C_SLOT, (problem.m, problem.n), c_type),
+        *[Slot("bias", Role.INPUT, BIAS_SLOT, (problem.n,), Type.INT32)] * problem.bias,
+    ]
 
 
 def _store(kernel: Kernel, sums: Tile, bias: Tile | None, c: View, at: tuple[int, int]) -> None:

@@ -115,9 +115,10 @@ class _Allocator:
     def _store(self, now: int, op: Store[Tile]) -> PlacedOp:
         target = op.target
         if copies := self._loaded.get(target.space):
-            start, end = target.offset, target.end
+            written = target.span
             for key, (source, _, block) in list(copies.items()):
-                if block.overwritten or (source.offset < end and start < source.end):
+                read = source.span
+                if block.overwritten or (read.start < written.stop and written.start < read.stop):
                     del copies[key]
         if maker := self._lifetimes.computed_at(now):
             return self._map(maker, target)

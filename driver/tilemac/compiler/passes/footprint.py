@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from tilemac_spec.commands import Command, Load, Matmul, ScratchpadWrite, Store
 from tilemac_spec.config import Config
+from tilemac_spec.memory import ADDRESS_BITS
 from tilemac_spec.vector import TABLE_BYTES, Configure, Custom, Vector
 
 from ..tile.ir import Chip
@@ -47,7 +48,7 @@ def footprint(command: Command, config: Config) -> list[Access]:
     )
     accesses = [Access(_MEMORIES[command.target], True, command.local, loops)]
     if isinstance(command, Load):
-        accesses.append(Access(command.slot, False, command.offset, _rows(command, command.length)))
+        accesses.append(_in_buffer(command, command.length))
     return accesses
 
 
@@ -57,6 +58,19 @@ def result_bytes(command: Vector, config: Config) -> int:
     if isinstance(command, Custom) and not (unit := config.units[command.unit]).elementwise:
         columns = unit.outputs
     return columns * command.width.nbytes
+
+
+def _in_buffer(command: Load | Store | Vector, length: int) -> Access:
+    start, loops = _signed(command.offset), []
+    for count, stride in _rows(command, length):
+        start += (count - 1) * min(_signed(stride), 0)
+        loops.append((count, abs(_signed(stride))))
+    return Access(command.slot, not isinstance(command, Load), start, tuple(loops))
+
+
+def _signed(value: int) -> int:
+    """Addresses wrap, so a large value is a step backwards."""
+    return value - (value >> ADDRESS_BITS - 1 << ADDRESS_BITS)
 
 
 def _rows(command: Load | Store | Vector, length: int) -> tuple[tuple[int, int], ...]:

@@ -1,14 +1,13 @@
 """From the tile IR to a command buffer for one Config: the passes, in order."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from tilemac_spec.commands import INDEX_BITS
 from tilemac_spec.config import Config
 from tilemac_spec.encoding import encode
 
 from ...errors import CompileError
-from ..cost.estimate import estimate_cycles
-from ..executable import Executable
+from ..executable import Executable, Slot
 from ..tile.builder import Kernel
 from ..tile.ir import PlacedOp
 from .allocate import allocate
@@ -36,8 +35,8 @@ def place(
     return ramped
 
 
-def lower(kernel: Kernel, config: Config) -> Executable:
-    """Compile a kernel."""
+def lower(kernel: Kernel, config: Config, slots: Iterable[Slot] = ()) -> Executable:
+    """Compile a kernel, whose views lie in `slots`."""
     dump = Dump(kernel.ops, config)
     commands = select(place(kernel, config, dump.ops), config)
     dump.commands("select", commands)
@@ -48,4 +47,4 @@ def lower(kernel: Kernel, config: Config) -> Executable:
         encoded = encode(commands)
     except ValueError as error:
         raise CompileError(f"a tile does not fit the command set: {error}") from None
-    return Executable(encoded, kernel.macs, estimate_cycles(commands, config))
+    return Executable(encoded, kernel.macs, config, tuple(slots))

@@ -3,6 +3,7 @@
 from tilemac_spec import commands
 from tilemac_spec.config import Config
 from tilemac_spec.formats import Format
+from tilemac_spec.memory import ADDRESS_BITS
 
 from ...errors import CompileError
 from ..tile.ir import Chip, Dot, Fill, Load, Map, PlacedOp, Store, Type, View
@@ -36,7 +37,7 @@ def expect_format(format: Format, config: Config) -> None:
 
 def _load(op: Load[View], config: Config) -> commands.Load:
     source, place = op.source, op.tile
-    assert isinstance(source.space, int) and isinstance(place.space, Chip)
+    assert isinstance(place.space, Chip)
     rows, length = source.stored_rows, source.columns * source.type.nbytes
     if place.pitch == source.pitch and is_dense(length, source.pitch, config):
         rows, length = 1, (rows - 1) * source.pitch + length
@@ -48,11 +49,11 @@ def _load(op: Load[View], config: Config) -> commands.Load:
         local_row_stride=place.pitch,
         planes=source.planes,
         local_plane_stride=place.plane_pitch,
-        slot=source.space,
+        slot=source.slot,
         flip=source.type is Type.UINT8,
         offset=source.offset,
-        row_stride=source.pitch,
-        plane_stride=source.plane_pitch,
+        row_stride=source.pitch % (1 << ADDRESS_BITS),
+        plane_stride=source.plane_pitch % (1 << ADDRESS_BITS),
     )
 
 
@@ -107,9 +108,8 @@ def _matmul(op: Dot[View], config: Config) -> commands.Matmul:
 
 
 def _store(op: Store[View]) -> commands.Store:
-    assert isinstance(op.target.space, int)
     return commands.Store(
-        slot=op.target.space,
+        slot=op.target.slot,
         offset=op.target.offset,
         rows=op.target.rows,
         columns=op.target.columns,

@@ -145,6 +145,8 @@ class Kernel:
     def store(self, target: View, tile: Tile, bias: Tile | None = None) -> None:
         """Write a tile to a view of its shape and type. Only the result of a dot takes a bias."""
         _expect_view(target)
+        if min(target.pitch, target.plane_pitch) < 0:
+            raise CompileError(f"the pitches of a store cannot be negative, as in {target}")
         if target.type is not tile.type:
             raise CompileError(f"a store of {tile} writes {tile.type}, not {target.type}")
         _expect_shape(tile, target.planes, target.rows, target.columns, target.type)
@@ -190,8 +192,8 @@ def _expect_elements(tile: Tile | View) -> None:
 
 def _expect_view(view: View) -> None:
     _expect_elements(view)
-    if min(view.offset, view.pitch, view.plane_pitch) < 0:
-        raise CompileError(f"an offset or a pitch cannot be negative, as in {view}")
+    if view.span.start < 0:
+        raise CompileError(f"an address cannot be negative, as in {view}")
 
 
 def _expect_shape(tile: Tile, planes: int, rows: int, columns: int, type: Type) -> None:

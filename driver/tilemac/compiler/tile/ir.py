@@ -78,7 +78,8 @@ class View(NamedTuple):
 
     `offset` and `pitch` are in bytes, and `pitch` leads from one row to the next. The accumulators
     are the exception: they count in rows, and `pitch` leads from one array's width of columns to
-    the next. For packed weights it leads from one stored row to the next.
+    the next. For packed weights it leads from one stored row to the next. The pitches of a
+    load's source may be negative.
     """
 
     space: int | Chip
@@ -96,10 +97,17 @@ class View(NamedTuple):
         return self.type.array_format.stored_rows(self.rows)
 
     @property
-    def end(self) -> int:
-        """The offset after the last byte of a view that counts in bytes."""
-        last_row = (self.planes - 1) * self.plane_pitch + (self.stored_rows - 1) * self.pitch
-        return self.offset + last_row + self.columns * self.type.nbytes
+    def slot(self) -> int:
+        """The slot of a view that is in device memory."""
+        assert isinstance(self.space, int)
+        return self.space
+
+    @property
+    def span(self) -> range:
+        """From the lowest byte to the highest, of a view that counts in bytes."""
+        down, along = (self.planes - 1) * self.plane_pitch, (self.stored_rows - 1) * self.pitch
+        stop = self.offset + max(down, 0) + max(along, 0) + self.columns * self.type.nbytes
+        return range(self.offset + min(down, 0) + min(along, 0), stop)
 
     def part(self, row: int, rows: int, column: int, columns: int) -> "View":
         """The rectangle at (row, column) of each plane of a view that counts in bytes."""

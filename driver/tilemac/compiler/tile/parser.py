@@ -13,10 +13,10 @@ from tilemac_spec.encoding import layout
 from tilemac_spec.vector import Configure
 
 from ...errors import CompileError
-from ..signature import Parameter, Signature
+from ..executable import Role, Slot
 from ..vector.arithmetic import IDENTITY, Arithmetic
 from .builder import Kernel
-from .ir import Chip, Tile, Type, View
+from .ir import Chip, Store, Tile, Type, View
 from .printer import VERSION
 from .reader import NEWLINE, Reader
 from .windows import POINT, Window
@@ -30,7 +30,7 @@ _SLOTS = {f"slot{slot}": slot for slot in range(SLOTS)}
 Options = Mapping[str, Callable[[], Any]]
 
 
-def parse_kernel(text: str, origin: str = "the kernel") -> tuple[Kernel, Signature]:
+def parse_kernel(text: str, origin: str = "the kernel") -> tuple[Kernel, tuple[Slot, ...]]:
     """The kernel in a text, and the buffers that it declares. A mistake is a CompileError."""
     return _Parser(Reader(text, origin)).parse()
 
@@ -39,7 +39,7 @@ class _Parser:
     def __init__(self, reader: Reader) -> None:
         self._reader, self._kernel = reader, Kernel()
         self._tiles: dict[str, Tile] = {}
-        self._buffers: dict[str, Parameter] = {}
+        self._buffers: dict[str, Slot] = {}
         self._units: dict[str, UnitSpec] = {}
         self._makers = {"load": self._load, "fill": self._fill, "dot": self._dot, "map": self._map}
 
@@ -48,7 +48,7 @@ class _Parser:
         fields = (field for field in layout(Configure) if field.name in vars(IDENTITY))
         self._arithmetic: Options = {f.name: functools.partial(reader.value, f) for f in fields}
 
-    def parse(self) -> tuple[Kernel, Signature]:
+    def parse(self) -> tuple[Kernel, tuple[Slot, ...]]:
         reader = self._reader
         statements: Options = {
             "store": self._store,
@@ -64,7 +64,11 @@ class _Parser:
             reader.expect(NEWLINE)
         if not self._kernel.ops:
             reader.fail("there are no operations")
-        return self._kernel, tuple(self._buffers.values())
+        written = {op.target.slot for op in self._kernel.ops if isinstance(op, Store)}
+        slots = self._buffers.values()
+        return self._kernel, tuple(
+            slot._replace(role=Role.OUTPUT) if slot.index in written else slot for slot in slots
+        )
 
     def _assignment(self) -> None:
         reader = self._reader
@@ -132,9 +136,9 @@ class _Parser:
         name, slot = reader.name("a name"), len(self._buffers)
         if reader.accept("="):
             slot = reader.number(0, SLOTS - 1, "a slot")
-        if name in self._buffers or slot in (SLOTS, *(b.slot for b in self._buffers.values())):
+        if name in self._buffers or slot in (SLOTS, *(b.index for b in self._buffers.values())):
             reader.fail(f"each of up to {SLOTS} buffers needs its own name and slot", start)
-        buffer = Parameter(name, slot, *self._shape())
+        buffer = Slot(name, Role.INPUT, slot, *self._shape())
         if buffer.nbytes > _LARGEST:
             reader.fail("a buffer must be under 4 GiB", start)
         self._buffers[name] = buffer
@@ -157,22 +161,22 @@ class _Parser:
             buffer = reader.named(self._buffers, "the name of a .buffer")
         elif reader.peek() in {chip.value for chip in Chip}:
             reader.fail("only a kernel from before allocation can be read; it has no addresses")
-        slot = buffer.slot if buffer else reader.choice(_SLOTS, "a slot, such as slot0")
+        slot = buffer.index if buffer else reader.choice(_SLOTS, "a slot, such as slot0")
         reader.expect("[")
         offset = reader.number(0, _LARGEST, "an offset")
         reader.expect(",")
         planes, rows, columns, type = self._tile_shape()
         pitch = buffer.pitch if buffer else columns * type.nbytes
         if self._keyword("pitch"):
-            pitch = reader.number(0, _LARGEST, "a pitch")
+            pitch = reader.number(-_LARGEST // 2, _LARGEST, "a pitch")
         plane_pitch = rows * pitch if planes > 1 else 0
         if self._keyword("plane"):
             reader.expect("pitch")
-            plane_pitch = reader.number(0, _LARGEST, "a pitch")
+            plane_pitch = reader.number(-_LARGEST // 2, _LARGEST, "a pitch")
         reader.expect("]")
         view = View(slot, offset, rows, columns, pitch, type, planes, plane_pitch)
-        if view.end > (size := buffer.nbytes if buffer else _LARGEST):
-            reader.fail(f"this reaches byte {view.end - 1} of a buffer that has {size}", start)
+        if view.span.stop > (size := buffer.nbytes if buffer else _LARGEST):
+            reader.fail(f"this reaches byte {view.span[-1]} of a buffer that has {size}", start)
         return view
 
     def _shape(self) -> tuple[tuple[int, ...], Type]:

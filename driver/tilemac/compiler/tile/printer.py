@@ -2,9 +2,9 @@
 
 import dataclasses
 import enum
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
-from ..signature import Signature
+from ..executable import Slot
 from ..vector.arithmetic import IDENTITY
 from .ir import Dot, Fill, Load, Map, Op, PlacedOp, Store, Tile, View, shape_text
 from .windows import NO_PADDING, POINT
@@ -12,16 +12,16 @@ from .windows import NO_PADDING, POINT
 VERSION = 1
 
 
-def kernel_text(ops: Iterable[Op], signature: Signature = ()) -> str:
+def kernel_text(ops: Iterable[Op], slots: Sequence[Slot] = ()) -> str:
     """A whole text, which the parser takes: the version, buffers, custom units and operations."""
     ops, lines = list(ops), [f".version {VERSION}"]
-    for buffer in signature:
+    for buffer in slots:
         shape = "x".join(map(str, (*buffer.shape, buffer.type)))
-        lines.append(f".buffer {buffer.name}={buffer.slot} {shape}")
+        lines.append(f".buffer {buffer.name}={buffer.index} {shape}")
     for unit in dict.fromkeys(op.unit for op in ops if isinstance(op, Map) and op.unit):
         fields = dataclasses.asdict(unit)
         lines.append(f".unit {fields.pop('name')}{_options(fields, {})}")
-    return "\n".join([*lines, "", listing(ops, {b.slot: b.name for b in signature}), ""])
+    return "\n".join([*lines, "", listing(ops, {b.index: b.name for b in slots}), ""])
 
 
 def listing(ops: Iterable[Op | PlacedOp], names: Mapping[int, str] | None = None) -> str:

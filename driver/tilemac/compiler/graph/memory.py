@@ -1,0 +1,96 @@
+"""The step that gives each tensor its place in device memory."""
+
+import math
+from collections.abc import Sequence
+
+from tilemac_spec.commands import SLOTS
+
+from ..executable import Role, Slot
+from ..tile.layout import round_up
+from .fuse import Layer
+from .nodes import Graph, Reshape, Tensor, Update
+
+ARENA_SLOT, CONSTANT_SLOT, STATE_SLOT = range(3)
+#: A tensor starts on a beat of the widest bus.
+ALIGNMENT = 64
+
+
+def owners(layers: Sequence[Layer]) -> dict[Tensor, Tensor]:
+    """For each tensor that has no bytes of its own, the one whose bytes it shares."""
+    found: dict[Tensor, Tensor] = {}
+    for node in (layer.head for layer in layers):
+        if isinstance(node, Reshape | Update):
+            found[node.output] = found.get(node.inputs[0], node.inputs[0])
+    return found
+
+
+class MemoryPlan:
+    """The slot and the offset of each tensor, constants aside.
+
+    An input or an output has a slot of its own, while there are slots left and unless `in_arena`.
+    The states share one. All else lies in the arena, where tensors whose lifetimes do not overlap
+    share bytes. `outputs` gives, by name, the tensor that holds each of the graph's outputs.
+    """
+
+    def __init__(
+        self, graph: Graph, layers: Sequence[Layer], outputs: dict[str, Tensor], *, in_arena: bool
+    ) -> None:
+        self._owners = owners(layers)
+        self._places: dict[Tensor, tuple[int, int]] = {}
+        offset = 0
+        for state in graph.states:
+            self._places[state] = STATE_SLOT, offset
+            offset += round_up(state.nbytes, ALIGNMENT)
+        ports = [(tensor.name, Role.INPUT, tensor) for tensor in graph.inputs]
+        ports += [(name, Role.OUTPUT, tensor) for name, tensor in outputs.items()]
+        largest = sorted((self.owner(port[2]) for port in ports), key=lambda it: -it.nbytes)
+        free = () if in_arena else range(STATE_SLOT + bool(graph.states), SLOTS)
+        self._places |= {tensor: (index, 0) for tensor, index in zip(largest, free, strict=False)}
+        self.arena_bytes = self._fill_arena(self._lifetimes(graph, layers, outputs))
+
+        slots = [Slot("arena", Role.ARENA, ARENA_SLOT, (self.arena_bytes,))] * bool(
+            self.arena_bytes
+        )
+        for name, role, tensor in *ports, *((it.name, Role.STATE, it) for it in graph.states):
+            index, offset = self.place(tensor)
+            slots.append(Slot(name, role, index, tensor.shape, tensor.type, offset))
+        self.slots = tuple(slots)
+        #: All that a run needs beside commands and constants.
+        self.nbytes = self.arena_bytes + sum(
+            round_up(slot.nbytes, ALIGNMENT) for slot in slots if slot.index != ARENA_SLOT
+        )
+
+    def owner(self, tensor: Tensor) -> Tensor:
+        """The tensor whose bytes these are: another, after a reshape or an update."""
+        return self._owners.get(tensor, tensor)
+
+    def place(self, tensor: Tensor) -> tuple[int, int]:
+        """The slot and the offset of a tensor that is no constant."""
+        return self._places[self.owner(tensor)]
+
+    def _lifetimes(
+        self, graph: Graph, layers: Sequence[Layer], outputs: dict[str, Tensor]
+    ) -> dict[Tensor, tuple[int, float]]:
+        """The first layer and the last during which each tensor of the arena holds its bytes."""
+        born = dict.fromkeys(graph.inputs, -1)
+        dies: dict[Tensor, float] = {}
+        for now, layer in enumerate(layers):
+            if not isinstance(layer.head, Reshape):
+                born[self.owner(layer.output)] = now
+                dies |= dict.fromkeys(map(self.owner, layer.inputs), now)
+        given_back = (tensor for tensor in graph.outputs if tensor in graph.inputs)
+        dies |= dict.fromkeys(map(self.owner, (*outputs.values(), *given_back)), math.inf)
+        return {t: (now, dies.get(t, now)) for t, now in born.items() if t not in self._places}
+
+    def _fill_arena(self, lives: dict[Tensor, tuple[int, float]]) -> int:
+        """Give each tensor the lowest offset that is free for its lifetime, the largest first."""
+        spans: dict[Tensor, range] = {}
+        for tensor in sorted(lives, key=lambda tensor: -tensor.nbytes):
+            born, dies = lives[tensor]
+            taken = [s for t, s in spans.items() if lives[t][0] <= dies and born <= lives[t][1]]
+            start, size = 0, round_up(tensor.nbytes, ALIGNMENT)
+            for span in sorted(taken, key=lambda span: span.start):
+                if span.start < start + size:
+                    start = max(start, span.stop)
+            spans[tensor], self._places[tensor] = range(start, start + size), (ARENA_SLOT, start)
+        return max((span.stop for span in spans.values()), default=0)

@@ -1,0 +1,104 @@
+"""From a graph to submissions for one Config: the steps, in order."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from tilemac_spec.config import Config
+from tilemac_spec.mailbox import MAX_COMMANDS
+
+from ...errors import OutOfDeviceMemory
+from ..executable import Executable, Role, Slot
+from ..ops import elementwise
+from ..ops.conv import conv
+from ..ops.pool import pool
+from ..passes.lower import lower
+from .builder import Block, Builder
+from .check import check_graph
+from .fuse import Layer, fuse
+from .memory import CONSTANT_SLOT, MemoryPlan, owners
+from .nodes import Concat, Conv, Elementwise, Graph, Pad, Pool, Slice, Tensor, Transpose, Update
+
+
+class Schedule:
+    """A graph, checked and fused, with its layers in order and its tensors placed.
+
+    With `in_arena`, the inputs and outputs lie in the arena too, which takes less memory.
+    """
+
+    def __init__(self, graph: Graph, config: Config, *, in_arena: bool = False) -> None:
+        check_graph(graph)
+        self._config = config
+        self.layers = fuse(graph)
+        # An output that is an input has only that input's slot.
+        outputs = {tensor.name: tensor for tensor in graph.outputs if tensor not in graph.inputs}
+        shared = owners(self.layers)
+        taken = set(graph.inputs)
+        for name, tensor in outputs.items():
+            owner = shared.get(tensor, tensor)
+            # In the arena two names can share bytes, so a device that cannot copy puts them there.
+            in_arena |= owner in taken and not config.lanes
+            lasting = owner.values is not None or owner in graph.states
+            if lasting or (owner in taken and not in_arena):
+                outputs[name] = self._copy(tensor)
+            taken.add(owner)
+        self.memory = MemoryPlan(graph, self.layers, outputs, in_arena=in_arena)
+
+    def compile(
+        self, room: float = math.inf, layers: Sequence[Layer] | None = None
+    ) -> list[Executable]:
+        """As few submissions as can run `layers`, by default all, if each has `room` bytes."""
+        config = self._config
+        builders = [Builder(self.memory, config)]
+        for layer in self.layers if layers is None else layers:
+            for block in self._blocks(layer, config, room):
+                if not builders[-1].add(block, room, MAX_COMMANDS):
+                    builders.append(Builder(self.memory, config))
+                    if not builders[-1].add(block, room, MAX_COMMANDS):
+                        raise OutOfDeviceMemory(
+                            f"beside {self.memory.nbytes:,} bytes of activations, the device has "
+                            f"{room:,} bytes left, too few for one block of {layer.head.name}; "
+                            "use a smaller input or a device with more memory"
+                        )
+        return [self._lower(builder) for builder in builders if builder.kernel.ops]
+
+    def _lower(self, builder: Builder) -> Executable:
+        slots, constants = self.memory.slots, bytes(builder.constants)
+        if constants:
+            slots += (Slot("constants", Role.CONSTANTS, CONSTANT_SLOT, (len(constants),)),)
+        executable = lower(builder.kernel, self._config, slots)
+        return replace(executable, macs=builder.macs, constants=constants)
+
+    def _copy(self, tensor: Tensor) -> Tensor:
+        """Add a layer that copies a tensor as soon as it is made, before any update changes it."""
+        made = [layer.output for layer in self.layers]
+        copy = Tensor(f"copy of {tensor.name}", tensor.shape, tensor.type)
+        ranges = tuple((0, size, 1) for size in tensor.shape)
+        node = Slice(name=copy.name, inputs=(tensor,), output=copy, ranges=ranges)
+        self.layers.insert(
+            made.index(tensor) + 1 if tensor in made else 0, Layer(node, (), (node,))
+        )
+        return copy
+
+    def _blocks(self, layer: Layer, config: Config, room: float) -> Iterator[Block]:
+        scratch = Builder(self.memory, config)
+        match node := layer.head:
+            case Conv():
+                # Weights that cannot all be there at once should cross the link only once.
+                half = room / 2
+                return conv(layer, config, max(1, int(half)) if node.weights.size > half else None)
+            case Pool():
+                return pool(node, config)
+            case Elementwise():
+                return elementwise.elementwise(node, scratch, config)
+            case Transpose():
+                return elementwise.transpose(node, scratch, config)
+            case Slice():
+                return elementwise.slice_of(node, scratch, config)
+            case Update():
+                return elementwise.update(node, scratch, config)
+            case Concat():
+                return elementwise.concat(node, scratch, config)
+            case Pad():
+                return elementwise.pad(node, scratch, config)
+        return iter(())
