@@ -1,4 +1,4 @@
-"""The command set: what the engine's three units can be told to do. `vector` has the rest.
+"""The command set: what the engine's three units can be told. `vector` and `floats` add to it.
 
 Fields are packed in the order declared, from the least significant bit of a little-endian
 64-byte record whose first byte is the opcode. Bits after the last field must be zero. A new field
@@ -43,6 +43,19 @@ class Scratchpad(enum.IntEnum):
         return 1024 * (config.activation_kib, config.weight_kib, config.parameter_kib)[self]
 
 
+class Width(enum.IntEnum):
+    """The size of a little-endian element. It is read as signed, and written as its low bytes."""
+
+    BYTE = 0
+    HALF = 1
+    WORD = 2
+
+    @property
+    def nbytes(self) -> int:
+        """Bytes in one element."""
+        return 1 << self
+
+
 def _bits(width: int, doc: str, default: Any = MISSING, *, signed: bool = False) -> Any:
     metadata = {"width": width, "doc": doc, "signed": signed, "count": False}
     return field(default=default, metadata=metadata)
@@ -69,6 +82,10 @@ class Command:
     wait: Unit = _bits(3, "Before starting, take a token from each of these other units.", NOBODY)
     signal: Unit = _bits(3, "On finishing, give a token to each of these other units.", NOBODY)
 
+    def problem(self) -> str | None:
+        """The rule between its fields that it breaks, if any."""
+        return None
+
 
 @dataclass(kw_only=True, slots=True)
 class ScratchpadWrite(Command):
@@ -90,6 +107,12 @@ class Load(ScratchpadWrite):
     """Copy bytes from memory to a scratchpad, at any alignment on either side.
 
     Memory addresses wrap at 2**32, so a stride can step backwards.
+
+    With a `local_element_stride` it is a transposing load, which needs `Config.transpose`. Each
+    row is whole elements of `element_width`, and those land that far apart. To transpose, make
+    `local_row_stride` the size of an element. The element stride must be that size plus a multiple
+    of the bus's bytes, which puts the bytes of a beat in different RAMs. With no element stride,
+    `element_width` must be BYTE.
     """
 
     OPCODE = 0x01
@@ -99,6 +122,16 @@ class Load(ScratchpadWrite):
     offset: int = _bits(32, "Offset of the first byte from the slot's base.", 0)
     row_stride: int = _bits(32, "Memory bytes from one row to the next.", 0)
     plane_stride: int = _bits(32, "Memory bytes from one plane to the next.", 0)
+    element_width: Width = _bits(2, "The size of an element, in a transposing load.", Width.BYTE)
+    local_element_stride: int = _bits(24, "Scratchpad bytes from one element to the next.", 0)
+
+    def problem(self) -> str | None:
+        """The rule between its fields that it breaks, if any."""
+        if self.element_width and not self.local_element_stride:
+            return "Load.element_width needs a local_element_stride"
+        if self.length % (nbytes := 1 << self.element_width):
+            return f"Load.length must be whole elements of {nbytes} bytes, not {self.length}"
+        return None
 
 
 @dataclass(kw_only=True, slots=True)

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from dataclasses import Field, dataclass, field, fields
+from dataclasses import Field, dataclass, field, fields, replace
 from typing import Any
 
 from .custom import MAX_UNITS, UnitSpec
@@ -73,6 +73,8 @@ class Config:
     units: tuple[UnitSpec, ...] = _parameter(
         (), 0, MAX_UNITS, "The custom units. The register counts them."
     )
+    float_lanes: bool = _option("Whether the vector unit's lanes also compute in float32.")
+    transpose: bool = _parameter(True, 0, 1, "Whether a load can transpose.")
 
     def __post_init__(self) -> None:
         for parameter in fields(self):
@@ -83,6 +85,8 @@ class Config:
             object.__setattr__(self, parameter.name, value)
         if self.units and not self.lanes:
             raise ValueError("Config.units need the vector unit, which lanes=0 leaves out")
+        if self.float_lanes and not self.lanes:
+            raise ValueError("Config.float_lanes needs the vector unit, which lanes=0 leaves out")
         if self.accumulator_rows % 2:
             raise ValueError(
                 "Config.accumulator_rows must be even, since rows alternate between two banks, "
@@ -125,6 +129,14 @@ class Config:
         """Lanes that the vector unit has. They divide an accumulator row, and fit one beat."""
         return math.gcd(self.lanes, self.cols, self.bus_bytes) if self.lanes else 0
 
+    def matches(self, other: "Config") -> bool:
+        """Whether the two are equal but for `transpose`, which older files do not record."""
+        return self == replace(other, transpose=self.transpose)
+
+    def transposed_stride(self, count: int, nbytes: int = 1) -> int:
+        """The least `local_element_stride` with room for `count` elements of `nbytes` each."""
+        return -(-(count - 1) * nbytes // self.bus_bytes) * self.bus_bytes + nbytes
+
     @property
     def vector_columns(self) -> int:
         """Columns whose bias and scale the vector unit holds at once."""
@@ -143,6 +155,7 @@ PRESETS = {
         lanes=2,
     ),
     "default": Config(),
+    "transformer": Config(float_lanes=True),
     "large": Config(
         rows=32,
         cols=32,
@@ -166,6 +179,7 @@ PRESETS = {
         accumulator_rows=1024,
         contexts=1,
         lanes=1,
+        transpose=False,
     ),
 }
 

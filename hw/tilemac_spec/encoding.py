@@ -1,4 +1,4 @@
-"""Commands to bytes and back, by the layouts that `commands` and `vector` declare."""
+"""Commands to bytes and back, by the layouts that their classes declare."""
 
 import dataclasses
 import enum
@@ -10,11 +10,13 @@ from .commands import COMMAND_BYTES, OPCODE_BITS, SLOTS, Command, Fill, Load, Ma
 from .config import Config
 from .custom import MAX_UNITS
 from .faults import Cause
+from .floats import FloatVector
 from .vector import Configure, Custom, Vector
 
 #: Each kind of command, by its first opcode.
 COMMANDS: dict[int, type[Command]] = {
-    kind.OPCODE: kind for kind in (Load, Fill, Matmul, Store, Vector, Configure, Custom)
+    kind.OPCODE: kind
+    for kind in (Load, Fill, Matmul, Store, Vector, Configure, FloatVector, Custom)
 }
 #: Every opcode that some device knows.
 OPCODES = COMMANDS | {Custom.OPCODE + unit: Custom for unit in range(MAX_UNITS)}
@@ -77,7 +79,7 @@ def _problem(command: Command) -> str | None:
             return f"{name}.{field.name} must be from {field.low} to {field.high}, not {value}"
     if (int(command.wait) | int(command.signal)) & int(command.UNIT):
         return f"{name} runs on the {command.UNIT.name} unit, which cannot send itself a token"
-    return None
+    return command.problem()
 
 
 def encode(commands: Iterable[Command]) -> bytes:
@@ -115,8 +117,21 @@ def decode(record: bytes) -> Command:
     return command
 
 
-def check_format(command: Command, config: Config) -> None:
-    """Raise IllegalCommand if `command` asks for a format that this Config lacks."""
+def check_options(command: Command, config: Config) -> None:
+    """Raise IllegalCommand if `command` asks for something that this Config lacks."""
+    if isinstance(command, FloatVector) and not config.float_lanes:
+        reason = "FloatVector needs a device with Config(float_lanes=True)"
+        raise IllegalCommand(Cause.UNKNOWN_OPCODE, reason)
+    if isinstance(command, Load) and (stride := command.local_element_stride):
+        if not config.transpose:
+            reason = "Load.local_element_stride needs a device with Config(transpose=True)"
+            raise IllegalCommand(Cause.BAD_FIELD, reason)
+        if (stride - (nbytes := command.element_width.nbytes)) % config.bus_bytes:
+            reason = (
+                f"Load.local_element_stride must be {nbytes} more than a multiple of "
+                f"{config.bus_bytes}, not {stride}"
+            )
+            raise IllegalCommand(Cause.BAD_FIELD, reason)
     if isinstance(command, Matmul) and command.format not in config.formats:
         name = command.format.name
         reason = f"Matmul.format {name} needs a device with Config({name.lower()}=True)"

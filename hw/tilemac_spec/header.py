@@ -3,7 +3,7 @@
 import enum
 from collections.abc import Iterable, Iterator, Mapping
 
-from . import commands, counters, mailbox, memory, registers, vector
+from . import commands, counters, floats, mailbox, memory, registers, vector
 from .config import Config
 from .encoding import COMMANDS, layout
 from .faults import Cause
@@ -43,9 +43,14 @@ _ENUMS: dict[str, type[enum.IntEnum | enum.IntFlag]] = {
     "CAUSE": Cause,
     "UNIT": commands.Unit,
     "SCRATCHPAD": commands.Scratchpad,
-    "WIDTH": vector.Width,
+    "WIDTH": commands.Width,
     "ROUNDING": vector.Rounding,
     "COMBINE": vector.Combine,
+    "SOURCE": floats.Source,
+    "OPERATION": floats.Operation,
+    "FUNCTION": floats.Function,
+    "RESULT": floats.Result,
+    "REDUCTION": floats.Reduction,
 }
 
 

@@ -12,6 +12,7 @@ from .config import PRESETS, Config
 from .counters import COUNTERS, UNTIMED_COUNTERS
 from .encoding import COMMANDS, layout
 from .faults import MEANINGS
+from .floats import Operand
 from .mailbox import LOG_TEXT, MAILBOX, Request
 from .registers import BIT_MEANINGS, CORE, HOST, Access, Register, config_values
 
@@ -99,7 +100,7 @@ def _commands() -> str:
             (
                 f"{field.offset + field.width - 1}:{field.offset}",
                 f"`{field.name}`",
-                f"{field.low} to {field.high}",
+                "an operand" if field.type is Operand else f"{field.low} to {field.high}",
                 field.doc,
             )
             for field in layout(kind)

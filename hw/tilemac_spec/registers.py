@@ -16,7 +16,7 @@ from .custom import MAX_UNITS, UNIT_WORDS
 #: "TMAC", as it reads in a hex dump of the little-endian word.
 MAGIC_WORD = int.from_bytes(b"TMAC", "little")
 #: Rises with any change to the registers or the mailbox that an older driver would misread.
-INTERFACE_VERSION = 2
+INTERFACE_VERSION = 3
 
 HOST_ADDRESS_BITS = 16
 #: The core sees its RAM at address 0, and the host sees it here.

@@ -6,24 +6,11 @@
 import enum
 from dataclasses import dataclass, field
 
-from .commands import Command, Scratchpad, Unit, _bits, _count
+from .commands import Command, Scratchpad, Unit, Width, _bits, _count
 from .custom import MAX_UNITS
 
 INT32_MIN, INT32_MAX = -(2**31), 2**31 - 1
 TABLE_BYTES = 256
-
-
-class Width(enum.IntEnum):
-    """The size of a little-endian element. It is read as signed, and written as its low bytes."""
-
-    BYTE = 0
-    HALF = 1
-    WORD = 2
-
-    @property
-    def nbytes(self) -> int:
-        """Bytes in one element."""
-        return 1 << self
 
 
 class Rounding(enum.IntEnum):

@@ -7,7 +7,7 @@ from tilemac_sim.model import accesses
 from tilemac_sim.model.accesses import Space
 from tilemac_spec.commands import COMMAND_BYTES, Matmul
 from tilemac_spec.custom import MAX_UNITS
-from tilemac_spec.encoding import IllegalCommand, check_format, decode, encode, layout, used_bits
+from tilemac_spec.encoding import IllegalCommand, check_options, decode, encode, layout, used_bits
 from tilemac_spec.memory import PAGE_BYTES
 from tilemac_spec.vector import Configure, Custom, Vector
 
@@ -94,7 +94,7 @@ def _is_usable(generator, record):
     """Whether a command is short, and reads nothing on chip that the setup left undefined."""
     try:
         command = decode(record)
-        check_format(command, generator.config)
+        check_options(command, generator.config)
     except IllegalCommand:
         return True
     config = generator.config

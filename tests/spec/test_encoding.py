@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.spec.samples import legal
 from tilemac_spec.commands import (
     COMMAND_BYTES,
     Fill,
@@ -25,6 +26,7 @@ from tilemac_spec.encoding import (
     used_bits,
 )
 from tilemac_spec.faults import MEANINGS, Cause
+from tilemac_spec.floats import COLUMN, SAME, FloatVector, Operand, Operation
 from tilemac_spec.vector import Configure, Custom, Vector
 
 seeded = settings(derandomize=True, deadline=None)
@@ -37,7 +39,7 @@ def marked(kind):
         f.name: f.type(min(f.high, 1 << f.width - 1 | place % 2**f.width) if f.low >= 0 else -place)
         for place, f in enumerate(layout(kind))
     }
-    return kind(**values | {"wait": Unit.LOAD, "signal": Unit.MATRIX})
+    return legal(kind, values | {"wait": Unit.LOAD, "signal": Unit.MATRIX})
 
 
 #: Stored command buffers must keep their meaning, so these bytes may never change.
@@ -137,6 +139,15 @@ GOLDEN = [
         "ffffaf6801e005801800d60010",
     ),
     (
+        marked(Load),
+        "0190030080040080058006008007800800807901000090010000b0010000d0070040",
+    ),
+    (
+        marked(FloatVector),
+        "129126000000d4034004c00400004005c0050000400300000000005401000000"
+        "00001c000000000040020000000000400400000000009402400a0001",
+    ),
+    (
         marked(Custom),
         "8591260000002c0034003c0044004c00000054005c0000006400d410002a01e0"
         "04809415005a5e003803403700e40010",
@@ -145,13 +156,12 @@ GOLDEN = [
 
 
 def commands_of(kind):
-    fields = {f.name: st.integers(f.low, f.high).map(f.type) for f in layout(kind)}
-    tokens = st.integers(0, 7).map(lambda units: Unit(units) & ~kind.UNIT)
-    return st.builds(kind, **fields | {"wait": tokens, "signal": tokens})
+    fields = {f.name: st.integers(f.low, f.high) for f in layout(kind)}
+    return st.fixed_dictionaries(fields).map(lambda values: legal(kind, values))
 
 
 def least(kind):
-    return kind(**{field.name: field.type(max(field.low, 0)) for field in layout(kind)})
+    return legal(kind, {field.name: max(field.low, 0) for field in layout(kind)})
 
 
 def bits_of(command):
@@ -214,6 +224,25 @@ def test_reserved_bits_zero_counts_and_tokens_to_self_are_bad_fields(kind):
 
 def test_a_fourth_scratchpad_is_a_bad_field():
     assert refusal(bits_of(least(Fill)) | 3 << 14) is Cause.BAD_FIELD
+
+
+@pytest.mark.parametrize(
+    ("fields", "reason"),
+    [
+        ({"a": SAME}, "a cannot be same"),
+        ({"b": COLUMN}, "b cannot be column"),
+        ({"c": Operand(15)}, "c cannot be 0xf"),
+        ({"d": Operand(SAME | 16)}, "d cannot be 0x14"),
+        ({"e": 1}, "e must be an Operand"),
+        ({"operation": Operation.SELECT, "b": SAME}, "needs both b and c"),
+        ({"reduced": 2}, "reduced must be a multiple of 4"),
+        ({"to_scratchpad": True, "row_stride": 6}, "row_stride must be a multiple of 4"),
+        ({"to_scratchpad": True, "target": Scratchpad.WEIGHT}, "only int8"),
+    ],
+)
+def test_the_rules_between_a_float_vectors_fields(fields, reason):
+    with pytest.raises(ValueError, match=reason):
+        encode([FloatVector(**{"columns": 1, "a": COLUMN} | fields)])
 
 
 def test_unknown_opcodes():

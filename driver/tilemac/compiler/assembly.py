@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 from tilemac_spec.commands import COMMAND_BYTES, SLOTS, Command
 from tilemac_spec.config import Config
 from tilemac_spec.encoding import COMMANDS, Field, IllegalCommand, decode, encode, layout
+from tilemac_spec.floats import SOURCE_BITS, FloatVector, Operand, Source
 from tilemac_spec.memory import ADDRESS_BITS
 
+from ..errors import CompileError
 from .tile.reader import NEWLINE, Reader
 
 VERSION = 1
@@ -22,11 +24,14 @@ _DEFAULTS = {
     kind: {each.name: each.default for each in dataclasses.fields(kind)} for kind in _FIELDS
 }
 _PARAMETERS = {each.name: each for each in dataclasses.fields(Config) if each.name != "units"}
+_SOURCES = {source.name.lower(): source for source in Source}
 _ADDRESS_SPACE = 1 << ADDRESS_BITS
 
 
 def slot_of(command: Command) -> int | None:
     """The slot of the buffer that a command reads or writes, if it has one."""
+    if isinstance(command, FloatVector) and not command.to_memory:
+        return None
     return None if getattr(command, "to_scratchpad", False) else getattr(command, "slot", None)
 
 
@@ -119,7 +124,31 @@ def _value(assembly: Assembly, declared: Field) -> int:
         return reader.named(assembly.buffers, "the name of an earlier .buffer")
     if _wraps(declared):
         return reader.number(-_ADDRESS_SPACE // 2, declared.high, declared.name) % _ADDRESS_SPACE
-    return reader.value(declared)
+    return _operand(reader) if declared.type is Operand else reader.value(declared)
+
+
+def _operand(reader: Reader) -> Operand:
+    """A number, or a source with its numbers in brackets."""
+    start, word = reader.place, reader.peek()
+    is_number = not word.isidentifier() or word.lower() in ("inf", "nan")
+    try:
+        if is_number or word in reader.constants:
+            return Operand.constant(reader.real("a constant"))
+        source = reader.choice(_SOURCES, "a number or a source")
+        if source.used_bits == SOURCE_BITS:
+            return Operand(source)
+        reader.expect("(")
+        numbers = [reader.number(0, _ADDRESS_SPACE - 1, f"a number of {word}")]
+        while source is not Source.CONSTANT and len(numbers) < 3 and reader.accept(","):
+            numbers.append(reader.number(0, _ADDRESS_SPACE - 1, f"a number of {word}"))
+        reader.expect(")")
+        if source is Source.CONSTANT:
+            return Operand(source | numbers[0] << SOURCE_BITS)
+        return Operand.of(source, *numbers)
+    except CompileError:
+        raise
+    except ValueError as error:
+        reader.fail(str(error), start)
 
 
 def _new_name(assembly: Assembly) -> str:
@@ -242,6 +271,8 @@ def command_text(command: Command, names: Mapping[int, str]) -> str:
 def _value_text(value: int, declared: Field) -> str:
     if declared.type is bool:
         return "true" if value else "false"
+    if declared.type is Operand:
+        return repr(value)
     if issubclass(declared.type, enum.Enum):
         return (declared.type(value).name or "none").lower()
     backwards = _wraps(declared) and value >= _ADDRESS_SPACE // 2

@@ -6,6 +6,7 @@ import dataclasses
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -82,7 +83,9 @@ def open_through(
     wanted = None if config is None else resolve_config(config)
     driver = Driver(wrap(connect(default_uri() if uri is None else uri, wanted)))
     # Hardware may have custom units that nobody asks for.
-    if wanted is not None and vars(driver.config) | {"units": wanted.units} != vars(wanted):
+    if wanted is not None and not replace(driver.config, units=()).matches(
+        replace(wanted, units=())
+    ):
         driver.close()
         raise ValueError(f"{driver.transport.uri} is a {driver.config}, not the {wanted} asked for")
     return Device(driver, driver.context)

@@ -79,7 +79,7 @@ class KernelProgram:
         builds = [
             Executable(build.program.commands, build.program.macs, build.config, self._slots)
             for build in saved.builds
-            if build.config == device.config
+            if build.config.matches(device.config)
         ]
         self._precompiled = bool(builds)
         self._program = builds[0] if builds else self._compile()

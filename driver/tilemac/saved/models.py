@@ -144,7 +144,7 @@ class SavedImporter(Importer):
         return self._model.plan
 
     def compiled(self, config: Config) -> Sequence[Sequence[Executable]]:
-        saved = next((b.graphs for b in self._model.builds if b.config == config), ())
+        saved = next((b.graphs for b in self._model.builds if b.config.matches(config)), ())
         graphs = _graphs(self._model.plan, [port.name for port in self.outputs])
         return [list(_executables(g, s, config)) for s, g in zip(saved, graphs, strict=False)]
 

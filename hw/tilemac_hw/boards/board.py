@@ -40,7 +40,8 @@ class Board:
     #: Whether each multiplier does the work of two MACs. That needs an even number of rows.
     share_multipliers: bool = True
     #: For a small part: no queues of commands, so the units overlap less, and addresses that are
-    #: only as wide as the memories, so a wild one may wrap round in place of a fault.
+    #: only as wide as the memories, so a wild one may wrap round in place of a fault. Its loads
+    #: cannot transpose, whatever `config` says.
     compact: bool = False
     #: Queues to put in block RAM, though they would fit in LUTs, by the ends of their paths.
     queues_in_blocks: tuple[str, ...] = ()
@@ -50,6 +51,10 @@ class Board:
     def __post_init__(self) -> None:
         if not isinstance(self.config, Config):
             raise TypeError(f"Board.config must be a Config, not {self.config!r}")
+        if self.compact:
+            if self.config.float_lanes:
+                raise ValueError(f"{self.name} has the compact engine, which has no float lanes")
+            object.__setattr__(self, "config", dataclasses.replace(self.config, transpose=False))
         if self.memory_bytes < 8192 or self.memory_bytes % 4096:
             raise ValueError(
                 f"Board.memory_bytes must be a multiple of 4096 from 8192, not {self.memory_bytes}"

@@ -12,6 +12,7 @@ from tilemac_spec import encoding
 from tilemac_spec.commands import OPCODE_BITS, Command, Unit
 from tilemac_spec.config import Config
 from tilemac_spec.faults import Cause
+from tilemac_spec.floats import FloatVector
 from tilemac_spec.formats import Format
 from tilemac_spec.vector import Configure, Custom, Vector
 
@@ -35,6 +36,7 @@ def known_commands(config: Config) -> dict[int, type[Command]]:
     """The kind of command for each opcode that this device has."""
     missing = (Custom,) if config.lanes else (Configure, Vector, Custom)
     known = {code: kind for code, kind in encoding.COMMANDS.items() if kind not in missing}
+    del known[FloatVector.OPCODE]
     return known | {Custom.OPCODE + place: Custom for place in range(len(config.units))}
 
 
@@ -44,6 +46,8 @@ def _illegal(bits: Any, kind: type[Command], formats: tuple[Format, ...]) -> Any
     problems = [bits[command.shape().size :].any()]
     problems.append(((command.wait | command.signal) & kind.UNIT.value).any())
     for field in encoding.layout(kind):
+        if field.offset >= command.shape().size:
+            break
         if field.low > 0:
             problems.append(command[field.name] == 0)
         if field.low >= 0 and field.high < 2**field.width - 1:

@@ -64,6 +64,7 @@ def command_layout(kind: type[Command], formats: tuple[Format, ...] = PLAIN) -> 
         field.name: data.Field((signed if field.low < 0 else unsigned)(field.width), field.offset)
         for field in encoding.layout(kind)
         if field.type is not Format or formats != PLAIN
+        if field.name not in ("element_width", "local_element_stride")
     }
     return data.FlexibleLayout(max(f.offset + f.width for f in fields.values()), fields)
 

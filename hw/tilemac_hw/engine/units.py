@@ -49,6 +49,8 @@ class Units(wiring.Component):
         custom: Sequence[Any],
         scalers: ScalerKind,
     ) -> None:
+        if config.float_lanes:
+            raise ValueError("the gateware has no float lanes yet; open this Config on `model`")
         self._config, self._reach, self._queue_depth = config, reach, queue_depth
         self._fetcher = Fetcher(config, reach)
         self._decoder = Decoder(config, reach)

@@ -10,6 +10,7 @@ from tilemac.transport import Transport
 from tilemac_spec.commands import Command, Scratchpad, Store
 from tilemac_spec.config import Config
 from tilemac_spec.faults import Fault
+from tilemac_spec.floats import FloatVector, Result
 from tilemac_spec.vector import Vector
 
 from ..model import accesses
@@ -101,6 +102,8 @@ class Memories(abc.ABC):
         dtype = "<i4" if isinstance(command, Store) else "i1"
         if isinstance(command, Vector):
             dtype = dtype_of(command.width)
+        if isinstance(command, FloatVector):
+            dtype = {Result.INT8: "i1", Result.INT32: "<i4"}.get(command.result, "<f4")
         return self.block(target.space, target.grid, dtype)
 
 

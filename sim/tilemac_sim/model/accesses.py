@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from tilemac_spec.commands import Command, Fill, Load, Matmul, Scratchpad, ScratchpadWrite, Store
 from tilemac_spec.config import Config
+from tilemac_spec.floats import WORD_BYTES, FloatVector, Operand, Result, Source
 from tilemac_spec.vector import TABLE_BYTES, Configure, Custom, Vector
 
 from .grid import Grid
@@ -44,8 +45,12 @@ def load_source(load: Load, base: int) -> Grid:
 
 
 def scratchpad_target(write: ScratchpadWrite) -> Grid:
-    """The scratchpad bytes that a load or a fill writes."""
+    """The scratchpad bytes that a load or a fill writes. A transposing one loops over elements."""
     loops = (write.planes, write.local_plane_stride), (write.rows, write.local_row_stride)
+    if isinstance(write, Load) and write.local_element_stride:
+        nbytes = write.element_width.nbytes
+        elements = write.length // nbytes, write.local_element_stride
+        return Grid(write.local, nbytes, *loops, elements)
     return Grid(write.local, write.length, *loops)
 
 
@@ -168,7 +173,42 @@ def vector_target(vector: Vector, config: Config, bases: Sequence[int]) -> Acces
     if isinstance(vector, Custom) and vector.unit < len(config.units):
         unit = config.units[vector.unit]
         columns = columns if unit.elementwise else unit.outputs
-    width = columns * vector.width.nbytes
+    return _results(vector, columns * vector.width.nbytes, bases)
+
+
+def float_source(command: FloatVector, operand: Operand, config: Config) -> Access:
+    """What an operand reads, by plane and row, if it lies in the accumulators or a scratchpad."""
+    source, (start, stride, plane_stride) = operand.source, operand.numbers
+    planes = command.planes, plane_stride
+    if source.in_accumulators:
+        tiles = -(-command.columns // config.cols), stride
+        return Access(Space.ACCUMULATORS, Grid(start, 1, planes, (command.rows, 1), tiles))
+    width = 1 if source is Source.ROW else command.columns
+    width *= 1 if source is Source.INT8 else WORD_BYTES
+    return Access(Space.PARAMETER, Grid(start, width, planes, (command.rows, stride)))
+
+
+def float_sources(command: FloatVector, config: Config) -> list[Access]:
+    """All that a FloatVector reads."""
+    return [
+        float_source(command, operand, config)
+        for operand in command.operands
+        if operand and (operand.source.in_parameters or operand.source.in_accumulators)
+    ]
+
+
+def float_targets(command: FloatVector, bases: Sequence[int]) -> list[Access]:
+    """A FloatVector's results and then its reductions, where it has them."""
+    targets = []
+    if command.result is not Result.NONE:
+        targets.append(_results(command, command.columns * command.result.nbytes, bases))
+    if command.reduction:
+        rows = command.planes * command.rows, command.reduced_stride
+        targets.append(Access(Space.PARAMETER, Grid(command.reduced, WORD_BYTES, rows), True))
+    return targets
+
+
+def _results(vector: Vector | FloatVector, width: int, bases: Sequence[int]) -> Access:
     loops = (vector.planes, vector.plane_stride), (vector.rows, vector.row_stride)
     if vector.to_scratchpad:
         grid = Grid.in_memory(vector.offset, width, *loops)
@@ -204,4 +244,6 @@ def of(command: Command, config: Config, bases: Sequence[int]) -> list[Access]:
             return [Access(Space.PARAMETER, grid) for grid in configure_sources(command).values()]
         case Vector():
             return [*vector_sources(command, config), vector_target(command, config, bases)]
+        case FloatVector():
+            return [*float_sources(command, config), *float_targets(command, bases)]
     raise NotImplementedError(f"the model cannot run {type(command).__name__}")

@@ -44,11 +44,12 @@ class Datapath:
         """Copy from memory to a scratchpad."""
         scratchpad, memory = self.scratchpads[load.target].view(np.uint8), self.memory.array
         flip = np.uint8(0x80 if load.flip else 0)
+        planes = target.view(scratchpad)
         if target.nests and not source.wraps:
-            np.bitwise_xor(source.view(memory), flip, out=target.view(scratchpad))
+            np.bitwise_xor(source.view(memory).reshape(planes.shape), flip, out=planes)
             return
-        for start, local in zip(_starts(source), _starts(target), strict=True):
-            scratchpad[local : local + load.length] = memory[_row(start, load.length)] ^ flip
+        for start, row in zip(_starts(source), itertools.chain.from_iterable(planes), strict=True):
+            row[...] = memory[_row(start, load.length)].reshape(row.shape) ^ flip
 
     def fill(self, fill: Fill, target: Grid) -> None:
         """Set scratchpad bytes."""

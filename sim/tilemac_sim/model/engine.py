@@ -22,13 +22,14 @@ from tilemac_spec.commands import (
     Store,
 )
 from tilemac_spec.config import Config
-from tilemac_spec.encoding import OPCODES, IllegalCommand, check_format, decode
+from tilemac_spec.encoding import OPCODES, IllegalCommand, check_options, decode
 from tilemac_spec.faults import Cause, Fault
+from tilemac_spec.floats import WORD_BYTES, FloatVector, Result
 from tilemac_spec.memory import Window
 from tilemac_spec.vector import Configure, Custom, Vector
 
-from . import accesses
-from .accesses import Space
+from . import accesses, floats
+from .accesses import Access, Space
 from .datapath import Datapath
 from .grid import ADDRESS_SPACE, Grid
 from .memory import Memory
@@ -47,6 +48,8 @@ def _knows(config: Config, opcode: int) -> bool:
     kind = OPCODES.get(opcode)
     if kind is Custom:
         return opcode - Custom.OPCODE < len(config.units)
+    if kind is FloatVector:
+        return config.float_lanes
     return kind is not None and (config.lanes > 0 or kind not in (Configure, Vector))
 
 
@@ -56,6 +59,12 @@ def _fits(config: Config, vector: Vector) -> bool:
         return True
     unit = config.units[vector.unit]
     return unit.elementwise or vector.columns == unit.inputs
+
+
+def _replaces(command: FloatVector, results: Access, source: Access) -> bool:
+    """Whether each result is written over the very word that it was made from."""
+    words = command.result.nbytes == WORD_BYTES and results.grid.nests
+    return words and results.grid.is_same_as(source.grid)
 
 
 @dataclass
@@ -172,7 +181,7 @@ class Submission(Iterator[Step]):
             return None
         try:
             command = _decode(record)
-            check_format(command, self._config)
+            check_options(command, self._config)
         except IllegalCommand as error:
             self._report([(error.cause, address)])
             return None
@@ -199,6 +208,8 @@ class Submission(Iterator[Step]):
                 self._configure(command)
             case Vector():
                 self._vector(command)
+            case FloatVector():
+                self._float_vector(command)
         self._ordering.advance(self._index, command)
         # A command that faults may name more rows than could be listed, and is an error anyway.
         if len(self.outcome.faults) == earlier_faults:
@@ -209,7 +220,9 @@ class Submission(Iterator[Step]):
         source = accesses.load_source(load, self._bases[load.slot])
         target = accesses.scratchpad_target(load)
         self._report(self._reads.faults(source))
-        self._check_scratchpad(load.target, target)
+        # A transposed row is still one row, from its first element to its last.
+        extent = Grid(0, target.width, *target.loops[2:]).high
+        self._check_scratchpad(load.target, Grid(target.start, extent, *target.loops[:2]))
         if not self.outcome.faults:
             self._datapath.load(load, source, target)
             self._add(bytes_read=source.rows * source.width)
@@ -251,27 +264,49 @@ class Submission(Iterator[Step]):
 
     def _vector(self, vector: Vector) -> None:
         sources = accesses.vector_sources(vector, self._config)
-        space, target, *_ = accesses.vector_target(vector, self._config, self._bases)
-        for source in sources:
-            if source.space is Space.ACCUMULATORS:
-                self._check_accumulators(source.grid)
-            else:
-                self._check_scratchpad(Scratchpad.PARAMETER, source.grid)
-        if vector.to_scratchpad:
-            self._check_scratchpad(vector.target, target)
-        elif not self._report(self._writes.faults(target)):
-            self._check_unfetched(target)
-        if self.outcome.faults:
+        target = accesses.vector_target(vector, self._config, self._bases)
+        if self._in_range(*sources, target):
+            self._check_apart(target, sources)
+            assert self._settings
+            self._vector_unit.run(vector, self._settings, target.grid)
+            self._count_writes(target)
+
+    def _float_vector(self, command: FloatVector) -> None:
+        sources = accesses.float_sources(command, self._config)
+        targets = accesses.float_targets(command, self._bases)
+        if not (self._in_range(*sources, *targets) and targets):
             return
-        for source in sources:
-            if source.space is space and (address := target.first_shared(source.grid)) is not None:
-                remedy = "a command may not write bytes that it reads"
+        if command.result is not Result.NONE:
+            others = [source for source in sources if not _replaces(command, targets[0], source)]
+            self._check_apart(targets[0], others)
+        if command.reduction:
+            self._check_apart(targets[-1], sources + targets[:-1])
+        floats.run(self._datapath, command, targets[0].grid)
+        self._count_writes(targets[0])
+
+    def _in_range(self, *touched: Access) -> bool:
+        """Report the faults of a vector command's accesses, and say whether it may run."""
+        for space, grid, *_ in touched:
+            if space is Space.ACCUMULATORS:
+                self._check_accumulators(grid)
+            elif space is not Space.MEMORY:
+                self._check_scratchpad(Scratchpad[space.name], grid)
+            elif not self._report(self._writes.faults(grid)):
+                self._check_unfetched(grid)
+        return not self.outcome.faults
+
+    def _check_apart(self, target: Access, others: Iterable[Access]) -> None:
+        space, grid = target.space, target.grid
+        for other in others:
+            if other.space is space and (address := grid.first_shared(other.grid)) is not None:
+                verb = "write bytes twice" if other.writes else "write bytes that it reads"
+                remedy = f"a command may not {verb}"
                 self.outcome.races.append(Race(self._index, self._index, space, address, remedy))
-        assert self._settings
-        self._vector_unit.run(vector, self._settings, target)
-        if not vector.to_scratchpad:
-            self._add(bytes_written=target.rows * target.width)
-            self._add(store_busy=beats(target, self._config.bus_bytes))
+
+    def _count_writes(self, target: Access) -> None:
+        if target.space is Space.MEMORY:
+            self._add(bytes_written=target.grid.rows * target.grid.width)
+            self._add(store_busy=beats(target.grid, self._config.bus_bytes))
 
     def _check_unfetched(self, target: Grid) -> None:
         """No token holds the fetcher back, so a store over a later command always races."""

@@ -56,6 +56,11 @@ class Grid:
             extent += (count - 1) * stride
         return True
 
+    def is_same_as(self, other: "Grid") -> bool:
+        """Whether the two visit the same rows in the same order, by the same loops."""
+        mine, theirs = ([loop for loop in grid.loops if loop[0] > 1] for grid in (self, other))
+        return (self.start, self.width, mine) == (other.start, other.width, theirs)
+
     def first_beyond(self, size: int) -> tuple[tuple[int, ...], int] | None:
         """The counters and address of the first row that passes `size`, or starts below 0."""
         if self.low >= 0 and self.high <= size:

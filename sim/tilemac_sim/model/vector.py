@@ -9,6 +9,7 @@ import numpy as np
 from tilemac.transport.units import function_of
 from tilemac_spec.commands import Scratchpad
 from tilemac_spec.custom import UnitSpec
+from tilemac_spec.floats import FloatVector
 from tilemac_spec.vector import TABLE_BYTES, Combine, Configure, Custom, Vector, Width
 
 from . import accesses
@@ -59,12 +60,13 @@ class VectorUnit:
 
     def run(self, vector: Vector, settings: Configure, target: Grid) -> None:
         """Compute the results and write them."""
-        for piece in _pieces(vector):
+        taps = 1 if vector.from_accumulators else vector.taps_x
+        for piece in pieces(vector, vector.columns * taps):
             results = self._finish(self._total(vector, settings, piece), settings)
             if isinstance(vector, Custom):
                 results = _through(self._config.units[vector.unit], results)
             data = results.astype(dtype_of(vector.width), order="C").view(np.uint8)
-            self._write(vector, target, piece, data)
+            write_results(self._datapath, vector, target, piece, data)
 
     def _total(self, vector: Vector, settings: Configure, piece: Piece) -> np.ndarray:
         """The terms of each result, joined."""
@@ -115,25 +117,27 @@ class VectorUnit:
         results = clamp(scaled + settings.output_offset, settings.low, settings.high)
         return self.copies["table"][results & 255] if settings.look_up else results
 
-    def _write(self, vector: Vector, target: Grid, piece: Piece, data: np.ndarray) -> None:
-        """Where rows overlap the later must win, so they then go one by one."""
-        array = self._datapath.memory.array
-        if vector.to_scratchpad:
-            array = self._datapath.scratchpads[vector.target].view(np.uint8)
-        if target.nests and not target.wraps:
-            target.view(array)[piece] = data
-            return
-        (_, plane_stride), (_, row_stride) = target.loops
-        for plane, row in np.ndindex(data.shape[:2]):
-            start = target.start + (piece[0].start + plane) * plane_stride
-            start += (piece[1].start + row) * row_stride
-            array[np.arange(start, start + target.width) % ADDRESS_SPACE] = data[plane, row]
+
+def write_results(
+    datapath: Datapath, vector: Vector | FloatVector, target: Grid, piece: Piece, data: np.ndarray
+) -> None:
+    """Write a piece's bytes. Where rows overlap the later must win, so they then go one by one."""
+    array = datapath.memory.array
+    if vector.to_scratchpad:
+        array = datapath.scratchpads[vector.target].view(np.uint8)
+    if target.nests and not target.wraps:
+        target.view(array)[piece] = data
+        return
+    (_, plane_stride), (_, row_stride) = target.loops
+    for plane, row in np.ndindex(data.shape[:2]):
+        start = target.start + (piece[0].start + plane) * plane_stride
+        start += (piece[1].start + row) * row_stride
+        array[np.arange(start, start + target.width) % ADDRESS_SPACE] = data[plane, row]
 
 
-def _pieces(vector: Vector) -> Iterator[Piece]:
+def pieces(vector: Vector | FloatVector, row_values: int) -> Iterator[Piece]:
     """Whole planes, or else rows of one plane, in order."""
-    taps = 1 if vector.from_accumulators else vector.taps_x
-    rows = max(1, _PIECE // (vector.columns * taps))
+    rows = max(1, _PIECE // row_values)
     planes = max(1, rows // vector.rows)
     starts = itertools.product(range(0, vector.planes, planes), range(0, vector.rows, rows))
     return ((slice(plane, plane + planes), slice(row, row + rows)) for plane, row in starts)

@@ -7,6 +7,7 @@ import pytest
 
 import tilemac as tm
 from tests.compiler.text.mutations import as_typed, mutated
+from tests.spec.samples import legal
 from tilemac.compiler.assembly import parse_assembly
 from tilemac.compiler.tile.reader import read_text
 from tilemac_spec.commands import Load, Scratchpad, Unit
@@ -74,14 +75,34 @@ def test_any_record_survives_the_round_trip(kind):
             field.name: rng.choice((field.low, field.high, rng.randint(field.low, field.high)))
             for field in layout(kind)
         }
-        values["wait"] &= ~int(kind.UNIT)
-        values["signal"] &= ~int(kind.UNIT)
-        records.append(encode([kind(**values)]))
+        records.append(encode([legal(kind, values)]))
         noise = rng.getrandbits(used_bits(kind)) & ~0xFF | kind.OPCODE
         records.append(noise.to_bytes(64, "little"))
     lines = tm.disassemble(b"".join(records)).splitlines()
     assert tm.assemble("\n".join(lines)) == b"".join(records)
     assert all(line.startswith(kind.__name__.lower()) for line in lines[-120::2])
+
+
+@pytest.mark.parametrize(
+    ("typed", "printed"),
+    [
+        ("0.1", "0.1"),
+        ("-.5E+1", "-5.0"),
+        ("1e-30", "1e-30"),
+        ("2*K", "16.0"),
+        ("-0.", "-0.0"),
+        ("-INF", "-inf"),
+        ("nan", "nan"),
+        ("3.4028235e38", "3.4028235e+38"),
+        ("constant(0x7f800001)", "constant(0x7f800001)"),
+        ("Each(4*K, 0, 8)", "each(32, 0, 8)"),
+        ("sums(3,0)", "sums(3)"),
+        ("column", "column"),
+    ],
+)
+def test_float_operands(typed, printed):
+    text = tm.disassemble(tm.assemble(f".const K=8\nfloatvector a={typed}, result=none columns=1"))
+    assert text.splitlines()[-1] == f"floatvector result=none columns=1 a={printed}  # 0"
 
 
 FILL = "fill target=weight local=0 length=1"
@@ -93,7 +114,12 @@ MISTAKES = [
     (f"{FILL} value=128", 1, 43, "value must be from -128 to 127, not 128"),
     (f"{FILL} length=2", 1, 37, "length is given twice"),
     (f"{FILL} rows", 1, 41, "expected '=', not the end of the line"),
-    (f"{FILL} rows=1.5", 1, 43, "expected a field of fill"),
+    (f"{FILL} rows=1.5", 1, 42, "expected a number or a constant, not '1.5'"),
+    ("floatvector columns=1 a=each(2)", 1, 25, "each takes multiples of 4 from 0 to 262140"),
+    ("floatvector columns=1 a=eech(4)", 1, 25, "did you mean each?"),
+    ("floatvector columns=1 a=1e39", 1, 25, "too large for float32"),
+    ("floatvector columns=1 a=row(0,0,0,0)", 1, 34, "expected ')'"),
+    ("floatvector columns=1 a=same", 1, 1, "a cannot be same"),
     (f"{FILL} rows=K", 1, 42, "expected a number or a constant, not 'K'"),
     (f"{FILL} rows=1/0", 1, 44, "divides by zero"),
     (f"{FILL} wait=load", 1, 1, "cannot send itself a token"),

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 from tilemac_spec.commands import Command, Load, Matmul, ScratchpadWrite, Store, Unit
 from tilemac_spec.config import Config
+from tilemac_spec.floats import FloatVector
 from tilemac_spec.memory import BURST_BEATS
 from tilemac_spec.vector import TABLE_BYTES, Configure, Custom, Vector
 
@@ -43,6 +44,8 @@ class _Timeline:
         self._tokens: dict[tuple[Unit, Unit], deque[float]] = defaultdict(deque)
         self._free = dict.fromkeys(Unit, 0.0)
         self._runs: deque[_Run] = deque()
+        #: When the last result of the FloatVectors so far has left for memory.
+        self._drained = 0.0
 
     def add(self, command: Command) -> None:
         unit = command.UNIT
@@ -52,13 +55,33 @@ class _Timeline:
         for sender in _MEMBERS[command.wait]:
             start = max(start, self._tokens[sender, unit].popleft())
         self._started[unit].append(start)
-        cycles, latency = _work(command, self._config)
+        if isinstance(command, FloatVector):
+            cycles, latency = self._float_work(command, start)
+        else:
+            start = max(start, self._drained) if unit is Unit.STORE else start
+            cycles, latency = _work(command, self._config)
         if isinstance(command, Load):
             self._occupy_reads(command, start, start + cycles)
         self._free[unit] = start + cycles
         self.end = max(self.end, start + cycles + latency)
         for receiver in _MEMBERS[command.signal]:
             self._tokens[unit, receiver].append(start + cycles + latency)
+
+    def _float_work(self, command: FloatVector, start: float) -> tuple[float, float]:
+        """As `_work`. Results for memory wait in a queue, while the lanes go on to other work."""
+        config, rows = self._config, command.planes * command.rows
+        pipeline = timing.float_start_cycles(command)
+        cycles: float = pipeline + rows * timing.float_row_cycles(command, config)
+        if command.to_memory:
+            writes = _traffic(command, command.columns * command.result.nbytes, config)
+            sending = max(writes.cycles(timing.WRITE_BURST_CYCLES), 2 * rows)
+            self._drained = max(max(self._drained, start + pipeline) + sending, start + cycles)
+            steps = rows * ceil_div(command.columns, max(1, config.vector_lanes))
+            queued = min(timing.FLOAT_QUEUE_STEPS / steps, timing.BURSTS_IN_FLIGHT / writes.bursts)
+            cycles = max(cycles, self._drained - start - queued * sending)
+        # Commands finish in order.
+        answered = self._drained + timing.STORE_LATENCY if self._drained else 0
+        return cycles, max(0, answered - start - cycles)
 
     def _fetch(self) -> float:
         """When the next command arrives. It shares the read channel, in order, with the loads."""
@@ -81,7 +104,7 @@ class _Timeline:
             self._runs.append(_Run(start, end, backlog))
 
 
-def _work(command: Command, config: Config) -> tuple[float, int]:
+def _work(command: Command, config: Config) -> tuple[float, float]:
     """The cycles for which a command occupies its unit, and the latency that adds to them."""
     if isinstance(command, Matmul):
         passes = command.tiles * command.taps_y * command.taps_x
@@ -121,7 +144,9 @@ def _vector_work(command: Vector, config: Config) -> tuple[float, int]:
     return cycles + timing.VECTOR_CYCLES, timing.STORE_LATENCY
 
 
-def _traffic(command: Load | Store | Vector, length: int, config: Config) -> timing.Traffic:
+def _traffic(
+    command: Load | Store | Vector | FloatVector, length: int, config: Config
+) -> timing.Traffic:
     rows = command.rows * command.planes
     stride = command.row_stride if rows > 1 else 0
     alignment = math.gcd(command.offset, stride)

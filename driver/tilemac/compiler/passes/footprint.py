@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from tilemac_spec.commands import Command, Load, Matmul, ScratchpadWrite, Store
 from tilemac_spec.config import Config
+from tilemac_spec.floats import WORD_BYTES, FloatVector, Source
 from tilemac_spec.memory import ADDRESS_BITS
 from tilemac_spec.vector import TABLE_BYTES, Configure, Custom, Vector
 
@@ -40,11 +41,17 @@ def footprint(command: Command, config: Config) -> list[Access]:
         return _vector(command, config)
     if isinstance(command, Configure):
         return _configure(command)
+    if isinstance(command, FloatVector):
+        return _float_vector(command, config)
     assert isinstance(command, ScratchpadWrite)
+    row: tuple[tuple[int, int], ...] = ((command.length, 1),)
+    if isinstance(command, Load) and command.local_element_stride:
+        nbytes = command.element_width.nbytes
+        row = (command.length // nbytes, command.local_element_stride), (nbytes, 1)
     loops = (
         (command.planes, command.local_plane_stride),
         (command.rows, command.local_row_stride),
-        (command.length, 1),
+        *row,
     )
     accesses = [Access(_MEMORIES[command.target], True, command.local, loops)]
     if isinstance(command, Load):
@@ -60,7 +67,7 @@ def result_bytes(command: Vector, config: Config) -> int:
     return columns * command.width.nbytes
 
 
-def _in_buffer(command: Load | Store | Vector, length: int) -> Access:
+def _in_buffer(command: Load | Store | Vector | FloatVector, length: int) -> Access:
     start, loops = _signed(command.offset), []
     for count, stride in _rows(command, length):
         start += (count - 1) * min(_signed(stride), 0)
@@ -73,7 +80,7 @@ def _signed(value: int) -> int:
     return value - (value >> ADDRESS_BITS - 1 << ADDRESS_BITS)
 
 
-def _rows(command: Load | Store | Vector, length: int) -> tuple[tuple[int, int], ...]:
+def _rows(command: Load | Store | Vector | FloatVector, length: int) -> tuple[tuple[int, int], ...]:
     return (command.planes, command.plane_stride), (command.rows, command.row_stride), (length, 1)
 
 
@@ -162,4 +169,30 @@ def _vector(command: Vector, config: Config) -> list[Access]:
             (command.rows, command.second_row_stride),
         )
         accesses.append(second)
+    return accesses
+
+
+def _float_vector(command: FloatVector, config: Config) -> list[Access]:
+    accesses = []
+    length = command.columns * command.result.nbytes
+    if command.to_memory:
+        accesses.append(_in_buffer(command, length))
+    elif length:
+        space = _MEMORIES[command.target]
+        accesses.append(Access(space, True, command.offset, _rows(command, length)))
+    if command.reduction:
+        loops = (command.planes * command.rows, command.reduced_stride), (WORD_BYTES, 1)
+        accesses.append(Access(Chip.PARAMETER, True, command.reduced, loops))
+    for operand in command.operands:
+        source, (start, stride, plane_stride) = operand.source, operand.numbers
+        planes = command.planes, plane_stride
+        if source.in_accumulators:
+            tiles = ceil_div(command.columns, config.cols), stride
+            accesses.append(
+                Access(Chip.ACCUMULATOR, False, start, (planes, tiles, (command.rows, 1)))
+            )
+        elif source.in_parameters:
+            length = 1 if source is Source.ROW else command.columns
+            length *= 1 if source is Source.INT8 else WORD_BYTES
+            accesses.append(_parameters(start, length, planes, (command.rows, stride)))
     return accesses

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from tilemac_spec.commands import COMMAND_BYTES, Command, Load, Store
 from tilemac_spec.config import Config
-from tilemac_spec.encoding import decode
+from tilemac_spec.encoding import check_options, decode
+from tilemac_spec.floats import FloatVector
 from tilemac_spec.memory import ADDRESS_BITS
 from tilemac_spec.vector import Custom, Vector
 
@@ -34,6 +35,8 @@ def reach(command: Command, config: Config) -> Reach | None:
             width = 4 * command.columns
         case Vector(to_scratchpad=False):
             width = _results(command, config) * command.width.nbytes
+        case FloatVector(to_memory=True):
+            width = command.columns * command.result.nbytes
         case _:
             return None
     loops = (command.rows, command.row_stride), (command.planes, command.plane_stride)
@@ -49,7 +52,9 @@ def check_reach(
     """Raise a ValueError unless all commands are legal and keep to buffers of these sizes."""
     for index, at in enumerate(range(0, len(commands), COMMAND_BYTES)):
         try:
-            span = reach(decode(commands[at : at + COMMAND_BYTES]), config)
+            command = decode(commands[at : at + COMMAND_BYTES])
+            check_options(command, config)
+            span = reach(command, config)
         except ValueError as error:
             raise ValueError(f"saved command {index} is illegal: {error}") from None
         if span and not 0 <= span.start < span.stop <= sizes.get(span.slot, 0):

@@ -19,7 +19,8 @@ T = TypeVar("T")
 
 #: The token at the end of each line, the last included.
 NEWLINE = "\n"
-_TOKEN = re.compile(r"(?:[^\S\n]+|(?:#|;|//)[^\n]*)*+(\n|[.%]?\w+|\+=|\S)")
+_DECIMAL = r"(?:[0-9]+\.[0-9]*|\.?[0-9]+)(?:[eE][+-]?[0-9]+)?(?![\w.])"
+_TOKEN = re.compile(rf"(?:[^\S\n]+|(?:#|;|//)[^\n]*)*+(\n|{_DECIMAL}|[.%]?\w+|\+=|\S)")
 _NUMBER = re.compile(r"[0-9][0-9_]*|0x[0-9a-f_]+|0b[01_]+", re.IGNORECASE)
 _TRUTHS = {"false": False, "true": True, "0": False, "1": True}
 #: No field is nearly this wide. The limit keeps a chain of products from filling the memory.
@@ -136,6 +137,16 @@ class Reader:
         if not low <= value <= high:
             self.fail(f"{what} must be from {low} to {high}, not {value}", start)
         return value
+
+    def real(self, what: str) -> float:
+        """Take a decimal number, inf or nan, with its sign; or else a whole number."""
+        sign = self.peek() if self.peek() in ("-", "+") else ""
+        word = self.peek(len(sign))
+        named = word.lower() in ("inf", "nan") and word not in self.constants
+        if named or (re.fullmatch(_DECIMAL, word) and not word.isdigit()):
+            self.place += len(sign) + 1
+            return float(sign + word)
+        return self.number(-_LARGEST, _LARGEST, what)
 
     def version(self, newest: int) -> None:
         """Take the number of a `.version` line."""
