@@ -15,6 +15,8 @@ from tilemac_spec.encoding import encode
 
 # A developer's own default device must not decide what the tests run on.
 os.environ.pop("TILEMAC_DEVICE", None)
+# Tests import onnxruntime themselves, and it would send usage reports to its maker.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 def encode_and_check(seen, commands):

@@ -11,8 +11,15 @@ from ..compiler.executable import Executable
 from ..runtime.device import Device
 from .importer import Arrays
 from .plan import DeviceStep, HostStep, Plan, Step
-from .stages import GraphStage, HostStage, Layer, ProductStage, Stage
+from .stages import GraphStage, HostStage, Layer, ProductStage, Stage, warn_of_host_products
 from .weights import Weights
+
+
+def _stage_key(step: Step) -> object:
+    """Neighbours with equal keys share a stage: a submission, or a session of onnxruntime."""
+    if isinstance(step, HostStep) and step.framework == "onnx":
+        return step.framework
+    return isinstance(step, DeviceStep) or step
 
 
 def groups(plan: Plan, outputs: Collection[str]) -> Iterator[tuple[list[Step], set[str]]]:
@@ -20,7 +27,7 @@ def groups(plan: Plan, outputs: Collection[str]) -> Iterator[tuple[list[Step], s
     last_use = {name: number for number, step in enumerate(plan.steps) for name in step.inputs}
     last_use |= dict.fromkeys(outputs, len(plan.steps))
     end = 0
-    for _, run in itertools.groupby(plan.steps, lambda s: isinstance(s, DeviceStep) or s):
+    for _, run in itertools.groupby(plan.steps, _stage_key):
         steps = list(run)
         end += len(steps)
         made = (name for step in steps for name in step.outputs)
@@ -48,9 +55,11 @@ class LoadedPlan:
                 run = [step for step in steps if isinstance(step, DeviceStep)]
                 self.stages.append(GraphStage(weights.device, run, wanted, next(compiled, ())))
             elif isinstance(first, HostStep):
-                self.stages.append(HostStage(first))
+                on_host = [step for step in steps if isinstance(step, HostStep)]
+                self.stages.append(HostStage(on_host, wanted))
             else:
                 self.stages.append(ProductStage(weights, first, plan.constants, precision))
+        warn_of_host_products(self.stages)
         self._last_reader: dict[str, Stage | None] = {
             name: stage for stage in self.stages for step in stage.steps for name in step.inputs
         }

@@ -62,7 +62,7 @@ class ProductStep:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class HostStep:
-    """An operator that the host computes, by `kernel(step)` in its framework's `host` module."""
+    """An operator that the host computes, by its framework's `host` module."""
 
     where: ClassVar[str] = "host"
 

@@ -2,8 +2,10 @@
 
 import abc
 import dataclasses
+import functools
 import importlib
-from collections.abc import Collection, Sequence
+import warnings
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,8 +21,9 @@ from .importer import Arrays
 from .plan import DeviceStep, HostStep, ProductStep, Step
 from .weights import Weights
 
-#: The modules whose `kernel(step)` gives a function from a host step's inputs to its outputs.
+#: The module that runs each framework's host steps.
 _HOSTS = {"onnx": ".onnx.host", "tflite": ".tflite.host"}
+_NAMED_PRODUCTS = 5
 
 
 class Layer(NamedTuple):
@@ -41,7 +44,7 @@ class Stage(abc.ABC):
 
     def run_by_layer(self, values: Arrays) -> tuple[Arrays, list[Layer]]:
         """As `run`, with the cost of each layer."""
-        return self.run(values), [Layer(self.steps, None)]
+        return self.run(values), [Layer((step,), None) for step in self.steps]
 
 
 def graph_of(steps: Sequence[DeviceStep], wanted: Collection[str]) -> Graph:
@@ -132,18 +135,48 @@ class ProductStage(Stage):
 
 
 class HostStage(Stage):
-    """One operator, computed by the host."""
+    """Neighbouring operators of one framework, computed by the host."""
 
-    def __init__(self, step: HostStep) -> None:
-        if step.framework not in _HOSTS:
+    def __init__(self, steps: Sequence[HostStep], wanted: Collection[str]) -> None:
+        self.steps = tuple(steps)
+        first = steps[0]
+        if first.framework not in _HOSTS:
             raise ValueError(
-                f"{step.op} {step.name!r} is of no known framework: {step.framework!r}"
+                f"{first.op} {first.name!r} is of no known framework: {first.framework!r}"
             )
-        self.steps, self._step = (step,), step
-        self._kernel = importlib.import_module(_HOSTS[step.framework], __package__).kernel(step)
+        host = importlib.import_module(_HOSTS[first.framework], __package__)
+        self._run: Callable[[Arrays], Arrays]
+        #: The steps that multiply matrices, each with the operators in it that do.
+        self.products: dict[HostStep, list[str]] = {}
+        if first.framework == "onnx":
+            self._run = host.runner(steps, wanted)
+            self.products = {step: found for step in steps if (found := host.products(step))}
+        else:
+            self._run = functools.partial(_run_kernel, host.kernel(first), first)
 
     def run(self, values: Arrays) -> Arrays:
-        step = self._step
-        results = self._kernel(*(values[name] if name else None for name in step.inputs))
-        # An operator may give optional outputs that the model does not name.
-        return {name: value for name, value in zip(step.outputs, results, strict=False) if name}
+        return self._run(values)
+
+
+def _run_kernel(kernel: Callable[..., Sequence[Any]], step: HostStep, values: Arrays) -> Arrays:
+    results = kernel(*(values[name] if name else None for name in step.inputs))
+    # An operator may give optional outputs that the model does not name.
+    return {name: value for name, value in zip(step.outputs, results, strict=False) if name}
+
+
+def warn_of_host_products(stages: Sequence[Stage]) -> None:
+    """Say which of a model's matrix products the device does not do."""
+    found = [
+        f"{step.op} {step.name!r}"
+        + ("" if inside == [step.op] else f" (with {', '.join(dict.fromkeys(inside))})")
+        for stage in stages
+        if isinstance(stage, HostStage)
+        for step, inside in stage.products.items()
+    ]
+    if found:
+        more = f" and {len(found) - _NAMED_PRODUCTS} more" if found[_NAMED_PRODUCTS:] else ""
+        warnings.warn(
+            "the host, and not the device, multiplies the matrices of "
+            f"{', '.join(found[:_NAMED_PRODUCTS])}{more}, so no profile counts that work",
+            stacklevel=6,
+        )

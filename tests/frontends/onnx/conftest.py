@@ -2,7 +2,7 @@ import pytest
 
 import tilemac as tm
 
-from .graphs import assert_agrees, load
+from .graphs import assert_agrees, load, operators
 
 
 @pytest.fixture(scope="module")
@@ -20,7 +20,8 @@ def agreed(device, tmp_path):
         network = load(model, tmp_path, device)
         assert_agrees(network, model, graph.feeds, step)
         layers = network._check(graph.feeds)
-        assert layers and not [layer for layer in layers if layer.differing]
+        assert bool(layers) == bool(operators(network, "device"))
+        assert not [layer for layer in layers if layer.differing]
         return network
 
     return check

@@ -67,13 +67,30 @@ def floats(rng, *shape, scale=1.0):
     return rng.normal(scale=scale, size=shape).astype(np.float32)
 
 
+def unsigned_weights(model):
+    """The same model with uint8 weights, whose products onnxruntime sums exactly on any CPU."""
+    model = onnx.ModelProto.FromString(model.SerializeToString())
+    constants = {tensor.name: tensor for tensor in model.graph.initializer}
+    places = {"MatMulInteger": (1, 3)} | dict.fromkeys(
+        ["QLinearConv", "QLinearMatMul", "QGemm"], (3, 5)
+    )
+    for node in model.graph.node:
+        at = places.get(node.op_type, ())
+        tensors = [constants.get(node.input[n]) for n in at if n < len(node.input)]
+        if len(tensors) == 2 and all(it and it.data_type == it.INT8 for it in tensors):
+            for n, tensor in zip(at, tensors, strict=True):
+                node.input[n] = f"{node.output[0]}/unsigned {n}"
+                shifted = np.uint8(numpy_helper.to_array(tensor).astype(int) + 128)
+                model.graph.initializer.append(numpy_helper.from_array(shifted, node.input[n]))
+    return model
+
+
 def expected(model, feeds):
     """onnxruntime's outputs, by name."""
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.add_session_config_entry("session.x64quantprecision", "1")
     options.intra_op_num_threads, options.log_severity_level = 1, 4
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    session = onnxruntime.InferenceSession(unsigned_weights(model).SerializeToString(), options)
     names = [output.name for output in session.get_outputs()]
     return dict(zip(names, session.run(None, feeds), strict=True))
 

@@ -164,5 +164,7 @@ def test_sparse_weights_and_weights_listed_as_inputs(graph, device, tmp_path):
 def test_a_host_node_that_fails_is_named(rng, device, tmp_path):
     graph = Graph()
     graph.Gather(floats(rng, 4, 2), graph.input(np.int64([9])))
-    with pytest.raises(ValueError, match=r"Gather 'Gather_0' failed on .*9 is out of bounds"):
+    with pytest.raises(
+        ValueError, match=r"Gather 'Gather_0' failed on .*out of data bounds, idx=9"
+    ):
         load(graph.model(), tmp_path, device).run(graph.feeds)

@@ -78,7 +78,7 @@ def test_static_quantisation(settings, rng, device, tmp_path):
     }
     edges = {"QuantizeLinear", "Transpose", "Softmax", "DequantizeLinear"}
     assert set(operators(network, "host")) == edges
-    assert len(network._load(graph.feeds).stages) == len(operators(network, "host")) + 1
+    assert len(network._load(graph.feeds).stages) == 3
 
 
 def test_the_rtl_gives_the_models_bytes(rng, device, tmp_path):

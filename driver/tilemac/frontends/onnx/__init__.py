@@ -4,8 +4,8 @@
 `planner` then gives each layer to the first of these that can run it:
 
 - `lowering`: nodes of the graph IR, for 8-bit layers whose weights and scales are constants;
-- `products`: a matmul or a convolution of the runtime, with host steps from `glue` round it;
-- `host`: onnx's reference operators.
+- `products`: a matmul or a convolution of the runtime, with host steps from `glue` around it;
+- `host`: onnxruntime, but for the few nodes that `fallbacks` names.
 """
 
 from .importer import read

@@ -1,5 +1,6 @@
 """A plan as it is being written: its steps so far, and where each value is."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -9,10 +10,11 @@ from ...compiler.graph import nodes
 from ...compiler.graph.nodes import TYPES, Node, Tensor
 from ..plan import DeviceStep, HostStep, Step
 from . import host
+from .folding import folded_bytes
 from .inference import UNKNOWN, Kind, infer
 from .layers import Layer
 from .layouts import Layout, Shape, inverse, permuted
-from .model import Model, is_foldable
+from .model import Model
 from .ops import Op
 
 
@@ -26,16 +28,21 @@ class Held(NamedTuple):
 class Draft:
     """Values have the names that the model gives them. Others are named after their use."""
 
-    def __init__(self, model: Model, inputs: Mapping[str, Kind], memo: dict[str, Any]) -> None:
+    def __init__(self, model: Model, inputs: Mapping[str, Kind], memo: dict[Any, Any]) -> None:
         """`memo` keeps what follows from the model's constants, so that all its plans share it."""
         self.model, self._memo = model, memo
         self.steps: list[Step] = []
+        #: The layers that the device runs, or whose products it does.
+        self.device_layers: list[Layer] = []
         self.constants = dict(model.constants)
         self.kinds = {name: Kind(x.dtype, x.shape) for name, x in self.constants.items()}
         self.kinds |= inputs
         self.held: dict[str, Held] = {}
         #: The values that are best given to the device with their channels last.
         self.images: set[str] = set()
+        #: The name, the operator and the reason of each node that nothing can run, by its outputs.
+        self.refused: dict[tuple[str, ...], tuple[str, str, str]] = {}
+        self._allowance = model.allowance
         self._lasting = set(model.constants)
         #: The values that a host step can read, and nodes that wait until one is asked for.
         self._readable = {"", *self.constants, *inputs}
@@ -77,14 +84,31 @@ class Draft:
         return name
 
     def on_host(self, op: Op) -> None:
-        """Add a node's reference operator, or its result if that is known now."""
-        step = host.step_of(op, self.model.opsets)
+        """Add a node as a host step, or its result if that is known now."""
         shape = self.kind(op.input(0)).shape
         if op.type in ("Shape", "Size") and shape is not None:
-            (value,) = host.kernel(step)(np.broadcast_to(np.float32(0), shape))
-            self._set_constant(op.outputs[0], value)
-        else:
-            self.add(step, fold=is_foldable(op))
+            sizes = shape[op.get("start") : op.get("end")]
+            value = sizes if op.type == "Shape" else math.prod(shape)
+            return self._set_constant(op.outputs[0], np.array(value, np.int64))
+        for name in op.reads:
+            self.readable(name)
+        if reason := self._lacks_kernel(op):
+            self.refused[op.outputs] = (op.name, op.type, reason)
+        nbytes = math.inf if reason else folded_bytes(op, self.kinds, self.constants)
+        self.add(host.step_of(op, self.model.opsets), nbytes)
+
+    def _lacks_kernel(self, op: Op) -> str | None:
+        """Why the host cannot run a node. Where a dtype is not known yet, the first run tells."""
+        dtypes = [dtype for name in op.reads if (dtype := self.kind(name).dtype) is not None]
+        if len(dtypes) < len(op.reads):
+            return None
+        # Nodes that differ only in their names have the same answer.
+        given = [op.reads.index(name) if name else None for name in op.inputs]
+        options = [attribute.SerializeToString() for attribute in op.proto.attribute]
+        key = (op.type, *given, *map(bool, op.outputs), *options, *dtypes)
+        if key not in self._memo:
+            self._memo[key] = host.missing_kernel(host.step_of(op, self.model.opsets), dtypes)
+        return self._memo[key]
 
     def glue(self, op: str, inputs: Sequence[str], output: str, **attributes: Any) -> str:
         """Add one of the operators of `glue`, or its result if that is known now."""
@@ -96,25 +120,25 @@ class Draft:
             outputs=(output,),
             attributes=attributes,
         )
-        self.add(step, fold=True)
+        # Only the padding of ToImage can make much more than glue is given.
+        nbytes = sum(self.kind(name).nbytes or 0 for name in inputs)
+        self.add(step, math.inf if op == "ToImage" else nbytes)
         return output
 
-    def add(self, step: Step, fold: bool = False) -> None:
-        """Add a step that reads and makes values on the host."""
+    def add(self, step: Step, nbytes: float = math.inf) -> None:
+        """Add a step on the host's values. One that makes `nbytes` from constants may run now."""
         read = [self.readable(name) for name in step.inputs if name]
         self._readable.update(step.outputs)
-        if fold and isinstance(step, HostStep) and all(name in self.constants for name in read):
-            results = self._memo.get(step.outputs[0]) or host.kernel(step)(
-                *map(self.constants.get, step.inputs)
-            )
-            if all(isinstance(value, np.ndarray) for value in results):
-                for name, value in zip(step.outputs, results, strict=False):
-                    self._set_constant(name, value)
-                if self._lasting.issuperset(read):
-                    self._lasting.update(step.outputs)
-                    self._memo[step.outputs[0]] = results
-                return
-        self.steps.append(step)
+        is_constant = all(name in self.constants for name in read)
+        if not (isinstance(step, HostStep) and is_constant and nbytes <= self._allowance):
+            return self.steps.append(step)
+        self._allowance -= nbytes
+        results = self._memo.get(step.outputs) or host.runner([step], step.outputs)(self.constants)
+        for name, value in results.items():
+            self._set_constant(name, value)
+        if self._lasting.issuperset(read):
+            self._lasting.update(step.outputs)
+            self._memo[step.outputs] = results
 
     def _set_constant(self, name: str, value: np.ndarray) -> None:
         self.constants[name], self.kinds[name] = value, Kind(value.dtype, value.shape)

@@ -51,21 +51,19 @@ def clamp(draft: Draft, layer: Layer) -> None:
 
 
 def table(draft: Draft, layer: Layer) -> None:
-    """Any function of one tensor and some scalars. The reference operators fill the table."""
+    """Any function of one tensor and some scalars. The host fills the table."""
     core = layer.core
     varying = [n for n, name in enumerate(core.inputs) if layer.stored(name) not in draft.constants]
     require(len(varying) == 1)
     x, y = operand(draft, layer, varying[0]), result(draft, layer)
     values: dict[str, np.ndarray] = {x.name: np.arange(256, dtype=np.uint8).view(x.dtype)}
     require(x.shape == y.shape)
-    for op in layer.ops:
-        for name in op.reads:
-            if name not in values:
-                require(known(draft, name).size == 1)
-                values[name] = known(draft, name).reshape(())
-        step = host.step_of(op, draft.model.opsets)
-        values[op.outputs[0]] = host.kernel(step)(*(values[name] for name in step.inputs))[0]
-    _add(draft, layer, [x], y, table=values[y.name])
+    made = {x.name, *(op.outputs[0] for op in layer.ops)}
+    for name in (name for op in layer.ops for name in op.reads if name not in made):
+        require(known(draft, name).size == 1)
+        values[name] = known(draft, name).reshape(())
+    steps = [host.step_of(op, draft.model.opsets) for op in layer.ops]
+    _add(draft, layer, [x], y, table=host.runner(steps, [y.name])(values)[y.name])
 
 
 def binary(draft: Draft, layer: Layer) -> None:

@@ -1,5 +1,6 @@
 """Reading an ONNX file, and the external data in its folder."""
 
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path, PureWindowsPath
 
@@ -8,6 +9,7 @@ from google.protobuf.message import DecodeError
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto
 
 _LFS_MARK = b"version https://git-lfs"
+_HUB_REPO = re.compile("(models|datasets|spaces)--")
 
 
 def read_proto(path: Path) -> ModelProto:
@@ -94,8 +96,8 @@ def _locate(model: Path, location: str, keeps: str) -> Path:
         real = path.resolve()
     except (OSError, RuntimeError) as error:
         raise ValueError(f"{keeps}, which cannot be followed: {error}") from None
-    # In a hub's cache the model and its data are both links, to files that lie side by side.
-    if not real.is_relative_to(folder) and real.parent != model.resolve().parent:
+    is_beside = real.parent == model.resolve().parent
+    if not is_beside and not any(map(real.is_relative_to, [folder, *_hub_blobs(model)])):
         raise ValueError(
             f"{keeps}, which a symbolic link takes outside the model's folder, to {real}; {advice}"
         )
@@ -104,3 +106,16 @@ def _locate(model: Path, location: str, keeps: str) -> Path:
     if not real.is_file():
         raise ValueError(f"{keeps}, which is not a regular file")
     return real
+
+
+def _hub_blobs(model: Path) -> Iterator[Path]:
+    """Where the links of a Hugging Face cache lead, if the model is in one.
+
+    A snapshot's files are in REPO/blobs, or in blobs/XX beside the cache's repositories.
+    """
+    real = model.resolve()
+    if real.parent.parent.name == "blobs":
+        yield real.parent.parent
+    for folder in (*model.parent.resolve().parents, real.parent):
+        if folder.name in ("snapshots", "blobs") and _HUB_REPO.match(folder.parent.name):
+            yield from (folder.parent / "blobs", folder.parent.parent / "blobs")

@@ -46,12 +46,17 @@ class Axis(NamedTuple):
         """The output's size."""
         return max(0, (self.size + sum(self.padding) - self.span) // self.stride + 1)
 
-    def counts(self, with_padding: bool = False) -> np.ndarray:
-        """For each place, its taps in the input, or in the input and its padding."""
+    def counts(self, places: np.ndarray, with_padding: bool = False) -> np.ndarray:
+        """For each of these places, its taps in the input, or in the input and its padding."""
         low, high = (-self.before, self.size + self.after) if with_padding else (0, self.size)
-        starts = np.arange(self.places) * self.stride - self.before
-        at = starts[:, None] + np.arange(self.taps) * self.dilation
+        at = (places * self.stride - self.before)[:, None] + np.arange(self.taps) * self.dilation
         return np.count_nonzero((low <= at) & (at < high), axis=1)
+
+    def edge_places(self) -> np.ndarray:
+        """The first place, and each at which a tap crosses an edge. They have all the counts."""
+        edges = np.array([0, self.size, self.size + self.after])[:, None] + self.before
+        crossings = -((np.arange(self.taps) * self.dilation - edges) // self.stride)
+        return np.union1d(0, crossings.clip(0, self.places - 1))
 
 
 def axes_of(options: Mapping[str, Any], sizes: Sequence[int]) -> list[Axis]:

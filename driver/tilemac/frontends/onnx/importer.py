@@ -39,7 +39,7 @@ class OnnxImporter(Importer):
         self._layers = find_layers(self._model)
         # Only the graph IR needs shapes. Products and host steps take whatever comes.
         self._needs_shapes = any(layer.quantize for layer in self._layers)
-        self._memo: dict[str, Any] = {}
+        self._memo: dict[Any, Any] = {}
 
     @property
     def is_fixed(self) -> bool:
@@ -62,7 +62,7 @@ class OnnxImporter(Importer):
         return plan_of(self._draft(inputs))
 
     def compare(self, inputs: Arrays, values: Arrays) -> list[Comparison]:
-        return compare_layers(self._draft(inputs), self._layers, values)
+        return compare_layers(self._draft(inputs), values)
 
     def _draft(self, inputs: Arrays) -> Draft:
         kinds = {

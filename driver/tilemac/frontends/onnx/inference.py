@@ -9,7 +9,7 @@ import onnx
 from onnx import TypeProto, helper, numpy_helper
 
 from .geometry import WINDOW_ATTRIBUTES, axes_of
-from .ops import Op, attributes
+from .ops import Op, Opsets, attributes
 
 #: Only small constants, such as a shape or a list of axes, decide another value's shape.
 _LARGEST_HINT = 64
@@ -21,6 +21,13 @@ class Kind(NamedTuple):
     dtype: np.dtype | None = None
     shape: tuple[int, ...] | None = None
 
+    @property
+    def nbytes(self) -> int | None:
+        """What it takes on the host, if that is known."""
+        if self.dtype is None or self.shape is None:
+            return None
+        return self.dtype.itemsize * math.prod(self.shape)
+
 
 UNKNOWN = Kind()
 
@@ -29,7 +36,7 @@ def infer(
     op: Op,
     kinds: Mapping[str, Kind],
     constants: Mapping[str, np.ndarray],
-    opsets: Mapping[str, int],
+    opsets: Opsets,
 ) -> dict[str, Kind]:
     """The kinds of a node's outputs. A node that is wrong gives none, and fails when it runs."""
     first, scale, zero = (kinds.get(op.input(place), UNKNOWN) for place in range(3))
@@ -42,7 +49,9 @@ def infer(
         if op.type in ("MaxPool", "AveragePool") and first.shape:
             # With ceil_mode, onnx's older rule counts one place more than any runtime makes.
             axes = axes_of(attributes(op.proto, *WINDOW_ATTRIBUTES), first.shape[2:])
-            return {op.outputs[0]: Kind(first.dtype, (*first.shape[:2], *(a.places for a in axes)))}
+            shape = (*first.shape[:2], *(axis.places for axis in axes))
+            results = Kind(first.dtype, shape), Kind(np.dtype(np.int64), shape)
+            return {name: kind for name, kind in zip(op.outputs, results, strict=False) if name}
         hints = {
             name: numpy_helper.from_array(constants[name], name)
             for name in op.inputs
@@ -83,5 +92,7 @@ def _type(kind: Kind) -> TypeProto:
 def _kind(type: TypeProto) -> Kind:
     tensor = type.tensor_type
     sizes = tensor.shape.dim
-    known = tensor.HasField("shape") and all(s.HasField("dim_value") for s in sizes)
+    known = tensor.HasField("shape") and all(
+        s.HasField("dim_value") and s.dim_value >= 0 for s in sizes
+    )
     return Kind(_dtype(tensor.elem_type), tuple(s.dim_value for s in sizes) if known else None)

@@ -63,9 +63,14 @@ class Layout(NamedTuple):
 
     def row_order(self, length: int) -> np.ndarray | None:
         """Where each byte of a stored row comes from, if only bytes within rows are moved."""
-        rows = self.store(np.arange(math.prod(self.parts))).reshape(-1, length)
-        starts = np.arange(0, rows.size, length)[:, None]
-        return rows[0] if rows[0].max() < length and (rows - starts == rows[0]).all() else None
+        (count, stride), *inner = self._walk() or [(1, 1)]
+        if (size := math.prod(self.parts)) > length:
+            # The outermost loop must go through the rows in order, and so divide them evenly.
+            if count * stride != size or length % stride:
+                return None
+            count = length // stride
+        offsets = (np.arange(count) * stride for count, stride in [(count, stride), *inner])
+        return np.ravel(sum(np.ix_(*offsets)))
 
     def store(self, value: np.ndarray) -> np.ndarray:
         """A value as the device holds it."""

@@ -135,13 +135,14 @@ def _pool(
 ) -> None:
     y = result(draft, layer)
     window, padding = planar(axes)
-    require(max(window.taps) <= _LONGEST_WINDOW and all(axis.counts().all() for axis in axes))
+    require(max(window.taps) <= _LONGEST_WINDOW)
+    inside = math.prod(np.ix_(*(axis.counts(axis.edge_places()) for axis in axes)))
+    require(np.all(inside))
     is_average = "Max" not in layer.core.type
     by_count: dict[int, tuple[int, int]] = {}
     if is_average:
         # The device knows only how many of a place's taps are in the image.
-        inside = math.prod(np.ix_(*(axis.counts() for axis in axes)))
-        divisors = math.prod(np.ix_(*(axis.counts(count_padding) for axis in axes)))
+        divisors = math.prod(np.ix_(*(a.counts(a.edge_places(), count_padding) for a in axes)))
         for count, divisor in set(zip(np.ravel(inside), np.ravel(divisors), strict=True)):
             scale = fixed_point(ratio(x.scale / y.scale / int(divisor)))
             if by_count.setdefault(int(count), scale) != scale:

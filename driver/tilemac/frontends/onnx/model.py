@@ -2,6 +2,7 @@
 
 import graphlib
 import heapq
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,15 +11,17 @@ import onnx.inliner
 import onnx.version_converter
 from onnx import ModelProto, SparseTensorProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
+from ...errors import CompileError
+from ...runtime.limits import check_fits_host
 from ..importer import Port, refusal
 from . import host, qoperators
-from .ops import PRODUCTS, Op, subgraphs
+from .folding import allowance, folded_bytes
+from .inference import Kind, infer
+from .ops import Op
 from .validity import check_text, objection
 
-#: Older operators differ in ways that the reference operators do not follow.
-_OLDEST_OPSET = 11
-_RANDOM = {"Bernoulli", "Dropout", "Multinomial"}
-_RANDOM |= {f"Random{kind}{like}" for kind in ("Normal", "Uniform") for like in ("", "Like")}
+#: onnxruntime has no kernels for older operators.
+_OLDEST_OPSET = 7
 
 
 class Model:
@@ -51,6 +54,8 @@ class Model:
         ]
         if refused:
             raise refusal(source, refused)
+        #: The bytes that may still be computed at load.
+        self.allowance: float = allowance(self.constants.values())
         self.ops = [op for parts in expanded for op in parts if not self._fold(op)]
 
     def fresh(self, hint: str) -> str:
@@ -63,10 +68,7 @@ class Model:
         try:
             if proto.functions:
                 proto = onnx.inliner.inline_local_functions(proto, convert_version=True)
-            # The converter does not know the integer operators of opset 10, which never changed.
-            version = _opsets(proto)[""]
-            has_old = any(node.op_type in ("Resize", "Scatter") for node in proto.graph.node)
-            if version < 10 or (version == 10 and has_old):
+            if _opsets(proto)[""] < _OLDEST_OPSET:
                 proto = onnx.version_converter.convert_version(proto, _OLDEST_OPSET)
         except Exception as error:
             raise ValueError(
@@ -86,6 +88,8 @@ class Model:
 
     def _dense(self, sparse: SparseTensorProto) -> np.ndarray:
         values, places = self._array(sparse.values), self._array(sparse.indices)
+        nbytes = values.itemsize * math.prod(sparse.dims)
+        check_fits_host(nbytes, f"the sparse tensor {sparse.values.name!r} of {self.source}")
         dense = np.zeros(tuple(sparse.dims), values.dtype)
         dense.put(
             np.ravel_multi_index(places.T, dense.shape) if places.ndim > 1 else places, values
@@ -150,24 +154,25 @@ class Model:
         if op.type == "Constant" and (tensor := op.get("value")) is not None:
             self.constants[op.outputs[0]] = self._array(tensor)
             return True
-        if op.type == "DequantizeLinear" or not is_foldable(op):
+        if op.type == "Constant" and (sparse := op.get("sparse_value")) is not None:
+            self.constants[op.outputs[0]] = self._dense(sparse)
+            return True
+        if op.type == "DequantizeLinear" or not all(name in self.constants for name in op.reads):
             return False
-        if not all(name in self.constants for name in op.reads):
+        kinds = {n: Kind(self.constants[n].dtype, self.constants[n].shape) for n in op.reads}
+        nbytes = folded_bytes(op, infer(op, kinds, self.constants, self.opsets), self.constants)
+        if nbytes > self.allowance:
             return False
-        step = host.step_of(op, self.opsets)
         try:
-            results = host.kernel(step)(*(self.constants[name] for name in step.inputs))
+            run = host.runner([host.step_of(op, self.opsets)], op.outputs)
+            self.constants |= run(self.constants)
         except ValueError as error:
             raise ValueError(f"{self.source} is damaged: {error}") from error
-        if not all(isinstance(value, np.ndarray) for value in results):
+        except CompileError:
+            # Planning names all such nodes at once.
             return False
-        self.constants.update(zip(op.outputs, results, strict=False))
+        self.allowance -= nbytes
         return True
-
-
-def is_foldable(op: Op) -> bool:
-    """Whether the node may be computed at load if its inputs are known. Products never are."""
-    return op.type not in _RANDOM | PRODUCTS and not any(subgraphs(op.proto))
 
 
 def _opsets(proto: ModelProto) -> dict[str, int]:

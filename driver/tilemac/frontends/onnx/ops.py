@@ -1,12 +1,22 @@
 """One node of an ONNX graph, in Python's terms."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
+import onnx
 from onnx import AttributeProto, GraphProto, NodeProto, helper
 
 PRODUCTS = {"Conv", "ConvInteger", "Gemm", "MatMul", "MatMulInteger"}
+#: Other operators that multiply matrices. Only the host runs these.
+_HOST_PRODUCTS = {
+    *("Attention", "CausalConvWithState", "ConvTranspose", "DeformConv", "FlexAttention", "GRU"),
+    *("GroupedMatMul", "LinearAttention", "LinearClassifier", "LinearRegressor", "LSTM"),
+    *("QLinearConv", "QLinearMatMul", "RNN", "SVMClassifier", "SVMRegressor"),
+}
+
+#: The version of each domain's operators. The standard domain is "".
+Opsets = Mapping[str, int]
 
 
 class Op:
@@ -23,7 +33,7 @@ class Op:
         self.inputs: tuple[str, ...] = tuple(proto.input)
         self.outputs: tuple[str, ...] = tuple(proto.output)
         self.name: str = proto.name or next((name for name in self.outputs if name), self.type)
-        #: The values that it needs. A subgraph may use those of the graph round it.
+        #: The values that it needs. A subgraph may use those of the graph around it.
         self.reads = tuple(name for name in dict.fromkeys(_reads(proto)) if name)
 
     @classmethod
@@ -32,6 +42,17 @@ class Op:
     ) -> Self:
         """A standard node that does part of the work of `origin`."""
         return cls(helper.make_node(type, inputs, [output], origin.name, **attributes), origin)
+
+    @property
+    def holds_product(self) -> bool:
+        """Whether it multiplies matrices. An Einsum of one operand only adds or transposes."""
+        is_contraction = self.type == "Einsum" and len(self.inputs) > 1
+        return is_contraction or self.proto.op_type in PRODUCTS | _HOST_PRODUCTS
+
+    def version(self, opsets: Opsets) -> int:
+        """The opset in which the operator last changed, or 0 if onnx does not define it."""
+        key = self.proto.op_type, opsets.get(self.proto.domain, 0), self.proto.domain
+        return onnx.defs.get_schema(*key).since_version if onnx.defs.has(*key) else 0
 
     def input(self, place: int) -> str:
         """An input's name, which is empty if it is left out."""
@@ -57,6 +78,14 @@ def subgraphs(node: NodeProto) -> Iterator[GraphProto]:
     """The branches or the body of a node such as If or Loop."""
     for attribute in node.attribute:
         yield from [attribute.g] if attribute.type == AttributeProto.GRAPH else attribute.graphs
+
+
+def nested(op: Op) -> Iterator[Op]:
+    """A node, and then all the nodes in its subgraphs."""
+    yield op
+    for graph in subgraphs(op.proto):
+        for node in graph.node:
+            yield from nested(Op(node))
 
 
 def _reads(node: NodeProto) -> Iterator[str]:

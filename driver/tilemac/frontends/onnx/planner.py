@@ -4,6 +4,8 @@ import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from ...runtime.limits import check_fits_host
+from ..importer import refusal
 from ..plan import DeviceStep, Plan, Step
 from . import elementwise, lowering, movement
 from .draft import Draft
@@ -35,7 +37,7 @@ _KEEP_AXES = {"Relu", "Clip", "Pad", "Concat", *elementwise.TABLES, *elementwise
 
 
 def draft_of(
-    model: Model, layers: Sequence[Layer], inputs: Mapping[str, Kind], memo: dict[str, Any]
+    model: Model, layers: Sequence[Layer], inputs: Mapping[str, Kind], memo: dict[Any, Any]
 ) -> Draft:
     """The steps for inputs of these kinds."""
     draft = Draft(model, inputs, memo)
@@ -54,6 +56,8 @@ def draft_of(
             ) from error
     for port in model.outputs:
         draft.readable(port.name)
+    if draft.refused:
+        raise refusal(model.source, list(draft.refused.values()))
     return draft
 
 
@@ -64,10 +68,12 @@ def _place(draft: Draft, layer: Layer) -> None:
     if core.type in _LOWERINGS and (layer.quantize or core.type in _ON_INTEGERS):
         with contextlib.suppress(Unsuited):
             _LOWERINGS[core.type](draft, layer)
-            return draft.finish(layer)
+            draft.finish(layer)
+            return draft.device_layers.append(layer)
     if core.type in PRODUCTS:
         with contextlib.suppress(Unsuited):
-            return product(draft, layer)
+            product(draft, layer)
+            return draft.device_layers.append(layer)
     for op in core, *layer.tail:
         draft.on_host(op)
 
@@ -81,7 +87,21 @@ def plan_of(draft: Draft) -> Plan:
             wanted.update(step.inputs)
             needed.append(step)
     constants = {name: value for name, value in draft.constants.items() if name in wanted}
-    return Plan(_in_turns(needed[::-1]), constants)
+    steps = _in_turns(needed[::-1])
+    _check_memory(draft, steps)
+    return Plan(steps, constants)
+
+
+def _check_memory(draft: Draft, steps: Sequence[Step]) -> None:
+    """Refuse a model whose values of known size, alive at one time, cannot fit the host."""
+    alive = {port.name for port in draft.model.outputs}
+    total = sum(draft.kind(name).nbytes or 0 for name in alive)
+    for step in reversed(steps):
+        new = {name for name in (*step.inputs, *step.outputs) if name not in alive}
+        total += sum(draft.kind(name).nbytes or 0 for name in new)
+        check_fits_host(total, f"{draft.model.source}, at its {step.op} {step.name!r},")
+        alive |= new
+        total -= sum(draft.kind(name).nbytes or 0 for name in alive.intersection(step.outputs))
 
 
 def _in_turns(steps: Sequence[Step]) -> tuple[Step, ...]:

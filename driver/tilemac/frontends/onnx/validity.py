@@ -1,12 +1,12 @@
 """What is wrong with a node. onnx's check of a whole model refuses many that runtimes accept."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 import onnx
-from onnx import ModelProto
+from onnx import GraphProto, ModelProto, NodeProto
 
 from . import host
-from .ops import Op, subgraphs
+from .ops import Op, Opsets, nested, subgraphs
 
 
 def check_text(proto: ModelProto, source: str) -> None:
@@ -14,42 +14,41 @@ def check_text(proto: ModelProto, source: str) -> None:
     graph = proto.graph
     names = [value.name for value in (*graph.input, *graph.output, *graph.initializer)]
     names += [opset.domain for opset in proto.opset_import]
-    for node in graph.node:
+    for node in _nodes(graph):
         names += [node.name, node.op_type, node.domain, *node.input, *node.output]
         names += [attribute.name for attribute in node.attribute]
     if garbled := [name for name in names if not isinstance(name, str)]:
         raise ValueError(f"{source} is damaged: the name {garbled[0]!r} is not UTF-8")
 
 
-def objection(op: Op, parts: Sequence[Op], opsets: Mapping[str, int]) -> str | None:
-    """Why the host, which is every node's last resort, could not run `parts` for this one."""
-    domain = op.type.rpartition(".")[0]
+def _nodes(graph: GraphProto) -> Iterator[NodeProto]:
+    for node in graph.node:
+        yield node
+        for inner in subgraphs(node):
+            yield from _nodes(inner)
+
+
+def objection(op: Op, parts: Sequence[Op], opsets: Opsets) -> str | None:
+    """Why a node is not valid, if it is not. `parts` are the standard nodes that stand for it."""
     is_rewritten = parts[0] is not op
-    if not is_rewritten and not onnx.defs.has(op.proto.op_type, opsets.get(domain, 0), domain):
-        where = "a standard domain" if domain else f"opset {opsets[domain]}"
-        return f"it is not an operator of {where}"
     try:
-        if is_rewritten and not domain:
+        if is_rewritten and not op.proto.domain:
             _check(op, opsets)
-        for part in parts:
-            step = host.step_of(part, opsets)
-            _check(part, dict(step.attributes["opsets"]))
-            if part.type != "Constant":
-                host.kernel(step)
+        for inner in (inner for part in parts for inner in nested(part)):
+            own_opsets = dict(host.step_of(inner, opsets).attributes["opsets"])
+            if not inner.version(own_opsets):
+                where = "a standard domain" if inner.proto.domain else f"opset {opsets['']}"
+                what = "it" if inner in parts else f"its {inner.type!r} node {inner.name!r}"
+                return f"{what} is not an operator of {where}"
+            _check(inner, own_opsets)
     except onnx.checker.ValidationError as error:
-        return _first_line(error)
-    except Exception as error:
-        return f"onnx has no reference operator for it: {_first_line(error)}"
+        return str(error).partition("\n")[0].partition(", schema.")[0]
     return None
 
 
-def _check(op: Op, opsets: Mapping[str, int]) -> None:
+def _check(op: Op, opsets: Opsets) -> None:
     # The checker would not see the values that a subgraph takes from outside.
     if not any(subgraphs(op.proto)):
         context = onnx.checker.C.CheckerContext()
         context.ir_version, context.opset_imports = onnx.IR_VERSION, dict(opsets)
         onnx.checker.check_node(op.proto, context)
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).partition("\n")[0].partition(", schema.")[0]
