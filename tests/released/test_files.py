@@ -93,6 +93,16 @@ def test_pickled_weights_load_and_multiply(path):
             np.testing.assert_array_equal(device.matmul(inputs["a"], weights), product, strict=True)
 
 
+@pytest.mark.parametrize("path", WEIGHTS[:5], ids=lambda p: p.stem)
+def test_a_new_pickle_has_a_version_and_no_private_name(path):
+    weights = pickle.loads(path.read_bytes())
+    state = weights.__getstate__()
+    assert state["version"] == 2 and not any(key.startswith("_") for key in state)
+    assert not hasattr(weights, "scales") or not weights.scales.flags.writeable
+    with pytest.raises(ValueError, match="pickled at version 3; upgrade tilemac"):
+        weights.__setstate__(state | {"version": 3})
+
+
 @pytest.fixture
 def sweep(cli, tmp_path, monkeypatch):
     """Runs the old sweep's file again, in a copy of its folder."""

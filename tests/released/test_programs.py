@@ -1,6 +1,7 @@
 """Saved programs of every version load, and give the results that they gave when written."""
 
 import json
+import re
 import zipfile
 from pathlib import Path
 
@@ -9,6 +10,8 @@ import pytest
 
 import tilemac as tm
 from tests.released.write import PROGRAMS, SOURCES, describe, load_arrays, open_for, run
+from tilemac.tools.recording import Recorder
+from tilemac_spec.commands import COMMAND_BYTES
 
 HERE = Path(__file__).parent
 SAMPLES = sorted(HERE.glob("programs-v*/*.tmc"))
@@ -39,25 +42,41 @@ def test_each_folder_holds_its_own_version():
             )
 
 
+def saved_commands(path):
+    """The file's command buffers, found without tilemac's reader."""
+    with zipfile.ZipFile(path) as file:
+        blobs = re.findall(r'"commands": {"bytes": (\d+)}', file.read("program.json").decode())
+        return {file.read(f"data/{blob}") for blob in blobs}
+
+
+def submitted(recording):
+    """The command buffer of each submission."""
+    memory, data = {}, bytes(recording.data)
+    for step in recording.steps:
+        if step["kind"] == "write":
+            memory[step["address"]], data = data[: step["length"]], data[step["length"] :]
+        elif step["kind"] == "submit":
+            yield memory[step["commands"]][: step["count"] * COMMAND_BYTES]
+
+
 @every_sample
 def test_a_program_gives_its_old_results(path, tmp_path, monkeypatch):
     facts = facts_of(path)
     for name, old in facts.pop("runs").items():
-        # Each kernel that is compiled leaves a dump.
-        monkeypatch.setenv("TILEMAC_DUMP", str(dumps := tmp_path / name))
         # Every field is given, so the device is the old one even if a default or a preset changes.
         with open_for(path.stem, tm.Config(**old["config"])) as device:
+            recorder = Recorder("model", device.config)
+        # Each kernel that is compiled leaves a dump.
+        monkeypatch.setenv("TILEMAC_DUMP", str(dumps := tmp_path / name))
+        with recorder.device as device:
             program = tm.load_program(path, device=device)
             with device.profile() as profile:
                 assert_old_results(program, path)
             assert describe(program) == facts
         assert program.precompiled == old["precompiled"], name
         if program.precompiled:
-            assert not dumps.exists()
-            assert (profile.macs, profile.estimated_cycles) == (
-                old["macs"],
-                old["estimated_cycles"],
-            )
+            assert not dumps.exists() and profile.macs == old["macs"]
+            assert set() < set(submitted(recorder.recording)) <= saved_commands(path)
         elif not path.stem.startswith(("onnx_float", "onnx_dynamic")):
             assert dumps.exists()
 
@@ -69,6 +88,7 @@ def test_a_program_gives_its_old_results(path, tmp_path, monkeypatch):
         *({"rows": 8}, {"cols": 8}, {"bus_bits": 64}, {"lanes": 8}, {"contexts": 2}),
         *({"activation_kib": 64}, {"weight_kib": 64}, {"parameter_kib": 16}),
         *({"accumulator_rows": 512}, {"bf16": True}, {"int4": True}, {"sparse": True}),
+        {"float_lanes": True},
     ],
     ids=lambda change: min(change),
 )
@@ -76,6 +96,14 @@ def test_commands_for_the_default_config_run_on_no_other(path, change):
     config = tm.Config(**facts_of(path)["runs"]["default"]["config"] | change)
     with tm.open("model", config=config) as device:
         assert not tm.load_program(path, device=device).precompiled
+
+
+@pytest.mark.parametrize("name", ["kernel", "tflite_int8"])
+def test_only_commands_that_may_transpose_need_a_device_that_can(name):
+    with tm.open("model", config=tm.Config(transpose=False)) as device:
+        old, new = (HERE / f"programs-v{version}" / f"{name}.tmc" for version in (1, 2))
+        assert tm.load_program(old, device=device).precompiled
+        assert not tm.load_program(new, device=device).precompiled
 
 
 def test_old_commands_run_on_the_rtl():

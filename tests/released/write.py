@@ -1,9 +1,10 @@
 """Writes the samples of stored formats, with the results that they give.
 
-    python -m tests.released.write programs tests/released/programs-v2
+    python -m tests.released.write current tests/released/programs-v2
 
 A sample that has been released is never written again: a new version gets a new folder. Commit
-1d78bfc wrote `programs-v1`, `files-v1` and the models in `sources`, with this folder copied in.
+1d78bfc, with this folder copied in, ran `models` for `sources`, `programs` for `programs-v1` and
+`files` for `files-v1`.
 """
 
 import contextlib
@@ -168,6 +169,21 @@ def programs(folder):
         save_json(path.with_suffix(".json"), facts | {"runs": runs})
 
 
+def schema_table():
+    """The stored names of a saved program's fields, and the values of its enums."""
+    from tilemac.saved.schema import ENUMS, RECORDS
+
+    table = {kind: [member.value for member in members] for kind, members in ENUMS.items()}
+    return table | {kind: list(record.attributes) for kind, record in RECORDS.items()}
+
+
+def current(folder):
+    """The formats that have changed since version 1."""
+    programs(folder)
+    save_json(folder / "schema.json", schema_table())
+    _weights(folder)
+
+
 def files(folder):
     """Every other format."""
     for write in (_commands, _recordings, _weights, _sweep, _reports, _tuning):
@@ -275,4 +291,4 @@ def _tuning(folder):
 if __name__ == "__main__":
     kind, target = sys.argv[1], Path(sys.argv[2]).absolute()
     target.mkdir(exist_ok=True)
-    {"models": models, "programs": programs, "files": files}[kind](target)
+    {"models": models, "programs": programs, "current": current, "files": files}[kind](target)

@@ -8,6 +8,7 @@ import json
 import pickle
 import random
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,6 +19,11 @@ from tests.saved.samples import KERNEL, MODEL, W, X, Y
 from tilemac.frontends.plan import HostStep
 from tilemac.saved import archive, codec
 from tilemac_spec.encoding import decode_all, encode
+
+NEW = Path(__file__).parents[1] / "released" / "programs-v2"
+NEW_KERNEL, NEW_MODEL = NEW / "ir_dense.tmc", NEW / "tflite_host.tmc"
+#: Commands for `tiny`, in version 1 and version 2.
+WINDOWS = [folder / "ir_window.tmc" for folder in (NEW.with_name("programs-v1"), NEW)]
 
 
 def members_of(path):
@@ -32,8 +38,8 @@ def zipped(members):
     return data.getvalue()
 
 
-def replaced(old, new):
-    members = members_of(KERNEL)
+def replaced(old, new, path=NEW_KERNEL):
+    members = members_of(path)
     assert old in members["program.json"]
     return zipped(members | {"program.json": members["program.json"].replace(old, new)})
 
@@ -46,12 +52,19 @@ WRONG = {
     "zip archive with no program.json": zipped({"data.pkl": b""}),
     "not that of a tilemac program": zipped({"program.json": b"[]"}),
     "recursion": zipped({"program.json": b"[" * 100_000}),
-    "has version 2, and this tilemac reads 1": replaced(b'"version": 1', b'"version": 2'),
-    "stands for nothing": replaced(b'"KernelBuild"', b'"pathlib.Path"'),
-    "Program has no field 'code'": replaced(b'"macs"', b'"code"'),
-    "Parameter.slot cannot be '0'": replaced(b'"slot": 0', b'"slot": "0"'),
+    "has version 3, and this tilemac reads up to 2": replaced(b'"version": 2', b'"version": 3'),
+    "stands for nothing": replaced(b'"executable"', b'"pathlib.Path"'),
+    "executable has no field 'code'": replaced(b'"macs"', b'"code"'),
+    "config lacks its field 'rows'": replaced(b'"rows": 32, ', b""),
+    "slot.index cannot be '0'": replaced(b'"index": 0', b'"index": "0"'),
+    "'i7' is not a valid Type": replaced(b'"i8"', b'"i7"'),
     "cannot hold arrays of 'object'": replaced(b'{"bytes": 0}', b'{"array": [0, "object", [1]]}'),
-    "writes a buffer that the program only reads": replaced(b'"written": [2]', b'"written": []'),
+    "neither a kernel nor a model": replaced(b'"program": ', b'"program": 1, "other": '),
+    "without a slot of its own": replaced(b'"index": 3', b'"index": 0'),
+    "impossible index": replaced(b'"index": 0', b'"index": 16', WINDOWS[1]),
+    "writes a buffer that the program only reads": replaced(b'"output"', b'"input"', WINDOWS[1]),
+    "that the program only reads": replaced(b'"written": [3, 4]', b'"written": [3]', WINDOWS[0]),
+    "not a well-formed program of version 1": replaced(b'"INT8"', b'"INT7"', KERNEL),
 }
 
 
@@ -76,7 +89,7 @@ def test_values_come_back_as_they_were():
     values = {"a": array, "b": array, "c": np.float32(0.1), "d": (-np.inf, 0.1, None, b"\0", "é")}
     step = HostStep(name="", op="", framework="", inputs=(), outputs=(), attributes=values)
     data, blobs = codec.to_json(step)
-    back = codec.from_json(HostStep, json.loads(json.dumps(data, allow_nan=False)), blobs)
+    back = codec.from_json(json.loads(json.dumps(data, allow_nan=False)), blobs)
     np.testing.assert_equal(dataclasses.asdict(back), dataclasses.asdict(step))
     assert back.attributes["a"] is back.attributes["b"] and type(back.attributes["c"]) is np.float32
 
@@ -112,7 +125,7 @@ def edited(rng, members):
         data = members[name := rng.choice(list(members)[1:])]
         if data.startswith(b".version"):
             return members | {name: mutated(rng, data.decode()).encode(errors="replace")}
-        at = rng.randrange(len(data))
+        at = rng.randrange(len(data) or 1)
         return members | {name: data[:at] + rng.randbytes(rng.choice((0, 1, 1))) + data[at + 1 :]}
     manifest = json.loads(members["program.json"])
     everywhere = list(places(manifest))
@@ -136,7 +149,9 @@ def load_and_run(path, device):
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize(
-    ("sample", "count"), [(KERNEL, 400), (MODEL, 200)], ids=["kernel", "model"]
+    ("sample", "count"),
+    [(KERNEL, 300), (MODEL, 150), (WINDOWS[1], 300), (NEW_MODEL, 150)],
+    ids=["kernel-v1", "model-v1", "kernel-v2", "model-v2"],
 )
 def test_an_edited_file_runs_or_is_a_clear_error(devices, tmp_path, sample, count):
     rng, members, endings = random.Random(0), members_of(sample), collections.Counter()
@@ -152,7 +167,6 @@ def test_an_edited_file_runs_or_is_a_clear_error(devices, tmp_path, sample, coun
 
 
 def test_what_cannot_be_loaded_is_not_saved():
-    saved = archive.read(KERNEL)
-    wrong = dataclasses.replace(saved, body=dataclasses.replace(saved.body, written=None))
-    with pytest.raises(ValueError, match=r"SavedKernel\.written cannot be None"):
+    wrong = dataclasses.replace(archive.read(KERNEL), slots=None)
+    with pytest.raises(ValueError, match=r"kernel\.slots cannot be None"):
         archive.write(wrong, io.BytesIO())

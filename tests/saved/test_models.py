@@ -12,7 +12,6 @@ from tests.frontends.tflite.builder import Builder, litert
 from tests.saved.samples import IMAGE, MODEL, every_kind_of_node
 from tilemac.compiler.graph.schedule import Schedule
 from tilemac.saved import archive
-from tilemac.saved.contents import Saved
 
 #: What LiteRT's reference kernels gave for the model that the pinned file was made from.
 PINNED = [[100, -128, 35, -36, -25, -16, 127, -128, -84, -19], [13, 48, 26, -27]]
@@ -44,15 +43,27 @@ def test_matching_commands_need_no_compiler(compile, devices, monkeypatch):
     assert run(tm.load_program(path, device=devices["large"])) == PINNED
 
 
-def test_commands_for_another_placing_of_the_tensors_are_passed_over(devices, tmp_path):
-    model = archive.read(MODEL).body
+def with_first_slot(folder, **changes):
+    model = archive.read(MODEL)
     [build] = model.builds
-    graphs = tuple(dataclasses.replace(g, layout=(*g.layout[:-1], 4096)) for g in build.graphs)
-    moved = dataclasses.replace(model, builds=(dataclasses.replace(build, graphs=graphs),))
-    with (tmp_path / "moved.tmc").open("wb") as file:
-        archive.write(Saved(moved), file)
-    network = tm.load_program(tmp_path / "moved.tmc", device=devices["tiny"])
+    [first], *rest = build.graphs
+    slots = first.slots[0]._replace(**changes), *first.slots[1:]
+    graphs = (dataclasses.replace(first, slots=slots),), *rest
+    changed = dataclasses.replace(model, builds=(dataclasses.replace(build, graphs=graphs),))
+    with (folder / "changed.tmc").open("wb") as file:
+        archive.write(changed, file)
+    return folder / "changed.tmc"
+
+
+def test_commands_for_other_tensors_are_passed_over(devices, tmp_path):
+    assert tm.load_program(with_first_slot(tmp_path), device=devices["tiny"]).precompiled
+    network = tm.load_program(with_first_slot(tmp_path, name="other"), device=devices["tiny"])
     assert not network.precompiled and run(network) == PINNED
+
+
+def test_a_slot_outside_the_arena_is_refused(devices, tmp_path):
+    with pytest.raises(ValueError, match="a saved slot reaches outside the arena"):
+        tm.load_program(with_first_slot(tmp_path, offset=4096), device=devices["tiny"])
 
 
 def test_the_command_line_runs_and_lists_a_saved_model(cli, tmp_path):

@@ -56,7 +56,7 @@ def disasm(
     saved = archive.read(source.expanduser()) if data.startswith(archive.MAGIC) else None
     try:
         if saved:
-            text = listing.program_text(saved.body, wanted)
+            text = listing.program_text(saved, wanted)
         else:
             text = commands_text(records_of(data), _names(buffers), wanted)
     except ValueError as error:

@@ -16,7 +16,7 @@ from .files import check_distinct, replacing
 from .options import JsonOption, parse_config
 
 if TYPE_CHECKING:
-    from ..saved.contents import SavedKernel, SavedModel
+    from ..saved.contents import Saved
 
 
 def compile(
@@ -51,7 +51,7 @@ def compile(
 ) -> None:
     """Save a kernel or a model ahead of time, for tm.load_program."""
     from ..saved import archive
-    from ..saved.contents import Saved, SavedKernel
+    from ..saved.contents import SavedKernel
     from ..saved.listing import config_name
 
     wanted = list(dict.fromkeys(filter(None, map(parse_config, configs or []))))
@@ -64,10 +64,10 @@ def compile(
     check_distinct(path, output)
     with replacing(output) as stream, _dumping(dump):
         body = _compile(path, kernel.strip(), _by_name(arguments or []), grid, wanted)
-        archive.write(Saved(body), stream)
+        archive.write(body, stream)
 
     is_kernel = isinstance(body, SavedKernel)
-    names = [config_name(build.config) for build in body.builds]
+    names = list(map(config_name, body.commands))
     result = {"output": output, "kind": "kernel" if is_kernel else "model", "configs": names}
     rows = [("saved", f"a {result['kind']} in {output}")]
     rows += [("commands for", name) for name in names or ["no Config; loading compiles it"]]
@@ -76,7 +76,7 @@ def compile(
 
 def _compile(
     path: Path, kernel: str, arguments: dict[str, str], grid: str | None, configs: list[Config]
-) -> "SavedKernel | SavedModel":
+) -> "Saved":
     from ..compiler.tile.parser import parse_kernel
     from ..compiler.tile.reader import read_text
     from ..loading import read_model

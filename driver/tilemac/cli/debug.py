@@ -54,7 +54,7 @@ def debug(
         work = run.product(*map(files.load_array, inputs))
     elif len(inputs) == 1 and not shape and inputs[0].suffix != ".npy":
         recording = Recording.load(inputs[0].expanduser())
-        if size not in (None, recording.config):
+        if size and not size.matches(recording.config):
             raise ValueError(f"{inputs[0]} was recorded on {recording.config}; leave out --config")
         work, size, uri = (
             run.recorded(recording),

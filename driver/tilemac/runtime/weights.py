@@ -2,7 +2,7 @@
 
 import abc
 import operator
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,6 +17,8 @@ from .residency import Matrix
 
 #: The sums of a longer group could wrap an accumulator.
 LONGEST_GROUP = 1 << 16
+#: A pickle also names this module and its class, so those cannot move.
+PICKLE_VERSION = 2
 
 
 class PackedWeights(abc.ABC):
@@ -26,6 +28,8 @@ class PackedWeights(abc.ABC):
     dtype: np.dtype
     _format: Format
     _is_packed = True
+    #: From each key of a pickle, which never changes, to its attribute.
+    _PICKLED: ClassVar[dict[str, str]]
 
     @property
     @abc.abstractmethod
@@ -37,6 +41,19 @@ class PackedWeights(abc.ABC):
 
     @abc.abstractmethod
     def _matrix(self) -> Matrix: ...
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {key: getattr(self, name) for key, name in self._PICKLED.items()}
+        return state | {"version": PICKLE_VERSION, "shape": self.shape, "dtype": self.dtype}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if (version := state.get("version", 1)) not in (1, PICKLE_VERSION):
+            raise ValueError(f"these weights were pickled at version {version}; upgrade tilemac")
+        # Version 1 has the same keys, some with an underscore in front.
+        state = {key.lstrip("_"): value for key, value in state.items()}
+        self.shape, self.dtype = state["shape"], state["dtype"]
+        for key, name in self._PICKLED.items():
+            setattr(self, name, state[key])
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         if copy is False:
@@ -54,12 +71,21 @@ class PackedWeights(abc.ABC):
 class QuantizedWeights(PackedWeights):
     """Integers of `bits` bits. That at [k, n] stands for itself times `scales[k // group, n]`."""
 
+    _PICKLED: ClassVar = {"bits": "bits", "group": "group", "scales": "scales", "rows": "_rows"}
+
     def __init__(self, steps: np.ndarray, scales: np.ndarray, bits: int, group: int) -> None:
         self.shape, self.dtype = steps.shape, np.dtype(np.float32)
         self.scales, self.bits, self.group = scales, bits, group
-        self.scales.flags.writeable = False
-        self._format = Format.INT4 if bits == 4 else Format.INT8
         self._rows = packing.pack_nibbles(steps) if bits == 4 else steps
+        self._finish()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._finish()
+
+    def _finish(self) -> None:
+        self.scales.flags.writeable = False
+        self._format = Format.INT4 if self.bits == 4 else Format.INT8
 
     @property
     def nbytes(self) -> int:
@@ -82,6 +108,7 @@ class SparseWeights(PackedWeights):
     """Two of each four weights along K, and where they were."""
 
     _format = Format.SPARSE
+    _PICKLED: ClassVar = {"kept": "_kept", "positions": "_positions"}
 
     def __init__(self, dense: np.ndarray) -> None:
         self.shape, self.dtype = dense.shape, dense.dtype

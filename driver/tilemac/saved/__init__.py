@@ -1,7 +1,11 @@
 """Programs that are compiled ahead of time: what `tilemac compile` writes, and `load_program`.
 
-`contents` is what a file holds, and `codec` and `archive` make bytes of it. `kernels` and `models`
-each save and run one kind of program.
+contents          what a file holds
+schema            the stored name of each class and field
+codec, archive    from those to JSON and blobs, and from these to a ZIP file
+version1          rewrites the JSON of version 1 as that of version 2
+kernels, models   each save and run one kind of program
+listing           a program as text
 """
 
 import os
@@ -32,7 +36,7 @@ def load_program(
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"a program is given by its path, not as {type(path).__name__}")
     path = Path(path).expanduser()
-    body = archive.read(path).body
+    body = archive.read(path)
     if not isinstance(body, SavedKernel):
         return ModelProgram(body, str(path), resolve_device(device), precision)
     if precision is not None:
@@ -42,7 +46,7 @@ def load_program(
 
 def read(path: Path) -> SavedImporter:
     """The model in a saved program, for whatever takes a model's file."""
-    body = archive.read(path).body
+    body = archive.read(path)
     if isinstance(body, SavedKernel):
         raise ValueError(f"{path} is a saved kernel and not a model; load it with tm.load_program")
     return SavedImporter(body, str(path))

@@ -9,16 +9,15 @@ import zlib
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from . import codec
+from . import codec, version1
 from .contents import Saved
 
-VERSION = 1
+VERSION = 2
 MAGIC = b"PK\x03\x04"
-_FORMAT = "tilemac program"
 _MANIFEST = "program.json"
 #: All that a device can address.
 _MOST_BYTES = 1 << 32
-#: The ways in which `zipfile` and `json` say that bytes are wrong.
+#: What `zipfile` and `json` raise for damaged input.
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, struct.error, EOFError, OverflowError, RuntimeError),
     *(ValueError, TypeError),
@@ -26,11 +25,11 @@ _DAMAGE = (
 
 
 def write(saved: Saved, file: BinaryIO) -> None:
-    """The same program always gives the same bytes."""
+    """Write the archive. The same program always gives the same bytes."""
     data, blobs = codec.to_json(saved)
-    codec.from_json(Saved, data, blobs)  # What could not be loaded is better refused now.
-    manifest = {"format": _FORMAT, "version": VERSION, "blobs": len(blobs), "program": data}
-    members = {_MANIFEST: json.dumps(manifest).encode()}
+    codec.from_json(data, blobs)  # Refuse now what could not be loaded later.
+    manifest = {"format": "tilemac program", "version": VERSION, "blobs": len(blobs)}
+    members = {_MANIFEST: json.dumps(manifest | {"program": data}).encode()}
     members |= {f"data/{number}": blob for number, blob in enumerate(blobs)}
     with zipfile.ZipFile(file, "w") as archive:
         for name, contents in members.items():
@@ -49,7 +48,12 @@ def read(path: Path) -> Saved:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             manifest = _manifest(archive)
             blobs = [_member(archive, f"data/{number}") for number in range(manifest["blobs"])]
-        return codec.from_json(Saved, manifest["program"], blobs)
+        program = manifest["program"]
+        if manifest["version"] == 1:
+            program, blobs = version1.upgrade(program, blobs)
+        if not isinstance(saved := codec.from_json(program, blobs), Saved):
+            raise ValueError("it holds neither a kernel nor a model")
+        return saved
     except zipfile.BadZipFile as error:
         raise ValueError(f"cannot load {path}: it is truncated or damaged ({error})") from None
     except _DAMAGE as error:
@@ -60,12 +64,12 @@ def _manifest(archive: zipfile.ZipFile) -> dict[str, Any]:
     if sum(member.file_size for member in archive.infolist()) > _MOST_BYTES:
         raise ValueError("it unpacks to more than 4 GiB")
     match manifest := json.loads(_member(archive, _MANIFEST)):
-        case {"format": str(kind), "version": version} if kind == _FORMAT and version != VERSION:
+        case {"format": "tilemac program", "version": version} if version not in (1, VERSION):
             raise ValueError(
-                f"it has version {reprlib.repr(version)}, and this tilemac reads {VERSION}; "
+                f"it has version {reprlib.repr(version)}, and this tilemac reads up to {VERSION}; "
                 "upgrade tilemac, or compile the program again"
             )
-        case {"format": str(kind), "version": _, "blobs": int(), "program": _} if kind == _FORMAT:
+        case {"format": "tilemac program", "version": _, "blobs": int(), "program": _}:
             return manifest
     raise ValueError(f"its {_MANIFEST} is not that of a tilemac program")
 

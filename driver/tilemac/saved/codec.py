@@ -1,51 +1,49 @@
 """Plain data to JSON and back, with bulk bytes kept apart as numbered blobs.
 
-A file can name only the classes that the annotations of the root class lead to, and each field must
-suit its annotation. Nothing is imported, looked up or called by a name from the file.
+A file can name only what `schema` declares, and each field must suit its annotation. Nothing is
+imported, looked up or called by a name from the file.
 
     None, bool, int, float, str     themselves; a float that is not finite is {"float": "nan"}
     tuple, dict                     a list; {"dict": [[key, value], ...]}
     bytes, np.dtype                 {"bytes": blob}; {"dtype": name}
     np.ndarray, NumPy's scalars     {"array": [blob, dtype, shape]}; {"scalar": [blob, dtype, []]}
-    an enum                         {"Class": member}
-    a dataclass or a NamedTuple     {"Class": {field: value, ...}}, without what is at its default
+    an enum                         {kind: value}
+    a dataclass or a NamedTuple     {kind: {field: value, ...}}
 """
 
-import dataclasses
-import enum
 import functools
-import inspect
 import math
 import reprlib
 import types
 import typing
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-T = TypeVar("T")
+from .schema import ENUMS, RECORDS
 
+_KINDS = {cls: kind for kind, cls in ENUMS.items()} | {r.cls: kind for kind, r in RECORDS.items()}
 _DTYPES = {
     dtype.name: dtype.newbyteorder("<")
     for dtype in map(np.dtype, "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 c8 c16".split())  # noqa: SIM905
 }
+_hints = functools.cache(typing.get_type_hints)
 
 
 def to_json(root: object) -> tuple[Any, list[bytes]]:
     """The JSON of `root`, and the blobs that it numbers. Equal blobs are kept once."""
     blobs: dict[bytes, int] = {}
-    classes = _classes(type(root)).values()
 
     def blob(data: bytes) -> int:
         return blobs.setdefault(data, len(blobs))
 
     def convert(value: Any) -> Any:
-        kind = type(value)
-        if kind in classes:
-            if isinstance(value, enum.Enum):
-                return {kind.__name__: value.name}
-            return {kind.__name__: {name: convert(v) for name, v in _given_fields(value).items()}}
+        if (kind := _KINDS.get(type(value))) in ENUMS:
+            return {kind: value.value}
+        if kind:
+            fields = RECORDS[kind].attributes.items()
+            return {kind: {name: convert(getattr(value, attribute)) for name, attribute in fields}}
         if isinstance(value, np.ndarray | np.generic):
             data = np.asarray(value, _dtype(value.dtype.name)).tobytes()
             tag = "array" if isinstance(value, np.ndarray) else "scalar"
@@ -67,9 +65,8 @@ def to_json(root: object) -> tuple[Any, list[bytes]]:
     return convert(root), list(blobs)
 
 
-def from_json(root: type[T], data: Any, blobs: Sequence[bytes]) -> T:
-    """Undo `to_json`. Whatever is not a well-formed `root` is a ValueError or a TypeError."""
-    classes = _classes(root)
+def from_json(data: Any, blobs: Sequence[bytes]) -> Any:
+    """Undo `to_json`. Whatever is not well formed is a ValueError or a TypeError."""
 
     @functools.cache
     def array(blob: int, dtype: str, *shape: int) -> np.ndarray:
@@ -93,15 +90,14 @@ def from_json(root: type[T], data: Any, blobs: Sequence[bytes]) -> T:
                     return values if tag == "array" else values[()]
             case [("dict", list(pairs))]:
                 return dict(map(convert, pairs))
-            case [(name, str(member))] if member in getattr(classes.get(name), "__members__", ()):
-                return classes[name][member]
-            case [(name, dict(fields))] if name in classes and _hints(classes[name]):
-                return _build(classes[name], {key: convert(v) for key, v in fields.items()})
-        raise ValueError(f"{reprlib.repr(item)} stands for nothing")
+            case [(kind, int() | str() as value)] if kind in ENUMS:
+                return ENUMS[kind](value)
+            case [(kind, dict(fields))] if kind in RECORDS:
+                fields = RECORDS[kind].added | fields
+                return _build(kind, {name: convert(value) for name, value in fields.items()})
+        raise ValueError(f"{reprlib.repr(item)} stands for nothing in this tilemac")
 
-    if not isinstance(result := convert(data), root):
-        raise ValueError(f"it holds no {root.__name__}")
-    return result
+    return convert(data)
 
 
 def _dtype(name: str) -> np.dtype:
@@ -110,13 +106,16 @@ def _dtype(name: str) -> np.dtype:
     return _DTYPES[name]
 
 
-def _build(kind: Any, fields: dict[str, Any]) -> Any:
+def _build(kind: str, fields: dict[str, Any]) -> Any:
+    cls, attributes = RECORDS[kind].cls, RECORDS[kind].attributes
     for name, value in fields.items():
-        if name not in _hints(kind):
-            raise ValueError(f"{kind.__name__} has no field {reprlib.repr(name)} in this tilemac")
-        if not _suits(value, _hints(kind)[name]):
-            raise ValueError(f"{kind.__name__}.{name} cannot be {reprlib.repr(value)}")
-    return kind(**fields)
+        if name not in attributes:
+            raise ValueError(f"{kind} has no field {reprlib.repr(name)} in this tilemac")
+        if not _suits(value, _hints(cls)[attributes[name]]):
+            raise ValueError(f"{kind}.{name} cannot be {reprlib.repr(value)}")
+    if missing := attributes.keys() - fields.keys():
+        raise ValueError(f"{kind} lacks its field {min(missing)!r}")
+    return cls(**{attributes[name]: value for name, value in fields.items()})
 
 
 def _suits(value: Any, hint: Any) -> bool:
@@ -133,36 +132,3 @@ def _suits(value: Any, hint: Any) -> bool:
     if hint is int:
         return isinstance(value, int | np.integer) and -(1 << 63) <= int(value) < 1 << 63
     return hint is Any or isinstance(value, origin or hint)
-
-
-def _given_fields(value: Any) -> dict[str, Any]:
-    given = {}
-    for name, parameter in inspect.signature(type(value)).parameters.items():
-        field, default = getattr(value, name), parameter.default
-        if type(field) is not type(default) or field != default:
-            given[name] = field
-    return given
-
-
-@functools.cache
-def _hints(kind: Any) -> dict[str, Any]:
-    """The fields of a dataclass or a NamedTuple. Any other class has none."""
-    if not (dataclasses.is_dataclass(kind) or hasattr(kind, "_fields")):
-        return {}
-    hints = typing.get_type_hints(kind)
-    return {name: hints[name] for name in inspect.signature(kind).parameters}
-
-
-def _classes(root: type) -> dict[str, Any]:
-    """All that `root` can hold, by name."""
-    found: dict[str, Any] = {}
-    waiting: list[Any] = [root]
-    while waiting:
-        hint = waiting.pop()
-        if typing.get_origin(hint) or type(hint) not in (type, enum.EnumType):
-            waiting += typing.get_args(hint)
-        elif hint not in found.values() and (issubclass(hint, enum.Enum) or _hints(hint)):
-            assert hint.__name__ not in found, f"two classes are called {hint.__name__}"
-            found[hint.__name__] = hint
-            waiting += [*_hints(hint).values(), *hint.__subclasses__()]
-    return found

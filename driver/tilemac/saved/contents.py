@@ -1,78 +1,42 @@
-"""What a saved program holds.
+"""What a saved program holds. `schema` says how each class is stored."""
 
-The names of these classes and fields, and of all that they hold, are the stored format. A new field
-needs a default that means "as before".
-"""
-
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from tilemac_spec.config import Config
 
-from ..compiler.tile.ir import Type
+from ..compiler.executable import Executable, Slot
 from ..frontends.importer import Port
 from ..frontends.plan import Plan
 
-
-class Program(NamedTuple):
-    """An executable's commands."""
-
-    commands: bytes
-    macs: int
-    estimated_cycles: int
-
-
-class Parameter(NamedTuple):
-    """A kernel's slot."""
-
-    name: str
-    slot: int
-    shape: tuple[int, ...]
-    type: Type
-
-
-class Segment(NamedTuple):
-    """One submission of a graph. Slot 0 takes the arena, and slot 1 takes `constants`."""
-
-    program: Program
-    constants: bytes
-
-
-@dataclass(frozen=True)
-class Compiled:
-    """A graph's submissions, with its inputs and outputs in the arena."""
-
-    segments: tuple[Segment, ...]
-    #: The size of the arena, and then the offset in it of each input and output.
-    layout: tuple[int, ...]
-
-
-@dataclass(frozen=True)
-class KernelBuild:
-    """A kernel's commands for one Config."""
-
-    config: Config
-    program: Program
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class SavedKernel:
     """A kernel for one grid, and one shape of each array."""
 
-    parameters: tuple[Parameter, ...]
-    #: The slots that it stores to.
-    written: tuple[int, ...]
+    #: Its arrays, in the order in which a call takes them.
+    slots: tuple[Slot, ...]
     #: Texts of the tile IR in UTF-8. Autotuning gives more than one.
     variants: tuple[bytes, ...]
-    builds: tuple[KernelBuild, ...] = ()
+    #: At most one for each Config.
+    builds: tuple[Executable, ...]
+
+    @property
+    def commands(self) -> dict[Config, tuple[Executable, ...]]:
+        """The submissions for each Config."""
+        return {build.config: (build,) for build in self.builds if build.config}
 
 
 @dataclass(frozen=True)
 class ModelBuild:
-    """A model's commands for one Config: those of each run of device steps, in order."""
+    """A model's commands for one Config."""
 
     config: Config
-    graphs: tuple[Compiled, ...]
+    #: The submissions of each run of device steps. A slot has the name of its tensor.
+    graphs: tuple[tuple[Executable, ...], ...]
 
 
 @dataclass(frozen=True)
@@ -82,11 +46,17 @@ class SavedModel:
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
     plan: Plan
-    builds: tuple[ModelBuild, ...] = ()
+    builds: tuple[ModelBuild, ...]
+
+    @property
+    def commands(self) -> dict[Config, tuple[Executable, ...]]:
+        """The submissions for each Config, in order."""
+        return {build.config: sum(build.graphs, ()) for build in self.builds}
 
 
-@dataclass(frozen=True)
-class Saved:
-    """The whole file."""
+Saved = SavedKernel | SavedModel
 
-    body: SavedKernel | SavedModel
+
+def built_for(builds: Mapping[Config, tuple[T, ...]], config: Config) -> tuple[T, ...]:
+    """The build that a device runs. Commands that never transpose also suit one that can."""
+    return builds.get(config) or builds.get(replace(config, transpose=False), ())

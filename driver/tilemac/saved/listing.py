@@ -1,12 +1,15 @@
 """A saved program as text."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from tilemac_spec.config import PRESETS, Config
 
 from ..compiler.assembly import commands_text, records_of
+from ..compiler.executable import Executable, Role
 from ..compiler.tile.reader import is_name
-from .contents import SavedKernel, SavedModel
+from .contents import Saved, SavedKernel, built_for
+
+_NAMES = {Role.ARENA: "activations", Role.CONSTANTS: "constants"}
 
 
 def config_name(config: Config) -> str:
@@ -21,20 +24,21 @@ def config_name(config: Config) -> str:
     return ",".join(shortest)
 
 
-def program_text(body: SavedKernel | SavedModel, config: Config | None) -> str:
+def program_text(body: Saved, config: Config | None) -> str:
     """The portable part, or with a Config, the saved commands for that."""
-    saved = {config_name(build.config): build for build in body.builds}
+    saved = "; ".join(map(config_name, body.commands))
     if config is None:
-        head = f"# Has commands for: {'; '.join(saved) or 'no Config'}\n"
-        text = head + "\n".join(_portable(body))
-    elif (name := config_name(config)) in saved:
-        text = "\n".join(_commands(body, saved[name].config))
+        text = f"# Has commands for: {saved or 'no Config'}\n" + "\n".join(_portable(body))
+    elif executables := built_for(body.commands, config):
+        text = "\n".join(_commands(executables))
     else:
-        raise ValueError(f"it has no commands for {name}, only for {'; '.join(saved) or 'none'}")
+        raise ValueError(
+            f"it has no commands for {config_name(config)}, only for {saved or 'none'}"
+        )
     return "".join(letter if letter.isprintable() or letter == "\n" else "?" for letter in text)
 
 
-def _portable(body: SavedKernel | SavedModel) -> Iterator[str]:
+def _portable(body: Saved) -> Iterator[str]:
     if isinstance(body, SavedKernel):
         for number, text in enumerate(body.variants, 1):
             yield f"# Variant {number} of {len(body.variants)}\n{text.decode(errors='replace')}"
@@ -46,14 +50,11 @@ def _portable(body: SavedKernel | SavedModel) -> Iterator[str]:
     yield ""
 
 
-def _commands(body: SavedKernel | SavedModel, config: Config) -> Iterator[str]:
-    if isinstance(body, SavedKernel):
-        names = {p.slot: p.name for p in body.parameters if is_name(p.name)}
-        programs = [build.program for build in body.builds if build.config == config]
-    else:
-        names = {0: "activations", 1: "constants"}
-        graphs = (graph for b in body.builds if b.config == config for graph in b.graphs)
-        programs = [segment.program for graph in graphs for segment in graph.segments]
-    for number, program in enumerate(programs, 1):
-        text = commands_text(records_of(program.commands), names, config)
-        yield f"# Submission {number} of {len(programs)}\n{text}"
+def _commands(executables: Sequence[Executable]) -> Iterator[str]:
+    for number, executable in enumerate(executables, 1):
+        names = {slot.index: slot.name for slot in executable.slots if is_name(slot.name)}
+        names |= {slot.index: _NAMES[slot.role] for slot in executable.slots if slot.role in _NAMES}
+        if len(set(names.values())) < len(names):
+            names = {}
+        text = commands_text(records_of(executable.commands), names, executable.config)
+        yield f"# Submission {number} of {len(executables)}\n{text}"

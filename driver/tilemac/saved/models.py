@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import itertools
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 
 import numpy as np
@@ -9,11 +10,9 @@ from numpy.typing import ArrayLike
 
 from tilemac_spec.config import Config
 
-from ..compiler.executable import Executable, Role, Slot
-from ..compiler.graph.memory import ARENA_SLOT, CONSTANT_SLOT
+from ..compiler.executable import Executable, Role
 from ..compiler.graph.nodes import Graph
 from ..compiler.graph.schedule import Schedule
-from ..compiler.passes.reach import check_reach
 from ..frontends.execution import groups
 from ..frontends.importer import Arrays, Comparison, Importer, Port, missing_extra
 from ..frontends.inputs import checked
@@ -22,14 +21,14 @@ from ..frontends.plan import DeviceStep, Plan, ProductStep
 from ..frontends.stages import GraphStage, graph_of
 from ..runtime.device import Device
 from ..runtime.dtypes import check_precision
-from .contents import Compiled, ModelBuild, SavedModel, Segment
-from .kernels import stored
+from .checks import check_executable
+from .contents import ModelBuild, SavedModel, built_for
 
 
 def save_model(
     importer: Importer, shapes: Mapping[str, tuple[int, ...]], configs: Sequence[Config]
 ) -> SavedModel:
-    """The model for inputs of these shapes. One whose shape is fixed needs none."""
+    """Plan and compile a model. `shapes` fixes the sizes that its inputs leave open."""
     ports = {port.name: port for port in importer.inputs}
     if not importer.is_fixed:
         for port in ports.values():
@@ -49,36 +48,11 @@ def save_model(
         for name, port in ports.items()
     )
     graphs = list(_graphs(plan, [port.name for port in importer.outputs]))
-    builds = (ModelBuild(c, tuple(_compile(graph, c) for graph in graphs)) for c in configs)
+    builds = (
+        ModelBuild(config, tuple(tuple(Schedule(graph, config).compile()) for graph in graphs))
+        for config in configs
+    )
     return SavedModel(inputs, importer.outputs, plan, tuple(builds) if graphs else ())
-
-
-def _compile(graph: Graph, config: Config) -> Compiled:
-    schedule = Schedule(graph, config, in_arena=True)
-    segments = tuple(Segment(stored(each), each.constants) for each in schedule.compile())
-    offsets = {slot.name: slot.offset for slot in schedule.memory.slots}
-    ports = (*graph.inputs, *graph.outputs)
-    return Compiled(segments, (schedule.memory.arena_bytes, *(offsets[t.name] for t in ports)))
-
-
-def _executables(graph: Graph, saved: Compiled, config: Config) -> Iterator[Executable]:
-    """None, unless the saved layout has a place for each of the graph's inputs and outputs."""
-    ports = [(t, Role.INPUT) for t in graph.inputs] + [(t, Role.OUTPUT) for t in graph.outputs]
-    size, *offsets = saved.layout or (0,)
-    slots = [
-        Slot(tensor.name, role, ARENA_SLOT, tensor.shape, tensor.type, offset)
-        for (tensor, role), offset in zip(ports, offsets, strict=False)
-        if 0 <= offset <= size - tensor.nbytes
-    ]
-    for program, constants in saved.segments:
-        sizes = {ARENA_SLOT: size, CONSTANT_SLOT: len(constants)}
-        check_reach(program.commands, config, sizes, writable={ARENA_SLOT})
-        own = [Slot("arena", Role.ARENA, ARENA_SLOT, (size,))]
-        own += [Slot("constants", Role.CONSTANTS, CONSTANT_SLOT, (len(constants),))] * bool(
-            constants
-        )
-        if len(slots) == len(ports) == len(offsets):
-            yield Executable(program.commands, program.macs, config, (*own, *slots), constants)
 
 
 def _likely(importer: Importer, port: Port) -> str:
@@ -89,6 +63,16 @@ def _graphs(plan: Plan, outputs: Collection[str]) -> Iterator[Graph]:
     for steps, wanted in groups(plan, outputs):
         if on_device := [step for step in steps if isinstance(step, DeviceStep)]:
             yield graph_of(on_device, wanted)
+
+
+def _fits(executables: Sequence[Executable], graph: Graph) -> bool:
+    """Whether they have the graph's ports. An old file may group its steps otherwise."""
+    tensors = {(t.name, t.shape, t.type) for t in (*graph.inputs, *graph.outputs)}
+    return all(
+        {(s.name, s.shape, s.type) for s in it.slots if s.role in (Role.INPUT, Role.OUTPUT)}
+        == tensors
+        for it in executables
+    )
 
 
 class ModelProgram(Network):
@@ -115,7 +99,7 @@ class ModelProgram(Network):
 
     @contextlib.contextmanager
     def _blaming_the_file(self) -> Iterator[None]:
-        """A host step's attributes mean something only to its kernel, which trusts them."""
+        """Report a host kernel's failure as a fault of the file, whose attributes it trusts."""
         try:
             yield
         except ModuleNotFoundError as error:
@@ -144,16 +128,18 @@ class SavedImporter(Importer):
         return self._model.plan
 
     def compiled(self, config: Config) -> Sequence[Sequence[Executable]]:
-        saved = next((b.graphs for b in self._model.builds if b.config.matches(config)), ())
+        saved = built_for({build.config: build.graphs for build in self._model.builds}, config)
+        for executable in itertools.chain(*saved):
+            check_executable(executable, config)
         graphs = _graphs(self._model.plan, [port.name for port in self.outputs])
-        return [list(_executables(g, s, config)) for s, g in zip(saved, graphs, strict=False)]
+        return [it if _fits(it, graph) else () for it, graph in zip(saved, graphs, strict=False)]
 
     def compare(self, inputs: Arrays, values: Arrays) -> list[Comparison]:
         raise ValueError("a saved program cannot be checked against its framework; check the model")
 
 
 def _check_plan(model: SavedModel, name: str) -> None:
-    """That values are made before they are used. The graph compiler checks each node."""
+    """Check that values are made before they are used. The graph compiler checks each node."""
     known = {"", *model.plan.constants, *(port.name for port in model.inputs)}
     for step in model.plan.steps:
         problem = next(

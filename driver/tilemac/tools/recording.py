@@ -18,6 +18,7 @@ from tilemac_spec.mailbox import MAILBOX, RING_BYTES, Entry, Request, window_fro
 
 from ..runtime.device import Device
 from ..runtime.opening import open_through
+from ..saved.schema import RECORDS
 from ..transport import Transport
 
 VERSION = 1
@@ -77,7 +78,9 @@ class Recording:
                 header, data = json.loads(archive.read("recording.json")), archive.read("data.bin")
             if header["version"] != VERSION:
                 raise ValueError(f"it has version {header['version']}, not {VERSION}")
-            memory, config = range(*header["memory"]), Config(**header["config"])
+            # A field that Config has gained since means "as before", whatever its default.
+            config = Config(**RECORDS["config"].added | header["config"])
+            memory = range(*header["memory"])
             steps, complete = header["steps"], header["complete"]
             recording = cls(str(header["uri"]), memory, config, steps, bytearray(data), complete)
             recording._check()
