@@ -3,10 +3,12 @@
 import gc
 import runpy
 import sys
+import warnings
 
 import pytest
 import torch
 from torch import nn
+from torch.ao import quantization
 from torch.nn import functional
 
 import tilemac as tm
@@ -214,6 +216,87 @@ def test_gradients_and_a_warning_for_what_stays_on_the_host(device):
         with pytest.warns(UserWarning, match=r"on the host: .*aten\.convolution_backward$"):
             gradients = torch.autograd.grad(compiled(loss, device)(x), layers.parameters())
     torch.testing.assert_close(gradients, expected)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_int8_weights_are_multiplied_on_the_device(device, dtype):
+    weight, scales = torch.randint(-128, 128, (8, 32), dtype=torch.int8), torch.rand(8).to(dtype)
+    x = torch.randn(4, 32).to(dtype)
+    with device.profile() as profile:
+        result = compiled(lambda x: torch._weight_int8pack_mm(x, weight, scales), device)(x)
+    exact = x.double() @ weight.double().T * scales.double()
+    torch.testing.assert_close(result, exact.to(dtype), rtol=2 * torch.finfo(dtype).eps, atol=1e-3)
+    assert profile.macs >= 4 * 32 * 8
+
+
+def test_4_bit_weights_warn(device):
+    codes = torch.randint(16, (16, 32), dtype=torch.int32)
+
+    def product(x):
+        packed = torch._convert_weight_to_int4pack_for_cpu(codes, 1)
+        return torch._weight_int4pack_mm_for_cpu(x, packed, 32, torch.ones(1, 16, 2))
+
+    x = torch.randn(4, 32)
+    with pytest.warns(UserWarning, match=r"on the host: aten\._weight_int4pack_mm_for_cpu$"):
+        torch.testing.assert_close(compiled(product, device)(x), product(x))
+
+
+class Looping(nn.Module):
+    """Dynamo gives up on the whole of a loop that holds something it cannot trace."""
+
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.ModuleList([nn.Linear(8, 8)])
+
+    def forward(self, x):
+        for layer in self.layers:
+            x = layer(x).relu()
+        return x
+
+
+def dynamically(layer, **options):
+    return quantization.quantize_dynamic(nn.Sequential(layer), **options)
+
+
+def statically(layer):
+    model = quantization.QuantWrapper(layer).eval()
+    model.qconfig = quantization.default_qconfig
+    quantization.prepare(model, inplace=True)(torch.randn(4, 8))
+    return quantization.convert(model)
+
+
+UNTRACED = {
+    "dynamic": (lambda: dynamically(nn.Linear(8, 8)), "dynamic.*Linear"),
+    "alone": (lambda: dynamically(nn.Linear(8, 8))[0], "dynamic.*Linear"),
+    "float16": (lambda: dynamically(nn.Linear(8, 8), dtype=torch.float16), "dynamic.*Linear"),
+    "in a loop": (lambda: quantization.quantize_dynamic(Looping()), "dynamic.*Linear"),
+    "dynamic LSTM": (
+        lambda: quantization.quantize_dynamic(
+            nn.Sequential(nn.Unflatten(0, (2, 2)), nn.LSTM(8, 8))
+        ),
+        "dynamic.*LSTM",
+    ),
+    "dynamic cell": (lambda: dynamically(nn.GRUCell(8, 8)), "dynamic.*GRUCell"),
+    "static": (lambda: statically(nn.Linear(8, 8)), "quantized.*Linear"),
+    "static convolution": (
+        lambda: statically(nn.Sequential(nn.Unflatten(1, (2, 4)), nn.Conv1d(2, 2, 2))),
+        "quantized.*Conv1d",
+    ),
+    "float LSTM": (lambda: nn.LSTM(8, 8), "LSTM"),
+}
+
+
+@pytest.mark.parametrize("name", UNTRACED)
+def test_a_module_that_is_not_traced_warns_only_under_this_backend(device, name):
+    make, named = UNTRACED[name]
+    model, x = make(), torch.randn(4, 8)
+    fast = torch.compile(model, backend="tilemac", options={"device": device})
+    with pytest.warns(UserWarning, match=f"on the host: .*{named}$"):
+        result = fast(x)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "tilemac")
+        torch.testing.assert_close(result, model(x))
+        torch.testing.assert_close(result, torch.compile(model, backend="eager")(x))
 
 
 def test_the_default_device(monkeypatch):

@@ -5,7 +5,6 @@ attention is some `mm`, `bmm` or `convolution`. Those calls are then replaced in
 """
 
 import functools
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -13,25 +12,16 @@ import torch
 from torch import fx
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.aot_autograd import make_boxed_func
+from torch._ops import OperatorBase
 
 from ...runtime import dtypes
 from ...runtime.opening import resolve_device
+from . import unsupported
 from .attention import DECOMPOSITIONS
 from .operands import Site
 from .products import PRODUCTS
 
-aten = torch.ops.aten
-
 _OPTIONS = ("device", "precision")
-#: Operators that multiply matrices, and that stay in PyTorch.
-_LEFT_TO_THE_HOST = {
-    aten._cdist_forward,
-    aten._euclidean_dist,
-    aten._scaled_dot_product_flash_attention_for_cpu_backward,
-    aten._trilinear,
-    aten.convolution_backward,
-    aten.mkldnn_rnn_layer,
-}
 
 
 def backend(
@@ -61,6 +51,9 @@ def backend(
     return lower(module, example_inputs)
 
 
+unsupported.watch_untraced_modules(backend)
+
+
 def _replace_products(module: fx.GraphModule, device: Any, precision: str | None) -> None:
     left = set()
     graphs = [child for child in module.modules() if isinstance(child, fx.GraphModule)]
@@ -71,14 +64,16 @@ def _replace_products(module: fx.GraphModule, device: Any, precision: str | None
                 lasting = [isinstance(arg, fx.Node) and _is_view_of_input(arg) for arg in node.args]
                 site = Site(device, precision, tuple(lasting), _is_channels_last(node))
                 node.target = _bound(PRODUCTS[kind], site)
-            elif kind in PRODUCTS or kind in _LEFT_TO_THE_HOST:
-                left.add(f"complex {kind}" if kind in PRODUCTS else str(kind))
+            elif kind in PRODUCTS:
+                left.add(f"complex {kind}")
+            else:
+                # A higher-order operator, such as out_dtype, may have the product as its argument.
+                operators = [op for op in (node.target, *node.args) if isinstance(op, OperatorBase)]
+                names = (getattr(op, "overloadpacket", op) for op in operators)
+                left.update(map(str, filter(unsupported.is_product, names)))
         graph.recompile()
     if left:
-        warnings.warn(
-            f"tilemac leaves these products to PyTorch, on the host: {', '.join(sorted(left))}",
-            stacklevel=1,
-        )
+        unsupported.warn(left)
 
 
 def _bound(product: Callable[..., torch.Tensor], site: Site) -> Callable[..., torch.Tensor]:

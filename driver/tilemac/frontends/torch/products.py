@@ -34,6 +34,14 @@ def int_mm(site: Site, a: Tensor, b: Tensor) -> Tensor:
     return tensor_of(_product(site, 0, a, b), torch.int32)
 
 
+def int8_weight_mm(site: Site, x: Tensor, weight: Tensor, scales: Tensor) -> Tensor:
+    """Floats times int8 weights, which have a row and a scale for each output."""
+    sums = site.device.matmul(
+        array_of(x.float()), site.operand(1, weight.T), precision=site.precision
+    )
+    return tensor_of(np.asarray(sums) * array_of(scales.float()), x.dtype)
+
+
 def add_matmul(
     site: Site, added: Tensor, a: Tensor, b: Tensor, *, beta: Any = 1, alpha: Any = 1
 ) -> Tensor:
@@ -125,7 +133,7 @@ def _spread(
     padding: Sequence[int],
     extra: Sequence[int],
 ) -> np.ndarray:
-    """The input with zeros between and round its places, which makes a transposed one plain."""
+    """The input with zeros between and around its positions, which makes a transposed one plain."""
     for axis, (step, span, cut, more) in enumerate(zip(stride, spans, padding, extra, strict=True)):
         places = np.moveaxis(volume, 1 + axis, 0)
         length = (len(places) - 1) * step + 1
@@ -140,5 +148,6 @@ PRODUCTS: dict[Any, Callable[..., Tensor]] = {
     **dict.fromkeys((aten.addmm, aten.addmv, aten.baddbmm), add_matmul),
     aten.addbmm: add_summed_matmul,
     aten._int_mm: int_mm,
+    aten._weight_int8pack_mm: int8_weight_mm,
     aten.convolution: convolution,
 }
