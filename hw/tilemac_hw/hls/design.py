@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 from . import frontend, passes
 from .bind import bind
-from .language.function import Function
 from .schedule import schedule
 
 if TYPE_CHECKING:
     from .emit import Component
+    from .language.function import Function
 
 _DEEPEST_RECURSION = 100_000
 
@@ -19,7 +19,7 @@ _DEEPEST_RECURSION = 100_000
 class Design:
     """What `Function.compile` gives."""
 
-    def __init__(self, function: Function) -> None:
+    def __init__(self, function: "Function") -> None:
         self.function = function
         with _deep_recursion():
             self.program = frontend.trace(function)

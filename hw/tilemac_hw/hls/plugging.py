@@ -7,7 +7,7 @@ the design has only an instance of it by name.
 import dataclasses
 import pkgutil
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from amaranth import ClockSignal, Instance, Module, ResetSignal
 from amaranth.lib import wiring
@@ -17,11 +17,13 @@ from tilemac_spec.custom import UnitSpec
 
 from ..convert import flat_ports, to_rtlil
 from ..engine.vector.socket import unit_signature
-from ..export import Top
 from .unit import find_unit
 
+if TYPE_CHECKING:
+    from ..export import Top
 
-def plug_in(top: Top) -> Top:
+
+def plug_in(top: "Top") -> "Top":
     """`top` with the units that its Config describes. Its factory must take `units`."""
     netlists = [to_rtlil(find_unit(s).component(), _module(top.name, s)) for s in top.config.units]
     return dataclasses.replace(

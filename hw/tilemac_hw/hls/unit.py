@@ -14,10 +14,10 @@ from .errors import HlsError
 from .ir.graph import Kind, Memory, Op, Port, Region
 from .language.arrays import Array
 from .language.directives import MIN
-from .language.function import Function, Type
 
 if TYPE_CHECKING:
     from .emit.serial import Serial
+    from .language.function import Function, Type
 
 #: A Config only describes its units, so whatever builds one finds their circuits here.
 _units: dict[UnitSpec, "Unit"] = {}
@@ -26,7 +26,7 @@ _units: dict[UnitSpec, "Unit"] = {}
 class Unit:
     """It works on raw integers: a fixed-point number is its bits."""
 
-    def __init__(self, function: Function) -> None:
+    def __init__(self, function: "Function") -> None:
         _check_types(function)
         self._function = function
         # The vector unit offers an element every cycle, so a unit is pipelined unless it says how.
@@ -88,8 +88,8 @@ def find_unit(spec: UnitSpec) -> Unit:
     return _units[spec]
 
 
-def _check_types(function: Function) -> None:
-    def suits(type: Type) -> bool:
+def _check_types(function: "Function") -> None:
+    def suits(type: "Type") -> bool:
         if isinstance(type, Array):
             return len(type.shape) == 1 and type.size <= LONGEST_ROW and suits(type.element)
         return type.bits <= 32

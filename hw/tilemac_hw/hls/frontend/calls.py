@@ -5,15 +5,14 @@ import functools
 import inspect
 import math
 import types
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..errors import Refusal
 from ..ir import arithmetic
 from ..language import arrays as python_arrays
 from ..language.arrays import Array
-from ..language.function import Function, Type
 from ..language.scalars import Fixed, Int, Scalar, UFixed, UInt
-from . import arrays, expressions, iteration, loops, numbers, sequences, source, statements
+from . import arrays, iteration, loops, numbers, sequences, source
 from .tracer import NO_JUMP, RESULT, RETURNED, Frame, Tracer
 from .values import (
     Banked,
@@ -25,6 +24,9 @@ from .values import (
     is_constant_number,
     is_traced,
 )
+
+if TYPE_CHECKING:
+    from ..language.function import Function, Type
 
 _DEEPEST = 64
 _TYPES = (Int, UInt, Fixed, UFixed, Array, python_arrays.table)
@@ -44,15 +46,15 @@ def _among(callee: Any, known: Any) -> bool:
 
 def call(t: Tracer, node: ast.Call, name: str) -> Any:
     """The value of a call. If it makes an array, that gets `name`."""
-    callee = expressions.evaluate(t, node.func)
+    callee = t.evaluate(node.func)
     match node.args:
         case [ast.GeneratorExp(item, clauses)] if _among(callee, _REDUCERS) and not node.keywords:
             args: list[Any] = [tuple(iteration.comprehend(t, item, clauses))]
         case _:
-            args = [expressions.evaluate(t, arg) for arg in node.args]
+            args = [t.evaluate(arg) for arg in node.args]
     if any(keyword.arg is None for keyword in node.keywords):
         raise Refusal("** is not supported in a call; name each argument")
-    keywords = {str(k.arg): expressions.evaluate(t, k.value) for k in node.keywords}
+    keywords = {str(k.arg): t.evaluate(k.value) for k in node.keywords}
 
     if _among(callee, _TYPES):
         known = {key: _constant(value) for key, value in keywords.items()}
@@ -65,10 +67,13 @@ def call(t: Tracer, node: ast.Call, name: str) -> Any:
         return numbers.typed(callee.__self__, numbers.integer(t, args[0], "a number's bits"))
     if isinstance(callee, Array) and len(args) == 1 and not keywords:
         return arrays.copy(t, callee, args[0], name, arrays.layout_of(t, callee, name))
-    if isinstance(callee, Function):
-        return _call_function(t, callee, args, keywords, name)
-    if type(callee) is types.FunctionType:
-        return inline(t, Frame(callee, _bind(callee, args, keywords), caller=t.frame))
+    if type(callee) in (types.FunctionType, type(t.function)):
+        # A recursion shows by itself whether it branches. A chain of helpers is seen only once.
+        again = callee is not t.frame.python and source.is_repeated(t.frame.python.__code__, node)
+        with t.budget.scope(node, branches=again):
+            if type(callee) is types.FunctionType:
+                return inline(t, Frame(callee, _bind(callee, args, keywords), caller=t.frame))
+            return _call_function(t, callee, args, keywords, name)
     if not keywords and (found := _built_in(t, callee, args)) is not None:
         return found
     raise Refusal(
@@ -90,13 +95,12 @@ def inline(t: Tracer, frame: Frame) -> Any:
             f"calls are inlined, and these go more than {_DEEPEST} deep; a recursion must end "
             "by what is known at compile time"
         )
-    body = source.definition(code, code.co_filename).body
+    definition = source.definition(code, code.co_filename)
     outer, t.frame = t.frame, frame
     frame.variables |= NO_JUMP
-    for node in (node for statement in body for node in ast.walk(statement)):
-        if isinstance(node, ast.For):  # Even one that never runs may have a directive.
-            loops.directives_of(t, node)
-    statements.run(t, body)
+    for loop in source.nodes(definition, ast.For):  # One that never runs may have a directive too.
+        loops.directives_of(t, loop)
+    t.run(definition.body)
     t.frame = outer
     result = frame.variables.get(RESULT)
     if result is not None and not numbers.truth(t, frame.variables[RETURNED]).equals(1):
@@ -109,7 +113,7 @@ def inline(t: Tracer, frame: Frame) -> Any:
     return result
 
 
-def results_of(function: Function, value: Any) -> list[Any]:
+def results_of(function: "Function", value: Any) -> list[Any]:
     """What a function's body returned, as one item for each of its result's types."""
     if not isinstance(function.result, tuple):
         return [value]
@@ -128,7 +132,7 @@ def _bind(python: types.FunctionType, args: list[Any], keywords: dict[str, Any])
 
 
 def _call_function(
-    t: Tracer, function: Function, args: list[Any], keywords: dict[str, Any], name: str
+    t: Tracer, function: "Function", args: list[Any], keywords: dict[str, Any], name: str
 ) -> Any:
     """Python copies arrays into an hls.function and out of it. Hardware, only if it could show."""
     frame = Frame(function.python, {}, function.directives, t.frame)
@@ -150,7 +154,7 @@ def _call_function(
     return tuple(results) if isinstance(function.result, tuple) else results[0]
 
 
-def _convert(t: Tracer, type: Type, value: Any, name: str) -> Any:
+def _convert(t: Tracer, type: "Type", value: Any, name: str) -> Any:
     if isinstance(type, Scalar):
         return numbers.convert(t, type, value)
     if isinstance(value, Banked) and value.layout.shape == type.shape:

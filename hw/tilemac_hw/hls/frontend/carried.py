@@ -71,7 +71,7 @@ def _name(slot: _Slot) -> str:
 class _Loop:
     def __init__(self, t: Tracer, template: Region, body: Callable[[Op], None]) -> None:
         self._t, self._template, self._body = t, template, body
-        self._counts = len(t.cells), len(t.transfers), len(t.doubts)
+        self._counts = len(t.cells), len(t.transfers), len(t.deferred)
         self._before = self._slots()
         self._guesses: dict[_Slot, _Guess] = {}
         self._unusable = Unusable(
@@ -99,14 +99,15 @@ class _Loop:
     def trace(self) -> None:
         """Trace the body afresh, under the present guesses."""
         t, region = self._t, dataclasses.replace(self._template, effects=[], ops=[])
-        del t.cells[self._counts[0] :], t.transfers[self._counts[1] :], t.doubts[self._counts[2] :]
+        cells, transfers, errors = self._counts
+        del t.cells[cells:], t.transfers[transfers:], t.deferred[errors:]
         self._region, self._start = region, dict(self._before)
         for slot, guess in self._guesses.items():
             args = [t.b.source(Kind.FIRST, region), self._raw(self._before[slot], guess)]
             carry = Op(Kind.CARRY, args, *guess.range, region, region.place, _name(slot))
             self._start[slot] = Number(carry, guess.fraction, guess.sort)
         self._set(self._start)
-        with t.inside(region) as counter:
+        with t.inside(region) as counter, t.budget.scope(region.place, branches=True):
             self._body(counter)
         self._end = self._slots()
 

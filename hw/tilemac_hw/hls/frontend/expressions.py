@@ -11,6 +11,7 @@ from ..language.arrays import Array
 from ..language.fixed import FixedValue
 from ..language.scalars import Scalar
 from . import calls, iteration, numbers, sequences
+from .branches import condition
 from .tracer import MOST_COPIES, Tracer
 from .values import Cells, Number, Sort, Unusable, describe, is_traced
 
@@ -68,21 +69,6 @@ def evaluate(t: Tracer, node: ast.expr, name: str = "array") -> Any:
         raise Refusal(_UNSUPPORTED.get(type(node), f"{type(node).__name__} is not supported"))
 
 
-def condition(t: Tracer, node: ast.expr) -> Op:
-    """Whether `node` is true, in a form from which `Facts` can learn."""
-    if not isinstance(node, ast.BoolOp):
-        value = evaluate(t, node)
-        with t.at(node.lineno):
-            return numbers.truth(t, value)
-    every, going_on = isinstance(node.op, ast.And), t.b.const(1)
-    for operand in node.values:
-        if not going_on.equals(0):
-            with t.under(going_on):
-                found = condition(t, operand)
-            going_on = t.b.both(going_on, found if every else t.b.invert(found))
-    return going_on if every else t.b.invert(going_on)
-
-
 def binary(t: Tracer, op: ast.operator, left: Any, right: Any) -> Any:
     """An operator on numbers, or + and * on lists and tuples."""
     first, second = _items(left), _items(right)
@@ -134,6 +120,7 @@ def _first_decisive(t: Tracer, every: bool, operands: list[ast.expr]) -> Any:
 
 def _either(t: Tracer, test: Op, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
     if test.is_const:
+        t.budget.decide()
         return if_true() if test.low else if_false()
     with t.under(test):
         a = if_true()

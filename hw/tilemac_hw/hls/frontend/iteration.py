@@ -8,7 +8,7 @@ from typing import Any
 from ..errors import Refusal
 from ..ir.graph import Op
 from ..ir.linear import linear
-from . import expressions, numbers, sequences, statements
+from . import branches, numbers, sequences
 from .tracer import Tracer
 from .values import Number, is_traced
 
@@ -28,7 +28,7 @@ def iterate(t: Tracer, node: ast.expr) -> Items:
     """An iterator has state, so one is only understood where it is made and used at once."""
     if isinstance(node, ast.Call) and (callee := _iterator(t, node)):
         return _built_in(t, callee, node)
-    sequence = expressions.evaluate(t, node)
+    sequence = t.evaluate(node)
     if type(sequence) is range:
         return _range(t, sequence.start, sequence.stop, sequence.step)
     return Items(sequences.length(sequence), lambda index: sequences.get(t, sequence, index))
@@ -38,7 +38,7 @@ def _iterator(t: Tracer, node: ast.expr) -> Any:
     """Which of the built-in iterators `node` calls, if any."""
     if not isinstance(node, ast.Call) or not isinstance(node.func, ast.Name):
         return None
-    callee = expressions.evaluate(t, node.func)
+    callee = t.evaluate(node.func)
     return next((known for known in (range, enumerate, zip, reversed) if callee is known), None)
 
 
@@ -46,11 +46,11 @@ def _built_in(t: Tracer, callee: Any, node: ast.Call) -> Items:
     keywords = {keyword.arg: keyword.value for keyword in node.keywords}
     match callee.__name__, node.args, list(keywords):
         case "range", [_] | [_, _] | [_, _, _], []:
-            ends = [expressions.evaluate(t, arg) for arg in node.args]
+            ends = [t.evaluate(arg) for arg in node.args]
             return _range(t, *(ends if len(ends) > 1 else [0, *ends]))
         case ("enumerate", [_] | [_, _], []) | ("enumerate", [_], ["start"]):
             inner, rest = iterate(t, node.args[0]), [*node.args[1:], *keywords.values()]
-            start = expressions.evaluate(t, rest[0]) if rest else 0
+            start = t.evaluate(rest[0]) if rest else 0
             numbers.integer(t, start, "the start of enumerate")
             return Items(inner.count, lambda i: (_add(t, i, start), inner.get(i)), inner.exists)
         case "reversed", [arg], [] if _iterator(t, arg) in (None, range):
@@ -60,7 +60,7 @@ def _built_in(t: Tracer, callee: Any, node: ast.Call) -> Items:
         case "zip", [_, *_], [] | ["strict"]:
             parts = [_fixed(iterate(t, arg)) for arg in node.args]
             counts = {part.count for part in parts}
-            strict = keywords and not expressions.condition(t, keywords["strict"]).equals(0)
+            strict = keywords and not branches.condition(t, keywords["strict"]).equals(0)
             if strict and len(counts) > 1:
                 raise Refusal("in Python this raises ValueError: zip's arguments differ in length")
             return Items(min(counts), lambda index: tuple(part.get(index) for part in parts))
@@ -109,17 +109,17 @@ def comprehend(t: Tracer, item: ast.expr, clauses: list[ast.comprehension]) -> l
     outermost = _fixed(iterate(t, clauses[0].iter))
     outer = t.frame.variables
     names = [node.id for c in clauses for node in ast.walk(c.target) if isinstance(node, ast.Name)]
-    t.frame.variables = outer | dict.fromkeys(names, statements.UNSET)
+    t.frame.variables = outer | dict.fromkeys(names, branches.UNSET)
     found: list[Any] = []
 
     def run(depth: int, items: Items) -> None:
         clause = clauses[depth]
         for index in t.copies(items.count):
-            statements.assign(t, clause.target, items.get(index))
+            sequences.assign(t, clause.target, items.get(index))
             if not all(_passes(t, test) for test in clause.ifs):
                 continue
             if clause is clauses[-1]:
-                found.append(expressions.evaluate(t, item))
+                found.append(t.evaluate(item))
             else:
                 run(depth + 1, _fixed(iterate(t, clauses[depth + 1].iter)))
 
@@ -129,6 +129,6 @@ def comprehend(t: Tracer, item: ast.expr, clauses: list[ast.comprehension]) -> l
 
 
 def _passes(t: Tracer, test: ast.expr) -> bool:
-    if not (passes := expressions.condition(t, test)).is_const:
+    if not (passes := branches.condition(t, test)).is_const:
         raise Refusal("a comprehension's `if` must be known at compile time: it sets the length")
     return bool(passes.low)

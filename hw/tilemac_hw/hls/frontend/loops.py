@@ -6,7 +6,7 @@ from typing import Any
 from ..errors import Refusal
 from ..ir.graph import Op, Region
 from ..language.directives import FULL
-from . import carried, iteration, numbers, statements
+from . import branches, carried, iteration, numbers, sequences
 from .tracer import LEAVING, RETURNED, SKIPPING, Tracer
 from .values import Number
 
@@ -27,11 +27,11 @@ def run_for(t: Tracer, node: ast.For) -> None:
 
     def iterate(index: Any) -> None:
         def body() -> None:
-            statements.assign(t, node.target, items.get(index))
-            statements.run(t, node.body)
+            sequences.assign(t, node.target, items.get(index))
+            t.run(node.body)
 
         runs = t.b.invert(numbers.truth(t, t.frame.variables[LEAVING]))
-        statements.carry_on(t, t.b.both(runs, items.exists(index)) if items.exists else runs, body)
+        branches.carry_on(t, t.b.both(runs, items.exists(index)) if items.exists else runs, body)
         t.frame.variables[SKIPPING] = False
 
     def iterate_group(counter: Op) -> None:

@@ -203,7 +203,7 @@ def _require_modest(symbol: str, a: Any, b: Any) -> None:
 def _shift(t: Tracer, a: Number, b: Number, symbol: str) -> Number:
     places = integer(t, b, "a shift's count")
     if places.low < 0:
-        t.doubt(f"this shift's count can be {places.low}, and Python raises ValueError for that")
+        t.defer(f"this shift's count can be {places.low}, and Python raises ValueError for that")
         places = t.b.narrow(places, (0, max(places.high, 0)))
     if symbol == ">>":
         _require_one_format(a, symbol)
@@ -229,7 +229,7 @@ def _require_one_format(a: Number, symbol: str) -> None:
 
 def _require_divisor(t: Tracer, divisor: Op) -> None:
     if not t.facts.rules_out_zero(divisor):
-        t.doubt(
+        t.defer(
             "this divisor can be 0, and Python raises ZeroDivisionError for that; test it with "
             "`if`, or divide by max(d, 1)"
         )

@@ -1,24 +1,26 @@
 """The function as a whole: its arguments come from streams, and its results go to streams."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..errors import Refusal
 from ..ir import arithmetic
 from ..ir.graph import Kind, Op, Port, Program, Transfer
 from ..ir.layout import Layout
 from ..language.arrays import Array
-from ..language.function import Function, Type
-from . import arrays, calls, numbers, sequences, source
+from . import arrays, calls, expressions, numbers, sequences, source, statements
 from .tracer import Frame, Tracer
 from .values import Banked, Number
+
+if TYPE_CHECKING:
+    from ..language.function import Function, Type
 
 #: What an Amaranth component has already.
 _TAKEN = ("signature", "elaborate", "metadata", "src_loc")
 
 
-def trace(function: Function) -> Program:
+def trace(function: "Function") -> Program:
     """The function's IR, or an HlsError."""
-    t, code = Tracer(function), function.python.__code__
+    t, code = Tracer(function, statements.run, expressions.evaluate), function.python.__code__
     with t.at(function.place.line):
         line = source.definition(code, code.co_filename).lineno
     with t.at(line):
@@ -35,13 +37,13 @@ def trace(function: Function) -> Program:
         returned = calls.inline(t, Frame(function.python, arguments))
         results = zip(names, function.results, calls.results_of(function, returned), strict=True)
         outputs = [_send(t, *result) for result in results]
-        if t.doubts:
-            raise t.doubts[0]
+        if t.deferred:
+            raise t.deferred[0]
         _require_directives_used(t)
     return Program(t.region, inputs, outputs, t.transfers)
 
 
-def _port(t: Tracer, name: str, type: Type) -> Port:
+def _port(t: Tracer, name: str, type: "Type") -> Port:
     layout = arrays.layout_of(t, type, name) if isinstance(type, Array) else Layout.spread(())
     return Port(name, type, layout)
 
@@ -69,7 +71,7 @@ def _write(t: Tracer, port: Port, lanes: list[Op]) -> None:
     t.b.effect(Kind.WRITE, [t.b.pack(lanes, port.element.bits)], (0, 0), t.region, port)
 
 
-def _send(t: Tracer, name: str, type: Type, value: Any) -> Port:
+def _send(t: Tracer, name: str, type: "Type", value: Any) -> Port:
     """An array leaves in the layout that it has."""
     if isinstance(type, Array) and isinstance(value, Banked):
         layout = Layout.of(type.shape, None, name) if value.prefix else value.layout

@@ -1,5 +1,6 @@
 """Reading and writing the items of arrays, lists, tuples and tables."""
 
+import ast
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -90,6 +91,26 @@ def put(t: Tracer, sequence: Any, index: Any, value: Any) -> None:
     return None
 
 
+def assign(t: Tracer, target: ast.expr, value: Any) -> None:
+    """`target = value`, which may unpack the value or write to an item."""
+    match target:
+        case ast.Name(name):
+            t.frame.variables[name] = value
+        case ast.Subscript(sequence, index):
+            where = t.evaluate(sequence), t.evaluate(index)
+            put(t, *where, value)
+        case ast.Tuple(targets) | ast.List(targets):
+            if any(isinstance(part, ast.Starred) for part in targets):
+                raise Refusal("* is not supported here; name each item")
+            if (found := length(value)) != len(targets):
+                raise Refusal(f"in Python this raises ValueError: {found} values to unpack")
+            items = [get(t, value, index) for index in range(found)]
+            for part, item in zip(targets, items, strict=True):
+                assign(t, part, item)
+        case _:
+            raise Refusal("only variables and the items of arrays and lists can be assigned to")
+
+
 def _overwrite(t: Tracer, written: Op, new: Any, old: Any) -> Any:
     # The old value lives on outside the present condition, which therefore says nothing of it.
     if written.is_const:
@@ -139,7 +160,7 @@ def _position(t: Tracer, sequence: Any, index: Any) -> Op:
         raise Refusal(f"a sequence of {size:,} items cannot be indexed")
     if at.low < -size or at.high >= size:
         reach = f"is {at.low}" if at.is_const else f"can be from {at.low:,} to {at.high:,}"
-        t.doubt(
+        t.defer(
             f"this index {reach}, and Python raises IndexError outside a length of {size}; "
             f"test it with `if`, or write it as i % {size}"
         )

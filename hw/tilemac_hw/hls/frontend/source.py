@@ -10,6 +10,7 @@ import tokenize
 import types
 import warnings
 from collections.abc import Iterator
+from typing import Any
 
 from ..errors import Refusal
 
@@ -44,6 +45,19 @@ def definition(code: types.CodeType, file: str) -> ast.FunctionDef:
         f"the source of {name} in {file} is not what Python is running; if the file has changed, "
         "import it again"
     )
+
+
+@functools.lru_cache(maxsize=512)
+def nodes(tree: ast.AST, kind: type[ast.AST]) -> list[Any]:
+    """All the nodes of that kind in a tree."""
+    return [node for node in ast.walk(tree) if isinstance(node, kind)]
+
+
+@functools.lru_cache(maxsize=512)
+def is_repeated(code: types.CodeType, call: ast.Call) -> bool:
+    """Whether a function has another call of the same name as this one of its own."""
+    calls = nodes(definition(code, code.co_filename), ast.Call)
+    return sum(ast.dump(other.func) == ast.dump(call.func) for other in calls) > 1
 
 
 @functools.lru_cache(maxsize=16)

@@ -1,18 +1,13 @@
-"""Statements. Both arms of an `if` run, and each variable then selects between them."""
+"""Statements. A jump sets variables, which become conditions on what follows it."""
 
 import ast
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from ..errors import Refusal
-from ..ir.graph import Op
-from . import expressions, loops, numbers, sequences
-from .tracer import LEAVING, NO_JUMP, RESULT, RETURNED, SKIPPING, Tracer
-from .values import Cells, Several, Unusable
+from . import branches, expressions, loops, numbers, sequences
+from .tracer import LEAVING, RESULT, RETURNED, SKIPPING, Tracer
+from .values import Cells, Several
 
-UNSET = Unusable(
-    "may have no value here; give it one before the `if` or the loop that assigns to it"
-)
 _UNSUPPORTED: dict[type[ast.AST], str] = {
     ast.While: "`while` has no bound on its time; write `for _ in range(most)`, with a `break`",
     ast.Try: "hardware has no exceptions",
@@ -38,37 +33,8 @@ def run(t: Tracer, block: Sequence[ast.stmt]) -> None:
             skipping = numbers.truth(t, t.frame.variables[SKIPPING])
             if not skipping.equals(0):
                 if rest := block[done:]:
-                    carry_on(t, t.b.invert(skipping), lambda: run(t, rest))
+                    branches.carry_on(t, t.b.invert(skipping), lambda: run(t, rest))
                 return
-
-
-def carry_on(t: Tracer, condition: Op, action: Callable[[], None]) -> None:
-    """Do `action` under a condition which says that no jump has been taken."""
-
-    def arm() -> None:
-        t.frame.variables |= NO_JUMP
-        action()
-
-    _branch(t, condition, arm, lambda: None)
-
-
-def assign(t: Tracer, target: ast.expr, value: Any) -> None:
-    match target:
-        case ast.Name(name):
-            t.frame.variables[name] = value
-        case ast.Subscript(sequence, index):
-            where = expressions.evaluate(t, sequence), expressions.evaluate(t, index)
-            sequences.put(t, *where, value)
-        case ast.Tuple(targets) | ast.List(targets):
-            if any(isinstance(part, ast.Starred) for part in targets):
-                raise Refusal("* is not supported here; name each item")
-            if (found := sequences.length(value)) != len(targets):
-                raise Refusal(f"in Python this raises ValueError: {found} values to unpack")
-            items = [sequences.get(t, value, index) for index in range(found)]
-            for part, item in zip(targets, items, strict=True):
-                assign(t, part, item)
-        case _:
-            raise Refusal("only variables and the items of arrays and lists can be assigned to")
 
 
 def _execute(t: Tracer, statement: ast.stmt) -> None:
@@ -76,11 +42,14 @@ def _execute(t: Tracer, statement: ast.stmt) -> None:
         case ast.Assign(targets, value):
             found = expressions.evaluate(t, value, getattr(targets[0], "id", "array"))
             for target in targets:
-                assign(t, target, found)
+                sequences.assign(t, target, found)
         case ast.AugAssign(target, op, value):
             _augment(t, target, op, value)
         case ast.If(test, body, orelse):
-            _branch(t, expressions.condition(t, test), lambda: run(t, body), lambda: run(t, orelse))
+            arms = (lambda: run(t, body)), (lambda: run(t, orelse))
+            if (holds := branches.condition(t, test)).is_const:
+                t.budget.decide()
+            branches.branch(t, holds, *arms)
         case ast.For():
             loops.run_for(t, statement)
         case ast.Return(value):
@@ -94,8 +63,8 @@ def _execute(t: Tracer, statement: ast.stmt) -> None:
         case ast.Continue():
             t.frame.variables[SKIPPING] = True
         case ast.Assert(test):
-            if t.facts.range(expressions.condition(t, test))[0] < 1:
-                t.doubt("hardware cannot fail, and the compiler cannot prove this assertion")
+            if t.facts.range(branches.condition(t, test))[0] < 1:
+                t.defer("hardware cannot fail, and the compiler cannot prove this assertion")
         case ast.Expr(value):
             expressions.evaluate(t, value)
         case ast.Pass():
@@ -117,28 +86,4 @@ def _augment(t: Tracer, target: ast.expr, op: ast.operator, value: ast.expr) -> 
     if isinstance(target, ast.Subscript):
         sequences.put(t, *where, new)
     else:
-        assign(t, target, new)
-
-
-def _branch(t: Tracer, test: Op, if_true: Callable[[], None], if_false: Callable[[], None]) -> None:
-    low, high = t.facts.range(test)
-    if low >= high:
-        return if_true() if low else if_false()
-    before, arms, ended = t.frame.variables, [], []
-    for condition, action in ((test, if_true), (t.b.invert(test), if_false)):
-        t.frame.variables = dict(before)
-        with t.under(condition):
-            action()
-            # An arm that has returned has no more use for its variables.
-            ended.append(t.facts.range(numbers.truth(t, t.frame.variables[RETURNED]))[0] > 0)
-        arms.append(t.frame.variables)
-    t.frame.variables = {}
-    for name in arms[0] | arms[1]:
-        if name.startswith(RESULT):
-            values = [arm[name] for arm in arms if name in arm]
-        elif name not in NO_JUMP and ended.count(True) == 1:
-            values = [arms[ended.index(False)].get(name, UNSET)]
-        else:
-            values = [arm.get(name, UNSET) for arm in arms]
-        t.frame.variables[name] = numbers.merge(t, test, values[0], values[-1])
-    return None
+        sequences.assign(t, target, new)

@@ -1,24 +1,27 @@
 """The interpreter's state: where it is, under what condition, and how much it has made."""
 
+import ast
 import builtins
 import contextlib
+import math
 import types
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..errors import HlsError, Place, Refusal
 from ..ir.builder import Builder
 from ..ir.facts import Facts
 from ..ir.graph import Kind, Memory, Op, Region, Transfer
 from ..language.directives import MIN, Directives
-from ..language.function import Function
+from .budget import MOST_OPERATIONS, Budget
 from .values import Cells, Unusable
+
+if TYPE_CHECKING:
+    from ..language.function import Function
 
 #: Copies of one statement, over all the unrolled loops around it.
 MOST_COPIES = 4096
-MOST_OPERATIONS = 200_000
-_MOST_STEPS = 2_000_000
 
 # Jumps become conditions. These variables, which no program can name, say whether one was taken.
 SKIPPING = "<skipping>"  # by continue, break or return
@@ -68,10 +71,18 @@ class Frame:
 
 
 class Tracer:
-    """All that the front end's modules share."""
+    """All that the front end's modules share.
 
-    def __init__(self, function: Function) -> None:
+    Statements and expressions nest in each other, so the modules for their parts come back to the
+    top through `run` and `evaluate`.
+    """
+
+    def __init__(
+        self, function: "Function", run: Callable[..., None], evaluate: Callable[..., Any]
+    ) -> None:
         self.function = function
+        self.run: Callable[[Sequence[ast.stmt]], None] = types.MethodType(run, self)
+        self.evaluate: Callable[[ast.expr], Any] = types.MethodType(evaluate, self)
         self.region = Region(function.name, function.place, wanted_ii=function.directives.ii)
         self.b = Builder(self.region)
         self.frame = Frame(function.python, {})
@@ -82,20 +93,22 @@ class Tracer:
         #: For each memory, what is known to be at an address, so far in a region.
         self.contents: dict[Memory, dict[tuple[Region, Op], Op]] = {}
         #: Errors that depend on ranges. A loop's are only guesses until its last trace.
-        self.doubts: list[HlsError] = []
+        self.deferred: list[HlsError] = []
         #: The names that each kind of directive could have used.
         self.named: dict[str, set[str]] = {"pipeline": set(), "unroll": set(), "partition": set()}
         self._facts: dict[Op, Facts] = {}
-        self._copies, self._steps = 1, 0
+        self.budget, self._copies = Budget(self.b), 1
 
     @property
     def facts(self) -> Facts:
         if self.condition not in self._facts:
-            self._facts[self.condition] = Facts(self.condition)
+            conjunction = self.condition.kind is Kind.AND
+            outer = self._facts.get(self.condition.args[0]) if conjunction else None
+            self._facts[self.condition] = Facts(self.condition, outer=outer)
         return self._facts[self.condition]
 
-    def doubt(self, reason: str) -> None:
-        self.doubts.append(HlsError(reason, self.b.place))
+    def defer(self, reason: str) -> None:
+        self.deferred.append(HlsError(reason, self.b.place))
 
     def new_cells(self, items: list[Any], type: Any = None) -> Cells:
         self.cells.append(Cells(items, type))
@@ -105,13 +118,11 @@ class Tracer:
     def at(self, line: int) -> Iterator[None]:
         """Work on that line of the present function. A Refusal inside gets its place here."""
         outer, self.b.place = self.b.place, Place(self.frame.python.__code__.co_filename, line)
-        self._steps += 1
         try:
-            if self._steps > _MOST_STEPS or len(self.b) > MOST_OPERATIONS:
-                raise Refusal("the design is too large to compile; unroll less, or inline less")
+            self.budget.step()
             yield
-        except Refusal as refusal:
-            raise HlsError(str(refusal), self.b.place) from None
+        except Refusal as error:
+            raise HlsError(str(error), self.b.place) from None
         self.b.place = outer
 
     @contextlib.contextmanager
@@ -130,15 +141,17 @@ class Tracer:
                 f"this would be unrolled into {total:,} copies{nested}, and the most is "
                 f"{MOST_COPIES:,}; use a loop with a smaller unroll factor, and pipeline it"
             )
+        smallest = math.inf
         for index in range(count):
-            self._copies, before = total, len(self.b)
+            self._copies, before, start = total, len(self.b), self.budget.mark()
             yield index
-            self._copies = outer
+            self._copies, smallest = outer, min(smallest, self.budget.size_since(start))
             if index == 1 and (expected := (len(self.b) - before) * total) > MOST_OPERATIONS:
                 raise Refusal(
                     f"unrolled, this would be about {expected:,} operations, and the most is "
                     f"{MOST_OPERATIONS:,}; use a smaller unroll factor"
                 )
+            self.budget.forecast(smallest * count if index else 0)
 
     @contextlib.contextmanager
     def inside(self, region: Region) -> Iterator[Op]:

@@ -9,13 +9,18 @@ _Key = frozenset[tuple[Op, int]]
 
 
 class Facts:
-    """What holds whenever `condition` is 1, or with `holds=False`, 0."""
+    """What holds whenever `condition` is 1, or with `holds=False`, 0.
 
-    def __init__(self, condition: Op, holds: bool = True) -> None:
+    If it is an AND, the facts of its first operand may be given as `outer`, to save learning them.
+    """
+
+    def __init__(self, condition: Op, holds: bool = True, outer: "Facts | None" = None) -> None:
         #: Each fact is a floor under a sum. A ceiling is a floor under its negative.
         self._floors: dict[_Key, int] = {}
         self._excluded: set[tuple[_Key, int]] = set()
         self._seen: set[tuple[Op, bool]] = set()
+        if outer:
+            vars(self).update({name: known.copy() for name, known in vars(outer).items()})
         self._learn(condition, holds)
 
     def range(self, op: Op) -> tuple[int, int]:

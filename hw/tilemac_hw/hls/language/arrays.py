@@ -33,16 +33,7 @@ class Array:
         return math.prod(self.shape)
 
     def __call__(self, values: Any) -> "ArrayValue":
-        return ArrayValue(self, self._convert(values, writable=True), writable=True)
-
-    def _convert(self, values: Any, *, writable: bool) -> list[Any]:
-        if not hasattr(values, "__len__") or len(values) != self.shape[0]:
-            found = len(values) if hasattr(values, "__len__") else repr(values)
-            raise ValueError(f"{self} needs {self.shape[0]} items, and was given {found}")
-        if len(self.shape) == 1:
-            return [self.element(value) for value in values]
-        row = Array(self.element, *self.shape[1:])
-        return [ArrayValue(row, row._convert(v, writable=writable), writable) for v in values]
+        return _converted(self, values, writable=True)
 
     def from_raws(self, raws: Iterable[int]) -> "ArrayValue":
         """The array whose elements, in row-major order, have these bits."""
@@ -68,25 +59,25 @@ class ArrayValue:
         return iter(self._items)
 
     def __getitem__(self, index: Any) -> Any:
-        row, last = self._locate(index)
-        return row._items[last]
+        first, rest = self._split(index)
+        return self._items[first][rest] if rest else self._items[first]
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        row, last = self._locate(index)
+        first, rest = self._split(index)
         if not self._writable:
             raise TypeError("a table is constant")
-        if len(row.type.shape) > 1 or isinstance(last, slice):
+        if rest:
+            self._items[first][rest] = value
+        elif len(self.type.shape) > 1 or isinstance(first, slice):
             raise TypeError("an array is assigned one element at a time")
-        row._items[last] = row.type.element(value)
+        else:
+            self._items[first] = self.type.element(value)
 
-    def _locate(self, index: Any) -> tuple["ArrayValue", Any]:
-        *outer, last = index if isinstance(index, tuple) else (index,)
-        if len(outer) >= len(self.type.shape):
+    def _split(self, index: Any) -> tuple[Any, tuple[Any, ...]]:
+        first, *rest = index if isinstance(index, tuple) else (index,)
+        if len(rest) >= len(self.type.shape):
             raise IndexError(f"too many indices for {self.type}")
-        row = self
-        for step in outer:
-            row = row._items[step]
-        return row, last
+        return first, tuple(rest)
 
     def tolist(self) -> list[Any]:
         """Its elements, in nested lists."""
@@ -108,6 +99,16 @@ class ArrayValue:
         return f"{self.type}({self.tolist()})"
 
 
+def _converted(type: Array, values: Any, *, writable: bool) -> ArrayValue:
+    if not hasattr(values, "__len__") or len(values) != type.shape[0]:
+        found = len(values) if hasattr(values, "__len__") else repr(values)
+        raise ValueError(f"{type} needs {type.shape[0]} items, and was given {found}")
+    if len(type.shape) == 1:
+        return ArrayValue(type, [type.element(value) for value in values], writable)
+    row = Array(type.element, *type.shape[1:])
+    return ArrayValue(type, [_converted(row, v, writable=writable) for v in values], writable)
+
+
 def zeros(element: Scalar, *shape: int) -> ArrayValue:
     """A new array of zeros."""
     type = Array(element, *shape)
@@ -121,5 +122,4 @@ def table(element: Scalar, values: Any) -> ArrayValue:
     while hasattr(inner, "__len__") and not isinstance(inner, str):
         shape.append(len(inner))
         inner = inner[0] if len(inner) else None
-    type = Array(element, *shape)
-    return ArrayValue(type, type._convert(values, writable=False), writable=False)
+    return _converted(Array(element, *shape), values, writable=False)

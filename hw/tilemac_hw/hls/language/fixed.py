@@ -32,7 +32,7 @@ class FixedValue:
     def __add__(self, other: Any) -> "FixedValue":
         other = _operand(other)
         fraction = max(self._fraction, other._fraction)
-        raws = (value._raw << (fraction - value._fraction) for value in (self, other))
+        raws = (value.raw << (fraction - value.fraction) for value in (self, other))
         return FixedValue(sum(raws), fraction)
 
     def __mul__(self, other: Any) -> "FixedValue":
