@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import tilemac as tm
+from tilemac.frontends.loading import read_model
 
 from .builder import Builder, litert
 
@@ -50,5 +51,14 @@ def same_as_litert(device, save):
             assert len(np.unique(ours[port.name])) > min(ours[port.name].size // 4, 3)
         assert [step.op for step in network.placement if step.where == "host"] == list(host)
         return network
+
+    return check
+
+
+@pytest.fixture
+def refused(save):
+    def check(builder, output, reason):
+        with pytest.raises((tm.CompileError, ValueError), match=reason):
+            read_model(save(builder.finish(output)))
 
     return check

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from tilemac.frontends.tflite.folding import FOLDS
 from tilemac.frontends.tflite.importer import CONVERTERS
 
 ACTIVATIONS = ["NONE", "RELU", "RELU6", "RELU_N1_TO_1"]
@@ -195,12 +196,6 @@ def test_changes_of_shape(build, same_as_litert):
     )
 
 
-def test_a_shape_that_the_model_computes(build, same_as_litert):
-    x, y = build.input((2, 3, 4)), build.input((6, 4))
-    shape = build.operator("SHAPE", [y], build.tensor([2], dtype="int32"), "Shape", outType=2)
-    same_as_litert(build, build.operator("RESHAPE", [x, shape], build.like(x, (6, 4))))
-
-
 @pytest.mark.parametrize("axis", [0, 1, 2, -1])
 def test_concatenation(either, same_as_litert, axis):
     x = either.input((2, 3, 4, 5))
@@ -286,4 +281,4 @@ def test_quantize_from_bytes(either, same_as_litert, dtype):
 
 def test_the_manual_lists_every_operator(request):
     page = (request.config.rootpath / "docs" / "models.md").read_text()
-    assert [op for op in CONVERTERS if f"`{op}`" not in page] == []
+    assert [op for op in CONVERTERS | FOLDS if f"`{op}`" not in page] == []

@@ -51,7 +51,7 @@ def _sum(operator: Operator) -> Arithmetic:
 
 
 def add(operator: Operator) -> Steps:
-    """a + b."""
+    """a + b, each on its own scale."""
     a, b = operator.input(0).tensor, operator.input(1).tensor
     return operator.on_device(_node(operator, a, b, arithmetic=_sum(operator)))
 
@@ -131,5 +131,11 @@ def softmax(operator: Operator) -> Steps:
         return operator.on_host(x.shape, scale=beta, dtype=output.type)
     scale = beta * float(x.scale)
     require(output.type in ("int8", "uint8", "int16"), f"its output is {output.type}")
+    limits = np.iinfo(output.type)
+    spans = np.allclose(output.scales, 2.0**-limits.bits, 1e-3, 0) and all(
+        output.zeros == limits.min
+    )
+    # LiteRT holds only the signed types to that.
+    require(spans or output.type == "uint8", "its output's scale and zero point do not span 0 to 1")
     require(scale > 2**-26, f"its beta times its input's scale is only {scale:.3g}")
     return operator.on_host(x.shape, scale=scale, dtype=output.type)

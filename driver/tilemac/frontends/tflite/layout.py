@@ -1,7 +1,6 @@
 """Operators that move bytes and compute nothing."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -17,53 +16,69 @@ def axis_of(axis: int, rank: int) -> int:
 
 
 def reshaped(tensor: Tensor, shape: tuple[int, ...], name: str) -> tuple[list[Node], Tensor]:
-    """The tensor in this shape, and the node that takes, if any."""
+    """A Reshape node, unless the tensor has this shape already, and the tensor that results."""
     if tensor.shape == shape:
         return [], tensor
     output = Tensor(name, shape, tensor.type)
     return [Reshape(name=name, inputs=(tensor,), output=output)], output
 
 
-def reshape(operator: Operator) -> Steps:
-    """The shape is an input or an option. One that the model computes is in the file too."""
+def _reshape_target(operator: Operator) -> list[int]:
+    """The second input if it is an int32 vector, or else the option. One size may be -1."""
     given, size = operator.optional(1), operator.input().size
-    if given is not None and given.constant is not None:
+    if given is not None and given.type == "int32" and len(given.shape) == 1:
         shape = given.integers()
-    else:
-        shape = operator.options.get("NewShape") or list(operator.output.shape)
+    elif shape := operator.options.get("NewShape", []):
+        shape = [] if shape == [0] else shape  # Old converters write a scalar's shape so.
+    elif size != 1:
+        # LiteRT refuses this, and LiteRT for Microcontrollers takes the stored shape.
+        shape = list(operator.output.shape) if given is None else given.integers()
     if shape.count(-1) == 1 and 0 not in shape:
-        shape = [size // -math.prod(shape) if length == -1 else length for length in shape]
-    return _as_shape(operator, shape)
+        return [size // -math.prod(shape) if length == -1 else length for length in shape]
+    return shape
 
 
-def squeeze(operator: Operator) -> Steps:
-    """With no axes named, all of size 1 go."""
+def _squeeze_target(operator: Operator) -> list[int]:
+    """With no axes named, all of size 1 are dropped."""
     shape = operator.input().shape
     named = [axis_of(axis, len(shape)) for axis in operator.options.get("SqueezeDims", ())]
     dropped = named or [axis for axis, size in enumerate(shape) if size == 1]
-    return _as_shape(operator, [size for axis, size in enumerate(shape) if axis not in dropped])
+    return [size for axis, size in enumerate(shape) if axis not in dropped]
 
 
-def expand_dims(operator: Operator) -> Steps:
-    """Converters put one before each one-dimensional convolution."""
-    shape = list(operator.input().shape)
-    for axis in operator.input(1).integers():
-        shape.insert(axis_of(axis, len(shape) + 1), 1)
-    return _as_shape(operator, shape)
+def _expand_dims_target(operator: Operator) -> list[int]:
+    shape, axes = list(operator.input().shape), operator.input(1).integers()
+    require(len(axes) == 1, f"it names {len(axes)} axes")
+    shape.insert(axis_of(axes[0], len(shape) + 1), 1)
+    return shape
 
 
-def _as_shape(operator: Operator, shape: Sequence[int]) -> Steps:
-    x = operator.input()
+NEW_SHAPES = {
+    "RESHAPE": _reshape_target,
+    "SQUEEZE": _squeeze_target,
+    "EXPAND_DIMS": _expand_dims_target,
+}
+
+
+def new_shape(operator: Operator) -> tuple[int, ...]:
+    """The output's shape, for any of `NEW_SHAPES`."""
+    x, shape = operator.input(), tuple(NEW_SHAPES[operator.op](operator))
     fits = math.prod(shape) == x.size and min(shape, default=0) >= 0
-    require(fits, f"it cannot make the shape {tuple(shape)} of {x.shape}")
+    require(fits, f"it cannot make the shape {shape} of {x.shape}")
+    return shape
+
+
+def reshape(operator: Operator) -> Steps:
+    """Any of `NEW_SHAPES`: the same elements in the same order."""
+    x, shape = operator.input(), new_shape(operator)
     if x.type not in ("int8", "uint8"):
-        return operator.on_host(shape, op="RESHAPE", to=tuple(shape))
+        return operator.on_host(shape, op="RESHAPE", to=shape)
     node = Reshape(name=operator.name, inputs=(x.tensor,), output=operator.result(shape))
     return operator.on_device(node)
 
 
 def transpose(operator: Operator) -> Steps:
-    """Models that come from PyTorch begin with one."""
+    """Permute the axes, as a model from PyTorch does to get from NCHW to NHWC."""
     x = operator.input()
     axes = tuple(axis_of(axis, len(x.shape)) for axis in operator.input(1).integers())
     require(sorted(axes) == list(range(len(x.shape))), f"its axes {axes} are no permutation")
@@ -77,6 +92,13 @@ def pad(operator: Operator) -> Steps:
     x, flat, fill = operator.input(), operator.input(1).integers(), operator.optional(2)
     fits = len(flat) == 2 * len(x.shape) and min(flat, default=0) >= 0
     require(fits, f"its widths {flat} do not fit the shape {x.shape}")
+    if fill is not None:
+        scalar = fill.type == x.type and fill.size == 1
+        require(scalar, f"its fill value is {fill.type} of shape {fill.shape}")
+        # A fill value is copied as it is, so on another scale it would be another real value.
+        output = operator.output
+        alike = all(map(np.array_equal, (fill.scales, fill.zeros), (output.scales, output.zeros)))
+        require(alike, "its fill value's scale or zero point is not its output's")
     widths = tuple(zip(flat[::2], flat[1::2], strict=True))
     shape = [size + sum(pair) for size, pair in zip(x.shape, widths, strict=True)]
     node = Pad(

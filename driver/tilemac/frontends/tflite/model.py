@@ -13,6 +13,9 @@ import numpy as np
 from ...compiler.graph.nodes import TYPES, Node, Tensor
 from ..plan import DeviceStep, HostStep
 
+#: LiteRT counts a tensor's elements in 32 bits.
+_MAX_ELEMENTS = 2**31 - 1
+
 
 def require(condition: object, reason: str) -> None:
     """Refuse the operator unless the condition holds."""
@@ -32,11 +35,15 @@ class Value:
     scales: np.ndarray
     zeros: np.ndarray
     axis: int = 0
+    #: Any other kind of quantisation keeps its parameters elsewhere.
+    scheme: str = "affine"
     constant: np.ndarray | None = None
+    #: Why the file's values for it cannot be read, such as "sparse".
+    storage: str = ""
 
     @property
     def size(self) -> int:
-        """Its elements."""
+        """The number of its elements."""
         return math.prod(self.shape)
 
     @property
@@ -50,6 +57,7 @@ class Value:
     def zero(self) -> int:
         """The one zero point."""
         self.check_quantised()
+        require(self.scales.size == 1, f"{self.name!r} has a zero point for each channel")
         return int(self.zeros[0])
 
     @property
@@ -59,10 +67,17 @@ class Value:
 
     @property
     def tensor(self) -> Tensor:
-        """It, in the graph IR."""
+        """The same tensor in the graph IR."""
         self.check_bytes()
         require(self.size, f"{self.name!r} is empty")
         return Tensor(self.name, self.shape, TYPES[np.dtype(self.type)], self.constant)
+
+    def check_size(self) -> None:
+        """Refuse a shape that no runtime could hold."""
+        require(
+            self.size <= _MAX_ELEMENTS,
+            f"{self.name!r} of shape {self.shape} has over {_MAX_ELEMENTS:,} elements",
+        )
 
     def check_bytes(self) -> None:
         """Refuse all but 8-bit integers."""
@@ -74,16 +89,21 @@ class Value:
     def check_quantised(self) -> None:
         """Refuse all but 8-bit integers with usable scales and zero points."""
         self.check_bytes()
+        require(self.scheme == "affine", f"{self.name!r} has {self.scheme} quantisation")
         usable = self.scales.size and self.zeros.size and np.isfinite(self.scales).all()
         require(usable and self.scales.min() > 0, f"{self.name!r} has no positive scale")
+        require(
+            self.zeros.size in (1, self.scales.size),
+            f"{self.name!r} has {self.scales.size} scales and {self.zeros.size} zero points",
+        )
         low, high = self.limits
         fit = low <= self.zeros.min() and self.zeros.max() <= high
         require(fit, f"{self.name!r} has a zero point outside {self.type}")
 
     def known(self) -> np.ndarray:
-        """The values, which must be in the file."""
+        """The values, which must be in the file or follow from those that are."""
         if self.constant is None:
-            raise ValueError(f"{self.name!r} is not a dense constant")
+            raise ValueError(f"{self.name!r} is {self.storage or 'not a constant'}")
         return self.constant
 
     def integers(self) -> list[int]:
@@ -102,15 +122,17 @@ class Operator:
     outputs: tuple[Value, ...]
     #: By the schema's names, with an enum's value as its name.
     options: dict[str, Any] = field(default_factory=dict)
+    #: Options that the file sets, and that are newer than this reader.
+    unknown_options: list[str] = field(default_factory=list)
 
     @property
     def name(self) -> str:
-        """For reports."""
+        """The name that reports give it."""
         return self.output.name
 
     @property
     def output(self) -> Value:
-        """The first output. No supported operator has more."""
+        """The first output. No operator that becomes a step has more."""
         return self.outputs[0]
 
     def optional(self, index: int) -> Value | None:
@@ -126,6 +148,7 @@ class Operator:
     def result(self, shape: Sequence[int]) -> Tensor:
         """The output, with the shape that follows from the inputs, whatever the file says."""
         self.output.shape = tuple(shape)
+        self.output.check_size()
         return self.output.tensor
 
     def on_device(self, *nodes: Node) -> list[DeviceStep | HostStep]:
@@ -160,3 +183,5 @@ class Model:
     inputs: list[Value]
     outputs: list[Value]
     operators: list[Operator]
+    #: The keys of the signatures whose graphs are other subgraphs.
+    other_signatures: list[str]

@@ -16,15 +16,18 @@ from .layout import reshaped
 from .model import Operator, Steps, Value, require
 from .windows import sliding
 
+#: In steps of the output, as in LiteRT.
+_BIAS_SCALE_TOLERANCE = 0.02
+
 
 def conv_2d(operator: Operator) -> Steps:
-    """The filter is [outputs, taps down, taps across, inputs / groups]."""
+    """The filter is [outputs, kernel height, kernel width, inputs / groups]."""
     weights, scales = _filter(operator, rank=4, axis=0)
     return _convolution(operator, weights.transpose(1, 2, 3, 0), scales)
 
 
 def depthwise_conv_2d(operator: Operator) -> Steps:
-    """The filter is [1, taps down, taps across, outputs]."""
+    """The filter is [1, kernel height, kernel width, outputs]."""
     weights, scales = _filter(operator, rank=4, axis=3)
     require(len(weights) == 1, f"its filter has the shape {weights.shape}")
     return _convolution(operator, weights.transpose(1, 2, 0, 3), scales)
@@ -80,8 +83,8 @@ def _exact_fixed_point(scale: float, steps: np.ndarray) -> tuple[int, int] | Non
 
 
 def _convolution(operator: Operator, weights: np.ndarray, scales: np.ndarray) -> Steps:
-    x, (down, across, depth, columns) = operator.input(), weights.shape
-    window, padding, places = sliding(operator, (down, across))
+    x, (height, width, depth, columns) = operator.input(), weights.shape
+    window, padding, output_size = sliding(operator, (height, width))
     groups, rest = divmod(x.shape[3], depth)
     require(
         groups and not rest and columns % groups == 0,
@@ -90,7 +93,7 @@ def _convolution(operator: Operator, weights: np.ndarray, scales: np.ndarray) ->
     product = Conv(
         name=operator.name,
         inputs=(x.tensor,),
-        output=operator.result((x.shape[0], *places, columns)),
+        output=operator.result((x.shape[0], *output_size, columns)),
         weights=np.ascontiguousarray(weights),
         input_zero=x.zero,
         window=window,
@@ -121,12 +124,14 @@ def _filter(operator: Operator, rank: int, axis: int) -> tuple[np.ndarray, np.nd
     x, weights = operator.input(), operator.input(1)
     input_scale = float(x.scale)
     weights.check_quantised()
+    require(weights.type == x.type, f"its filter is {weights.type}, and its input {x.type}")
     require(len(weights.shape) == rank and weights.size, f"its filter has shape {weights.shape}")
     columns, count = weights.shape[axis], weights.scales.size
     require(
         count == 1 or (count == columns and weights.axis == axis),
         f"its filter has {count} scales on axis {weights.axis}, for {columns} outputs",
     )
+    require(count == 1 or x.type == "int8", "its uint8 filter has a scale for each channel")
     scales = input_scale * weights.scales.astype(np.float64) / float(operator.output.scale)
     return _centred(operator, weights), np.broadcast_to(scales, columns)
 
@@ -145,4 +150,15 @@ def _bias(operator: Operator, columns: int) -> np.ndarray | None:
         return None
     fits = bias.type == "int32" and bias.size == columns
     require(fits, f"its bias is {bias.size} of {bias.type}, not {columns} of int32")
+    _check_bias_scale(operator, bias)
     return bias.known().reshape(-1).astype(np.int32)
+
+
+def _check_bias_scale(operator: Operator, bias: Value) -> None:
+    """A bias is added to the sums as it is. LiteRT checks its scale only in these layers."""
+    x, weights = operator.input(), operator.input(1)
+    if weights.scales.size == 1 and (x.type == "uint8" or operator.op == "FULLY_CONNECTED"):
+        wanted = float(x.scale) * float(weights.scale)
+        given = float(bias.scales[0]) if bias.scales.size == 1 else wanted
+        near = abs(given - wanted) <= _BIAS_SCALE_TOLERANCE * float(operator.output.scale)
+        require(near, f"its bias has the scale {given:.3g}, and its sums {wanted:.3g}")

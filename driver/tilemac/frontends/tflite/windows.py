@@ -13,6 +13,10 @@ from .model import Operator, Steps, require
 
 #: A Vector command counts the taps on each axis in 8 bits.
 _MOST_TAPS = 255
+#: The bytes of a larger window could overflow their 32-bit sum.
+_MAX_POOL_TAPS = 2**23
+#: An average has a divisor for each way in which its window overlaps the padding.
+_MAX_OVERLAPS = 2**18
 
 
 def sliding(operator: Operator, taps: Pair) -> tuple[Window, Padding, Pair]:
@@ -26,18 +30,20 @@ def sliding(operator: Operator, taps: Pair) -> tuple[Window, Padding, Pair]:
     )
     require(min(min(pair) for pair in window) > 0, f"its window is {window}")
     size, padding = (shape[1], shape[2]), NO_PADDING
-    if options.get("Padding") == "SAME":
+    require(options["Padding"] in ("SAME", "VALID"), f"its padding is {options['Padding']}")
+    if options["Padding"] == "SAME":
         padding = window.same_padding(0, size[0]), window.same_padding(1, size[1])
-    places = window.places(size, padding)
-    require(min(places), f"its window of {taps} is larger than its image of {size}")
-    return window, padding, places
+    output_size = window.places(size, padding)
+    require(min(output_size), f"its window of {taps} is larger than its image of {size}")
+    return window, padding, output_size
 
 
 def pool_2d(operator: Operator) -> Steps:
     """Both pools work on the integers as they are, and leave the padding out."""
     x, options = operator.input(), operator.options
     taps = options.get("FilterHeight", 0), options.get("FilterWidth", 0)
-    window, padding, places = sliding(operator, taps)
+    window, padding, output_size = sliding(operator, taps)
+    require(window.size <= _MAX_POOL_TAPS, f"its window of {taps} has over {_MAX_POOL_TAPS:,} taps")
     by_count = {}
     if operator.op == "MAX_POOL_2D":
         arithmetic = Arithmetic(combine=Combine.MAX, **scaling.fused_clamp(operator))
@@ -49,15 +55,17 @@ def pool_2d(operator: Operator) -> Steps:
             output_rounding=Rounding.HALF_AWAY,
             **scaling.fused_clamp(operator),
         )
-        downs, acrosses = (
+        overlaps = math.prod(sum(padding[axis]) // window.stride[axis] + 1 for axis in (0, 1))
+        require(overlaps <= _MAX_OVERLAPS, f"its window overlaps its padding in {overlaps:,} ways")
+        heights, widths = (
             _tap_counts(x.shape[1 + axis], taps[axis], window.stride[axis], padding[axis])
             for axis in (0, 1)
         )
-        by_count = {a * b: _reciprocal(a * b) for a in downs for b in acrosses}
+        by_count = {a * b: _reciprocal(a * b) for a in heights for b in widths}
     pool = Pool(
         name=operator.name,
         inputs=(x.tensor,),
-        output=operator.result((x.shape[0], *places, x.shape[3])),
+        output=operator.result((x.shape[0], *output_size, x.shape[3])),
         window=window,
         padding=padding,
         arithmetic=arithmetic,
@@ -67,8 +75,11 @@ def pool_2d(operator: Operator) -> Steps:
 
 
 def _tap_counts(size: int, taps: int, stride: int, padding: Pair) -> set[int]:
+    """How many of an axis's taps lie inside the image. Only windows at its ends can differ."""
     starts = range(-padding[0], size + padding[1] - taps + 1, stride)
-    return {min(start + taps, size) - max(start, 0) for start in starts}
+    edge = max(padding) // stride + 2
+    ends = (*starts[:edge], *starts[-edge:])
+    return {min(start + taps, size) - max(start, 0) for start in ends}
 
 
 def _reciprocal(count: int) -> tuple[int, int]:
@@ -78,7 +89,7 @@ def _reciprocal(count: int) -> tuple[int, int]:
 
 
 def mean(operator: Operator) -> Steps:
-    """A sum over neighbouring axes is one place of a pool. Any other is the host's."""
+    """A mean over neighbouring axes is a pool with one window. The host computes any other."""
     x, output, name = operator.input(), operator.output, operator.name
     axes = sorted({axis_of(axis, len(x.shape)) for axis in operator.input(1).integers()})
     keep = operator.options.get("KeepDims")
@@ -111,8 +122,8 @@ def mean(operator: Operator) -> Steps:
 
 
 def _as_window(count: int, width: int) -> Pair | None:
-    """`count` taps as a rectangle that a command can hold: this wide, if that will do."""
-    for across in width, *range(_MOST_TAPS, 0, -1):
-        if count % across == 0 and max(across, count // across) <= _MOST_TAPS:
-            return count // across, across
+    """A kernel of `count` elements whose sides fit a command, `width` wide if possible."""
+    for side in width, *range(_MOST_TAPS, 0, -1):
+        if count % side == 0 and max(side, count // side) <= _MOST_TAPS:
+            return count // side, side
     return None
