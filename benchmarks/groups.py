@@ -4,14 +4,15 @@ import numpy as np
 
 import tilemac as tm
 from tilemac.runtime.group.shares import SPLITS
-from tilemac.tools.bench.measure import check, measure, operands
+from tilemac.tools.bench.measure import check, measure
 from tilemac.tools.bench.shapes import Shape
+from tilemac.tools.operands import random_operands
 
 
 def row(group: tm.DeviceGroup, shape: Shape) -> str:
     """One device's cycles, and the slower of two as a share of that, for each cut."""
     alone = measure(group.devices[0], shape).cycles
-    a, b = operands(shape)
+    a, b = random_operands(*shape)
     cells = [str(shape), f"{alone:,}"]
     for split in (*SPLITS, None):
         with group.profile() as profiles:

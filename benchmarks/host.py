@@ -11,13 +11,13 @@ from unittest import mock
 
 import tilemac as tm
 from tilemac.runtime.device import Device
-from tilemac.tools.bench.measure import check, operands
-from tilemac.tools.bench.shapes import Shape
+from tilemac.tools.bench.measure import check
+from tilemac.tools.operands import random_operands
 
 
 def time_outside_simulator(device: Device) -> float:
     """The share of a first 512^3 product, from NumPy to NumPy, not spent waiting for the device."""
-    a, b = operands(Shape(512, 512, 512))
+    a, b = random_operands(512, 512, 512)
     transport = device._driver.transport
     wait, waited = transport.wait, 0.0
 
@@ -40,7 +40,7 @@ def time_outside_simulator(device: Device) -> float:
 def memory_over_idle(device: Device) -> float:
     """Peak memory for a 2048^3 product, over the idle process, in units of a, b and the result."""
     idle = _resident_bytes("VmRSS")
-    a, b = operands(Shape(2048, 2048, 2048))
+    a, b = random_operands(2048, 2048, 2048)
     product = device.matmul(a, b)
     peak = _resident_bytes("VmHWM")
     check(device, a, b, product)

@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 import tilemac as tm
-from tilemac.tools.bench.measure import Measurement, check, measure, operands
+from tilemac.tools.bench.measure import Measurement, check, measure
 from tilemac.tools.bench.shapes import Shape, random_shapes
+from tilemac.tools.operands import random_operands
 from tilemac_build import process, progress
 
 #: The shapes for which SCALE-Sim is run too.
@@ -80,7 +81,7 @@ def any_shape(table: dict[Shape, Measurement]) -> list[Target]:
 
 def submission_overhead(shape: Shape, count: int = 200) -> float:
     """All the cycles of a small product beyond its bound, when none waits for another."""
-    a, b = operands(shape)
+    a, b = random_operands(*shape)
     with tm.open("sim") as device:
         left, right = device.asarray(a), device.asarray(b)
         with device.profile() as profile, device.stream() as stream:

@@ -90,7 +90,7 @@ def main():
         local = Path(arguments.model, name)
         return str(local) if local.parent.is_dir() else hf_hub_download(arguments.model, name)
 
-    tokens = Tokenizer.from_file(fetch("tokenizer.json")).encode(passage()).ids
+    tokens = Tokenizer.from_file(fetch("tokenizer.json")).compile().encode(passage()).ids
     stored = load_file(fetch("model.safetensors"))
     tensors = {name.removeprefix("transformer."): tensor for name, tensor in stored.items()}
     with tm.open(arguments.device, config=ALL_OPTIONS) as device:

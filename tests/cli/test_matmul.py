@@ -56,7 +56,7 @@ def test_on_the_rtl_with_a_bias(matmul):
         (b"1,2\n3,4\n", [], "not a .npy file"),
         (pickle.dumps(A), [], "is a pickle"),
         (saved(A.astype(object)), [], "pickled Python objects"),
-        (saved(A, np.savez), [], ".npz"),
+        (saved(A, np.savez)[:-9], [], "is truncated, or not a .npz archive"),
         (saved(A.astype(complex)), [], "complex128"),
         (saved(A.T), [], "(4, 3)"),
         (saved(A), ["--bias=nothing.npy"], "nothing.npy: No such file"),

@@ -10,9 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..tools.shape_text import parse_shape
-from . import files
-from .operands import ShapeOption, random_operands
-from .options import ConfigOption, DeviceOption, parse_config
+from .options import ConfigOption, DeviceOption, ShapeOption, parse_config
 
 if TYPE_CHECKING:
     from ..tools.debug.shell import Line
@@ -23,7 +21,7 @@ _PROMPT = "(tilemac) "
 def debug(
     inputs: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="[A.npy B.npy | RECORDING]", help="Operands, or a recording.zip."),
+        typer.Argument(metavar="[A B | RECORDING]", help="Operands, or a recording.zip."),
     ] = None,
     shape: ShapeOption = None,
     lockstep: Annotated[
@@ -45,14 +43,17 @@ def debug(
     from ..runtime.opening import default_uri
     from ..tools import replay
     from ..tools.debug import run
+    from ..tools.operands import random_operands
     from ..tools.recording import Recording
+    from .arrays.formats import names_an_array
+    from .arrays.reading import read_array
 
     inputs, size, uri = inputs or [], parse_config(config), device or default_uri()
     if shape and not inputs:
         work = run.product(*random_operands(*parse_shape(shape)))
     elif len(inputs) == 2 and not shape:
-        work = run.product(*map(files.load_array, inputs))
-    elif len(inputs) == 1 and not shape and inputs[0].suffix != ".npy":
+        work = run.product(*map(read_array, inputs))
+    elif len(inputs) == 1 and not shape and not names_an_array(inputs[0]):
         recording = Recording.load(inputs[0].expanduser())
         if size and not size.matches(recording.config):
             raise ValueError(f"{inputs[0]} was recorded on {recording.config}; leave out --config")
@@ -62,7 +63,7 @@ def debug(
             replay.target(recording, device),
         )
     else:
-        raise ValueError("give one thing to debug: --shape M,N,K, two .npy files, or a recording")
+        raise ValueError("give one thing to debug: --shape M,N,K, two arrays, or a recording")
     lines = _scripted(execute or [], script) if execute or script else _typed()
     if not run.debug(work, uri, size, lines, lockstep=lockstep):
         raise typer.Exit(1)

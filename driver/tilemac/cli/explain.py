@@ -7,19 +7,21 @@ import typer
 
 from ..tools.shape_text import parse_shape
 from . import files
-from .operands import ShapeOption, random_operands
-from .options import ConfigOption, parse_config
+from .options import ConfigOption, ShapeOption, parse_config
 
 
 def explain(
     output: Annotated[Path, typer.Option("--output", "-o", metavar="PAGE.html", help="The page.")],
-    a: Annotated[Path | None, typer.Argument(metavar="[A.npy]", help="The left operand.")] = None,
-    b: Annotated[Path | None, typer.Argument(metavar="[B.npy]", help="The right operand.")] = None,
+    a: Annotated[Path | None, typer.Argument(metavar="[A]", help="The left operand.")] = None,
+    b: Annotated[Path | None, typer.Argument(metavar="[B]", help="The right operand.")] = None,
     shape: ShapeOption = None,
     config: ConfigOption = None,
 ) -> None:
     """Run one matmul on the RTL, and write a web page that follows it through every layer."""
     from ..tools.explain import explain_call
+    from ..tools.operands import random_operands
+    from .arrays.formats import split_member
+    from .arrays.reading import read_array
 
     if shape is not None and a is None:
         m, n, k = parse_shape(shape)
@@ -29,16 +31,25 @@ def explain(
             f"a, b = (rng.integers(-128, 128, shape, np.int8) for shape in {[(m, k), (k, n)]})",
         ]
     elif shape is None and a is not None and b is not None:
-        left, right = files.load_array(a), files.load_array(b)
+        left, right = read_array(a), read_array(b)
         # A page gets passed around, so it leaves out the folders.
-        origin = [f"a = np.load({a.name!r})", f"b = np.load({b.name!r})"]
+        origin = [_loading("a", a), _loading("b", b)]
         target = output.expanduser()
-        if target.exists() and any(target.samefile(path.expanduser()) for path in (a, b)):
+        if target.exists() and any(
+            target.samefile(split_member(it)[0].expanduser()) for it in (a, b)
+        ):
             raise ValueError(f"{output} is an operand; write the page to another file")
     else:
-        raise typer.BadParameter("give either two .npy files or --shape M,N,K")
+        raise typer.BadParameter("give either two files or --shape M,N,K")
 
     with files.replacing(output) as file:
         page = explain_call(left, right, parse_config(config), origin)
         file.write(page.html.encode())
     print(f"wrote {output}: {page._summary}")
+
+
+def _loading(name: str, path: Path) -> str:
+    """The page's line of Python that says where an operand came from."""
+    if path.suffix.lower() == ".npy":
+        return f"{name} = np.load({path.name!r})"
+    return f"{name} = ...  # the array in {path.name!r}"

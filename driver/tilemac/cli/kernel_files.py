@@ -24,7 +24,8 @@ from ..language.tracing.trace import Trace, trace
 from ..saved.contents import SavedKernel
 from ..saved.kernels import save_kernel
 from ..tools.python_file import run_file
-from .files import load_array
+from .arrays.formats import names_an_array
+from .arrays.reading import read_array
 
 _DTYPES = {name: dtype for dtype, type in TYPES.items() for name in (dtype.name, str(type))}
 _ARRAY = re.compile(r"((?:[1-9][0-9]*x)+)([a-z]\w*)")
@@ -81,8 +82,8 @@ def _argument(jit: Jit, name: str, text: str, names: dict[str, Any]) -> Any:
     if name not in jit.signature.parameters:
         known = ", ".join(jit.signature.parameters)
         raise ValueError(f"{jit.function.__name__} has no parameter {name!r}; it has {known}")
-    if text.lower().endswith(".npy"):
-        array = load_array(Path(text))
+    if names_an_array(Path(text)):
+        array = read_array(Path(text))
         return ArraySpec(array.shape, array.dtype)
     if found := _ARRAY.fullmatch(text.lower().replace(" ", "")):
         if found[2] not in _DTYPES:

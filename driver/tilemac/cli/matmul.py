@@ -12,11 +12,13 @@ from .options import ConfigOption, DeviceOption, JsonOption, parse_config
 
 
 def matmul(
-    a: Annotated[Path, typer.Argument(metavar="A.npy", help="The left operand.")],
-    b: Annotated[Path, typer.Argument(metavar="B.npy", help="The right operand.")],
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="C.npy", help="The product.")],
+    a: Annotated[Path, typer.Argument(metavar="A", help="The left operand.")],
+    b: Annotated[Path, typer.Argument(metavar="B", help="The right operand.")],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="C", help="The product: .npy, .npz or .csv.")
+    ],
     bias: Annotated[
-        Path | None, typer.Option(metavar="BIAS.npy", help="One value to add to each column.")
+        Path | None, typer.Option(metavar="FILE", help="One value to add to each column.")
     ] = None,
     precision: Annotated[
         str | None, typer.Option(metavar="NAME", help="For floats: int8, float32 or bf16.")
@@ -25,17 +27,21 @@ def matmul(
     config: ConfigOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Multiply two .npy files on the device."""
+    """Multiply two files on the device. Each is .npy, .npz, CSV, WAV, PNG or JPEG."""
     import numpy as np
 
-    left, right = files.load_array(a), files.load_array(b)
-    added = None if bias is None else files.load_array(bias)
+    from .arrays import writing
+    from .arrays.reading import read_array, read_vector
+
+    writing.check_output(output, 1)
+    left, right = read_array(a), read_array(b)
+    added = None if bias is None else read_vector(bias)
     with files.replacing(output) as file:
         with tilemac.open(device, config=parse_config(config)) as opened:
             with opened.profile() as profile:
                 product = np.asarray(opened.matmul(left, right, bias=added, precision=precision))
             uri = opened.uri
-        np.save(file, product, allow_pickle=False)
+        writing.write_arrays(file, output, {"c": product})
 
     rows = [("device", uri), ("wrote", f"{output}: {product.dtype}, shape {product.shape}")]
     result = {"uri": uri, "output": output, "shape": product.shape, "dtype": product.dtype}

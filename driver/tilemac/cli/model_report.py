@@ -11,6 +11,7 @@ from ..frontends.importer import Arrays, Comparison
 from ..frontends.stages import Layer
 from ..runtime.profiling.profile import Profile
 from . import report
+from .report import printable
 
 #: An output with more elements than this is only summarised: in text, and in JSON.
 _PRINTED_VALUES, _LISTED_VALUES = 16, 4096
@@ -88,11 +89,6 @@ def text(result: Entry) -> str:
         if "check" in run:
             lines.append(f"  {_check_text(run['check'])}")
     return "\n".join(lines)
-
-
-def printable(name: str) -> str:
-    """A name from a file, with nothing in it that a terminal would obey."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in name)
 
 
 def _shortened(name: str) -> str:

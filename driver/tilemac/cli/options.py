@@ -23,6 +23,10 @@ ConfigOption = Annotated[
         help=f"A preset ({', '.join(PRESETS)}), with any changes after it: tiny,rows=8,cols=8.",
     ),
 ]
+ShapeOption = Annotated[
+    str | None,
+    typer.Option("--shape", metavar="M,N,K", help="Multiply random int8, M x K by K x N."),
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")]
 
 BoardOption = Annotated[

@@ -1,6 +1,7 @@
 """Printing a command's result, for people or as JSON. Text is never read as markup."""
 
 import json
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,21 @@ if TYPE_CHECKING:
 def show(result: object, text: str, as_json: bool) -> None:
     """Print `result` as JSON, or else `text`."""
     print(json.dumps(result, indent=2, default=str) if as_json else text)
+
+
+def note(text: str) -> None:
+    """Say on standard error how an input was read."""
+    print(f"tilemac: note: {printable(text)}", file=sys.stderr)
+
+
+def warn(text: str) -> None:
+    """Say on standard error that a result may not be what was meant."""
+    print(f"tilemac: warning: {printable(text)}", file=sys.stderr)
+
+
+def printable(name: str) -> str:
+    """A name from a file, with nothing in it that a terminal would obey."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in name)
 
 
 def table(rows: Iterable[Sequence[object]], align: Callable[[str, int], str] = str.ljust) -> str:

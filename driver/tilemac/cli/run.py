@@ -1,7 +1,6 @@
 """`tilemac run`."""
 
 import contextlib
-import sys
 import warnings
 from pathlib import Path
 from typing import Annotated, Any
@@ -21,15 +20,26 @@ def run(
         list[str] | None,
         typer.Argument(
             metavar="INPUT",
-            help="A .npy file or raw bytes for each of the model's inputs, in order or as "
-            "NAME=FILE. Further files make further runs.",
+            help="A file for each of the model's inputs, in order or as NAME=FILE: .npy, .npz, "
+            "CSV, WAV, PNG, JPEG or raw values. Further files make further runs.",
         ),
     ] = None,
     output: Annotated[
         Path | None,
         typer.Option(
-            "--output", "-o", metavar="FILE", help="Save the outputs: one as .npy, or all as .npz."
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="The outputs: .npy or .csv, or all as .npz.",
         ),
+    ] = None,
+    mean: Annotated[
+        str | None,
+        typer.Option(metavar="R,G,B", help="Subtract this from an image's pixels of 0 to 255."),
+    ] = None,
+    std: Annotated[
+        str | None,
+        typer.Option(metavar="R,G,B", help="Then divide by this. One value serves all channels."),
     ] = None,
     check: Annotated[
         bool, typer.Option("--check", help="Compare every layer with the framework's own runtime.")
@@ -47,11 +57,15 @@ def run(
     """Run a model on the device, and show what each layer costs."""
     from ..loading import read_model
     from . import model_files, model_report
+    from .arrays import writing
 
-    importer = read_model(model)
-    samples = model_files.read_samples(importer.inputs, inputs or [])
+    with warnings.catch_warnings():
+        warnings.showwarning = _show_warning
+        importer = read_model(model)
     if output is not None:
-        model_files.check_output(output, importer.outputs)
+        writing.check_output(output, len({port.name for port in importer.outputs}))
+    normalisation = model_files.parse_normalisation(mean, std)
+    samples = model_files.read_samples(importer.inputs, inputs or [], normalisation)
     result: dict[str, Any] = {"model": model, "layers": None, "runs": []}
     saved = []
     with contextlib.ExitStack() as stack:
@@ -64,7 +78,7 @@ def run(
         result["uri"] = opened.uri
 
         for sample in samples:
-            task.describe(f"Running {model_report.printable(', '.join(sample.files))}")
+            task.describe(f"Running {report.printable(', '.join(sample.files))}")
             with opened.profile() as profile:
                 saved.append(network.run(sample.arrays))
             result["runs"].append(model_report.of_run(sample.files, saved[-1], profile))
@@ -81,7 +95,7 @@ def run(
                 entry["check"] = model_report.of_check(importer.reference, compared)
                 task.advance()
         if output is not None and file is not None:
-            model_files.write_outputs(file, output, saved)
+            writing.write_arrays(file, output, model_files.stacked(saved))
 
     report.show(result, model_report.text(result), as_json)
     if check and any(entry["check"]["first_difference"] for entry in result["runs"]):
@@ -89,4 +103,4 @@ def run(
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    print(f"tilemac: warning: {message}", file=sys.stderr)
+    report.warn(str(message))

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import tilemac as tm
-from tilemac.frontends.loading import read_model
+from tilemac.loading import read_model
 
 from .builder import Builder, litert
 

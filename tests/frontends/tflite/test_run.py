@@ -102,7 +102,7 @@ def test_several_inputs_and_outputs(cli, build, folder, arguments):
         ("x.dat", bytes(107), "its 107 bytes do not fit the input 't0': int8 of (1, 6, 6, 3)"),
         ("x.dat", b"version https://git-lfs.github.com/spec/v1\n", "x.dat is a Git LFS pointer"),
         ("x.npy", b"\x93NUMPY\x01", "x.npy has a truncated or damaged header"),
-        ("x.npy", np.zeros((1, 6, 6, 3), "f4"), "x.npy: the input 't0' must be int8, not float32"),
+        ("x.npy", np.zeros((1, 6, 6, 3), "u1"), "x.npy: the input 't0' must be int8, not uint8"),
         ("x.npy", np.zeros((1, 3, 6, 6), "i1"), "must have shape (1, 6, 6, 3), not (1, 3, 6, 6)"),
         ("image=a.dat", None, "no input named 'image'; it takes 't0'"),
         ("absent.dat", None, "absent.dat: No such file"),

@@ -6,8 +6,8 @@ import pytest
 from ai_edge_litert import schema_py_generated as schema
 
 import tilemac as tm
-from tilemac.frontends.loading import read_model
 from tilemac.frontends.tflite import flatbuffer
+from tilemac.loading import read_model
 
 from .builder import litert
 

@@ -43,7 +43,7 @@ def test_each_fold(build, folds_as_litert):
         computed(build, "CAST", [LIST], dtype="int64"),
         computed(build, "PACK", [LIST, LIST[::-1]], "Pack", valuesCount=2, axis=-1),
         computed(build, "CONCATENATION", [TABLE, TABLE], "Concatenation", axis=1),
-        computed(build, "SLICE", [TABLE, [1, 1], [1, -1]], rank=2),
+        computed(build, "SLICE", [TABLE, [1, 2], [1, -1]], rank=2),
         computed(build, "GATHER", [TABLE, [2, 0]], "Gather", axis=1),
         computed(build, "GATHER", [LIST, 2], "Gather"),
         computed(build, "REDUCE_PROD", [TABLE, [-1]], "Reducer", keepDims=True),

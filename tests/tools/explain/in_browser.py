@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import tilemac as tm
-from tilemac.cli.operands import random_operands
+from tilemac.tools.operands import random_operands
 
 #: Without these, Chromium itself goes looking for the network.
 FLAGS = [

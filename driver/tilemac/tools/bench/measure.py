@@ -8,6 +8,7 @@ import numpy as np
 from ...errors import TilemacError
 from ...runtime.device import Device
 from ...runtime.limits import check_fits_host
+from ..operands import random_operands
 from .shapes import Shape
 
 
@@ -29,13 +30,6 @@ class Measurement:
     counters: dict[str, int]
 
 
-def operands(shape: Shape) -> tuple[np.ndarray, np.ndarray]:
-    """Random int8 matrices, the same on every call."""
-    rng = np.random.default_rng(shape)
-    a = rng.integers(-128, 128, (shape.m, shape.k), np.int8)
-    return a, rng.integers(-128, 128, (shape.k, shape.n), np.int8)
-
-
 def check(device: Device, a: np.ndarray, b: np.ndarray, product: np.ndarray) -> None:
     """Refuse to report on a product that is not exact."""
     # These sums stay far below 2**53, so float64 is exact, and much faster than integers.
@@ -48,7 +42,7 @@ def measure(device: Device, shape: Shape) -> Measurement:
     m, n, k = shape
     # The check holds each matrix again as float64.
     check_fits_host(10 * (m * k + k * n) + 16 * m * n, f"measuring {shape}")
-    a, b = operands(shape)
+    a, b = random_operands(m, n, k)
     left, right = device.asarray(a), device.asarray(b)
     start = time.process_time()
     with device.profile() as profile:

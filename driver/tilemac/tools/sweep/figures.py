@@ -21,8 +21,9 @@ from ...runtime import opening
 from ...runtime.device import Device
 from ...runtime.profiling.profile import Profile
 from ...runtime.weights import quantize, sparsify
-from ..bench.measure import measure, operands
+from ..bench.measure import measure
 from ..bench.shapes import Shape
+from ..operands import random_operands
 from .space import File, Product
 
 #: Figures by their columns' names, or else an "error". JSON can hold them.
@@ -83,7 +84,7 @@ def _product_cycles(config: Config, method: str, shape: Shape) -> int | None:
 def _format_cycles(config: Config, method: str, product: Product) -> Figures:
     """A Config that lacks the format does the same work in int8: for floats, in several passes."""
     has_format = getattr(config, product.format)
-    a, b = operands(Shape(*product.shape))
+    a, b = random_operands(*product.shape)
     weights: Any = b
     if product.format == "bf16":
         a, weights = a / np.float32(128), b / np.float32(128)
