@@ -97,7 +97,7 @@ def _argument(jit: Jit, name: str, text: str, names: dict[str, Any]) -> Any:
 
 
 def _evaluate(option: str, text: str, names: dict[str, Any]) -> Any:
-    """The user's own Python, beside that of the file which has just been run."""
+    """Evaluate an option as Python. It is as trusted as the kernel's file, which has just run."""
     try:
         return eval(text.strip(), dict(names))
     except Exception as error:

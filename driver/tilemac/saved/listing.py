@@ -13,7 +13,7 @@ _NAMES = {Role.ARENA: "activations", Role.CONSTANTS: "constants"}
 
 
 def config_name(config: Config) -> str:
-    """As `--config` takes it: the nearest preset, and its changes."""
+    """A Config in the syntax of `--config`: the nearest preset, and its changes."""
 
     def spelled(name: str) -> list[str]:
         preset = vars(PRESETS[name])

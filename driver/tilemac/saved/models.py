@@ -109,7 +109,7 @@ class ModelProgram(Network):
 
 
 class SavedImporter(Importer):
-    """A saved model as a `Network` sees it. `name` is for messages."""
+    """Gives a `Network` a saved model's plan and commands. `name` is for error messages."""
 
     reference = "its framework"
 

@@ -22,11 +22,14 @@ from ..saved.schema import RECORDS
 from ..transport import Transport
 
 VERSION = 1
-#: Recording stops here, so that a test of any length holds little more of the host's memory.
+#: Recording stops at this size, which bounds the host memory that a long test takes.
 MAX_BYTES = 256 << 20
 _STEP_BYTES = 256
+#: The fields of Config that an old recording lacks. Transposing changes no old command, and with it
+#: a preset's recording needs no simulator of its own.
+_LATER_FIELDS = RECORDS["config"].added | {"transpose": True}
 
-#: The whole numbers that each kind of step holds.
+#: The integer fields of each kind of step. These names are stored.
 STEPS = {
     "write": ("address", "length"),
     "read": ("address", "length", "crc32"),
@@ -78,8 +81,7 @@ class Recording:
                 header, data = json.loads(archive.read("recording.json")), archive.read("data.bin")
             if header["version"] != VERSION:
                 raise ValueError(f"it has version {header['version']}, not {VERSION}")
-            # A field that Config has gained since means "as before", whatever its default.
-            config = Config(**RECORDS["config"].added | header["config"])
+            config = Config(**_LATER_FIELDS | header["config"])
             memory = range(*header["memory"])
             steps, complete = header["steps"], header["complete"]
             recording = cls(str(header["uri"]), memory, config, steps, bytearray(data), complete)
@@ -103,7 +105,7 @@ class Recording:
 
 
 class Recorder:
-    """Opens a device with itself between the driver and the transport, and takes notes."""
+    """Opens a device through a transport that records what passes between it and the driver."""
 
     recording: Recording
 
@@ -127,17 +129,17 @@ class Recorder:
         return getattr(self._transport, name)
 
     def write_memory(self, address: int, data: bytes | memoryview) -> None:
-        """As in Transport."""
+        """Record a write with its bytes, and pass it on."""
         self.recording.add("write", address, len(data), data=data)
         self._transport.write_memory(address, data)
 
     def read_memory(self, address: int, into: memoryview) -> None:
-        """As in Transport."""
+        """Pass a read on, and record a checksum of what it gave."""
         self._transport.read_memory(address, into)
         self.recording.add("read", address, len(into), zlib.crc32(into))
 
     def write(self, address: int, values: Sequence[int]) -> None:
-        """As in Transport. The driver writes each entry of a ring in one call."""
+        """Pass on a register write, and record it if it is a ring entry, which comes whole."""
         if isinstance(values, Entry):
             context = (address - MAILBOX["rings"].host) // RING_BYTES
             if values.is_job():

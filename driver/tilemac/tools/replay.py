@@ -20,7 +20,7 @@ from .recording import STEPS, Recording
 
 @dataclass
 class Outcome:
-    """What a replay saw."""
+    """The result of a replay. Its fields are the keys of `tilemac replay --json`."""
 
     uri: str
     #: False if the recording stops short of the original run.
@@ -79,7 +79,7 @@ def target(recording: Recording, uri: str | None, vcd: Path | None = None) -> st
 
 
 class _Player:
-    """A method for each kind of step. The first context stands in for all, with their windows."""
+    """A method for each kind of step. Every submission runs in context 0, under its own windows."""
 
     def __init__(self, driver: Driver, recording: Recording) -> None:
         self._driver = driver

@@ -95,7 +95,7 @@ def results(client: Any, tasks: Mapping[str, Task]) -> Iterator[tuple[str, figur
 
 
 def _next_to_end(client: Any, ended: "queue.SimpleQueue[Any]") -> Any:
-    """A task that runs has its own timeouts, so this waits for as long as there is a worker."""
+    """The next future to finish. Tasks have their own timeouts, so only having no worker is one."""
     seen = time.monotonic()
     while time.monotonic() - seen < NO_WORKER_SECONDS:
         with contextlib.suppress(queue.Empty):

@@ -82,7 +82,7 @@ def _product_cycles(config: Config, method: str, shape: Shape) -> int | None:
 
 
 def _format_cycles(config: Config, method: str, product: Product) -> Figures:
-    """A Config that lacks the format does the same work in int8: for floats, in several passes."""
+    """The cycles in the product's format, or in int8 passes if the Config lacks that format."""
     has_format = getattr(config, product.format)
     a, b = random_operands(*product.shape)
     weights: Any = b
@@ -119,7 +119,7 @@ def _model_cycles(config: Config, method: str, model: File) -> Figures:
 
 
 def _zeros(port: Any) -> np.ndarray:
-    """A model's input. A size that it leaves open is taken as 1."""
+    """Zeros for a model's input. A size that it leaves open is taken as 1."""
     if port.shape is None:
         raise ValueError(f"the model gives no shape for its input {port.name!r}")
     return np.zeros([n if isinstance(n, int) else 1 for n in port.shape], port.dtype)
@@ -150,7 +150,7 @@ def find_board(board: str | File) -> Any:
 
 @contextlib.contextmanager
 def _on_disk(file: File) -> Iterator[Path]:
-    """A copy of the file. An error names it without its folder, which soon no longer exists."""
+    """A temporary copy of the file. Errors name it without the temporary folder."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, file.name)
         path.write_bytes(file.content)

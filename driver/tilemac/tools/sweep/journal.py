@@ -32,7 +32,7 @@ class Journal:
         return key in self.found and "error" not in self.found[key]
 
     def add(self, key: str, figures: Figures) -> None:
-        """Keep these, on the disk too."""
+        """Record a result, and flush it to the disk."""
         self.found[key] = figures
         line = json.dumps({"version": VERSION, "key": key, "figures": figures})
         with self._path.open("ab") as file:

@@ -82,7 +82,7 @@ def read_space(path: Path) -> Space:
 
 
 def read_board(text: str, folder: Path) -> str | File:
-    """A board as a worker can take it."""
+    """A built-in board's name, or a board file with its content."""
     return _file(text, folder) if text.endswith(".py") else text
 
 
@@ -139,7 +139,7 @@ def _designs(name: str, base: Config, axes: dict[str, list[Any]]) -> list[Design
 
 
 def _setting(key: str, value: int) -> str:
-    """As `--config` takes it, so that a design's own name builds it."""
+    """One parameter in the syntax of `--config`, so that a design's name can be given to that."""
     return f"{key}={value:d}"
 
 
@@ -175,7 +175,7 @@ def _file(text: str, folder: Path) -> File:
 
 
 def _some(value: Any, key: str) -> list[Any]:
-    """A list, for which one item alone may stand."""
+    """A list that is not empty. A single value counts as a list of one."""
     if value == []:
         raise ValueError(f"{key} needs at least one value")
     return value if isinstance(value, list) else [value]

@@ -38,7 +38,7 @@ class Standing:
     luts: int
     fmax_mhz: float
     fits: bool
-    #: Whether no other that fits is as small and as quick, and better in one of the two.
+    #: Whether it is on the Pareto front of LUTs and time, among the Configs that fit.
     pareto: bool = False
 
 
@@ -64,7 +64,7 @@ def standings(rows: list[dict[str, Any]]) -> list[Standing]:
 
 
 def as_csv(rows: list[dict[str, Any]], ranked: list[Standing], board: str) -> bytes:
-    """A line for each point, in UTF-8 with the mark by which a spreadsheet knows that."""
+    """A line for each point, in UTF-8 with the byte-order mark that spreadsheets need."""
     front = {one.config: one.pareto for one in ranked}
     text = io.StringIO()
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
