@@ -5,9 +5,9 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from ..compiler.vector.bounds import Bounds
 from ..errors import CompileError
 from . import dtypes, operations
-from .bounds import Bounds
 from .machine import Machine, Shape, current
 from .scalars import describe, integer
 

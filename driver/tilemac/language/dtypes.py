@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from ..compiler.tile.ir import Type
+from ..compiler.vector.bounds import FLAG, Bounds
 from ..errors import CompileError
-from .bounds import FLAG, Bounds
 
 int8, uint8, int16, int32 = map(np.dtype, ("int8", "uint8", "int16", "int32"))
 

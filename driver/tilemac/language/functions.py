@@ -8,10 +8,10 @@ import numpy as np
 from tilemac_spec.vector import TABLE_BYTES, Rounding
 
 from ..compiler.vector import arithmetic
+from ..compiler.vector.bounds import Bounds, exactly, saturated
 from ..errors import CompileError
 from . import dtypes, operations
 from .block import Block
-from .bounds import Bounds, exactly, saturated
 from .dtypes import BOUNDS, int8, int32, uint8
 from .machine import current
 from .operations import block, bounds, machine_of

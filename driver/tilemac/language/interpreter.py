@@ -13,10 +13,10 @@ import numpy as np
 from tilemac_spec.custom import UnitSpec
 from tilemac_spec.vector import Rounding
 
+from ..compiler.vector.bounds import Bounds
 from ..transport import units
 from .arrays import Array
 from .block import Block
-from .bounds import Bounds
 from .machine import Machine, Shape
 
 

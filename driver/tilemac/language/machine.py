@@ -12,9 +12,9 @@ from . import origins
 from .scalars import describe, integer
 
 if TYPE_CHECKING:
+    from ..compiler.vector.bounds import Bounds
     from .arrays import Array
     from .block import Block
-    from .bounds import Bounds
 
 Shape = tuple[int, ...]
 AXES = 3

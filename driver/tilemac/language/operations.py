@@ -8,11 +8,12 @@ from tilemac_spec.custom import UnitSpec
 from tilemac_spec.vector import INT32_MIN, Rounding
 
 from ..compiler.vector.arithmetic import LARGEST_SHIFT
+from ..compiler.vector.bounds import FLAG, WORD, Bounds, exactly, unit_bounds
+from ..compiler.vector.recipes import DIVIDENDS
 from ..errors import CompileError
 from ..transport.units import describe as describe_unit
 from . import block as blocks
 from . import dtypes
-from .bounds import FLAG, WORD, Bounds, exactly
 from .dtypes import int32
 from .machine import Machine, Shape, current
 from .scalars import describe, integer
@@ -21,8 +22,6 @@ if TYPE_CHECKING:
     from .block import Block
 
 BOOL = np.dtype(bool)
-#: A division is a product with a 31-bit reciprocal, which is exact for this many dividends.
-DIVIDENDS = 1 << 30
 
 
 def machine_of(*operands: Any) -> Machine:
@@ -217,7 +216,8 @@ def through_unit(given: Any, x: Any) -> "Block":
     if not isinstance(unit, UnitSpec):
         raise CompileError(f"tl.apply takes a custom unit and then a block, not {describe(given)}")
     x = block(x, f"the input of {unit.name}")
-    if not x._bounds.within(takes := _of_bits(unit.input_bits, unit.input_signed)):
+    takes, result = unit_bounds(unit)
+    if not x._bounds.within(takes):
         raise CompileError(
             f"{unit.name} takes values {takes}, and these may run {x._bounds}; "
             "narrow them with tl.clamp or tl.requantize"
@@ -227,9 +227,4 @@ def through_unit(given: Any, x: Any) -> "Block":
         if shape[-1:] != (unit.inputs,):
             raise CompileError(f"{unit.name} takes rows of {unit.inputs}, not {x._description}")
         shape = (*shape[:-1], unit.outputs)
-    result = _of_bits(unit.output_bits, unit.output_signed).wrap()
     return blocks.Block(machine_of(x).unit(unit, x, result), shape, dtypes.holding(result), result)
-
-
-def _of_bits(bits: int, signed: bool) -> Bounds:
-    return Bounds(-(1 << bits - 1), (1 << bits - 1) - 1) if signed else Bounds(0, (1 << bits) - 1)

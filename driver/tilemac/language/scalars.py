@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..compiler.vector import arithmetic
+from ..compiler.vector.bounds import WORD
 from ..errors import CompileError
-from .bounds import WORD
 from .dtypes import int32
 
 

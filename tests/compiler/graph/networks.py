@@ -13,7 +13,7 @@ from tilemac_spec.vector import Combine, Rounding
 class Net:
     def __init__(self, seed):
         self.rng = np.random.default_rng(seed)
-        self.inputs, self.values, self.nodes = [], {}, []
+        self.inputs, self.values, self.nodes, self.states = [], {}, [], []
 
     def pick(self, *choices):
         return choices[self.rng.integers(len(choices))]
@@ -39,7 +39,7 @@ class Net:
         return output
 
     def graph(self, *outputs):
-        return Graph(tuple(self.inputs), outputs, tuple(self.nodes))
+        return Graph(tuple(self.inputs), outputs, tuple(self.nodes), tuple(self.states))
 
     def conv(self, x, outputs, window=POINT, padding=NO_PADDING, groups=1, type=Type.INT8, **more):
         shape = (*x.shape[:-1], outputs)
@@ -49,19 +49,37 @@ class Net:
         weights = self.rng.integers(
             *self.pick((-128, 128), (-128, 128), (-5, 250), (-255, 256)), size
         )
-        scales = self.rng.uniform(0.3, 1, outputs) / (100 * np.sqrt(np.prod(size[:3])))
+        fields = self.epilogue(np.prod(size[:3]), outputs, type)
+        fields |= {"input_zero": self.zero(x), "weights": weights, "window": window}
+        fields |= {"padding": padding, "groups": groups}
+        return self.node(nodes.Conv, [x], shape, type, **fields | more)
+
+    def matmul(self, a, b, type=Type.INT8):
+        shape = (*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1])
+        fields = self.epilogue(a.shape[-1], shape[-1], type)
+        zeros = {"a_zero": self.zero(a), "b_zero": self.zero(b)}
+        return self.node(nodes.MatMul, [a, b], shape, type, **fields | zeros)
+
+    def state(self, *shape, type=Type.INT8):
+        self.states.append(Tensor(f"state{len(self.states)}", shape, type))
+        return self.states[-1]
+
+    def update(self, state, value, *start):
+        return self.node(nodes.Update, [state, value], state.shape, state.type, start=start)
+
+    def zero(self, x):
+        return sum(x.type.limits) // 2 + self.number(-20, 20)
+
+    def epilogue(self, depth, outputs, type):
+        scales = self.rng.uniform(0.3, 1, outputs) / (100 * np.sqrt(depth))
         multipliers, shifts = np.array([fixed_point(scale) for scale in scales], np.int32).T
-        fields = {
-            "input_zero": sum(x.type.limits) // 2 + self.number(-20, 20),
-            "bias": self.rng.integers(-5000, 5000, outputs, np.int32),
-        }
+        fields = {"bias": self.rng.integers(-5000, 5000, outputs, np.int32)}
         if type is not Type.INT32:
             rounding, early = self.pick(*Rounding), self.pick(0, 31)
             middle = sum(type.limits) // 2 + self.number(-9, 9)
             how = Arithmetic(rounding=rounding, early=early, output_offset=middle, low=middle - 99)
             fields |= {"multipliers": multipliers, "shifts": shifts, "arithmetic": how}
-        fields |= {"weights": weights, "window": window, "padding": padding, "groups": groups}
-        return self.node(nodes.Conv, [x], shape, type, **fields | more)
+        return fields
 
     def combine(self, *operands, combine=Combine.ADD, type=Type.INT8, table=False):
         first, second = (-(sum(t.type.limits) // 2) for t in (operands[0], operands[-1]))

@@ -49,10 +49,14 @@ def convolve(x, w, window, padding, groups):
 
 
 def conv(node, x):
-    how = node.arithmetic
     x = x - node.input_zero
     image = x if x.ndim == 4 else x.reshape(1, 1, -1, x.shape[-1])
     sums = convolve(image, node.weights.astype(np.int64), node.window, node.padding, node.groups)
+    return epilogue(node, sums)
+
+
+def epilogue(node, sums):
+    how = node.arithmetic
     sums = wrap(sums + how.first_offset + (0 if node.bias is None else node.bias))
     multiplier, shift = how.multiplier, how.shift
     if node.multipliers is not None:
@@ -93,8 +97,13 @@ def update(node, state, value):
     return state
 
 
+#: What each custom unit, and the text of each kernel, stands for.
+FUNCTIONS = {}
 OPERATORS = {
     nodes.Conv: conv,
+    nodes.MatMul: lambda node, a, b: epilogue(node, (a - node.a_zero) @ (b - node.b_zero)),
+    nodes.UnitCall: lambda node, x: FUNCTIONS[node.unit](x),
+    nodes.KernelCall: lambda node, *arrays: FUNCTIONS[node.kernel](*arrays),
     nodes.Elementwise: elementwise,
     nodes.Pool: pool,
     nodes.Reshape: lambda node, x: x.reshape(node.output.shape),
@@ -106,10 +115,18 @@ OPERATORS = {
 }
 
 
-def evaluate(graph, inputs):
+def evaluate(graph, inputs, state=None):
+    """`state` has the states' values by name, and is updated."""
+    state = {} if state is None else state
     values = {t.name: t.values for t in graph.outputs} | dict(inputs)
+    values |= {t.name: state.get(t.name, np.zeros(t.shape, int)) for t in graph.states}
+    names = {t: t.name for t in graph.states}
     for node in graph.nodes:
         operands = (values[t.name] if t.values is None else t.values for t in node.inputs)
         result = OPERATORS[type(node)](node, *(x.astype(np.int64) for x in operands))
         values[node.output.name] = result.astype(nodes.DTYPES[node.output.type])
+        if isinstance(node, nodes.Update | nodes.Reshape) and node.inputs[0] in names:
+            name = names[node.output] = names[node.inputs[0]]
+            if isinstance(node, nodes.Update):
+                state[name] = result.reshape(values[name].shape)
     return {tensor.name: values[tensor.name] for tensor in graph.outputs}

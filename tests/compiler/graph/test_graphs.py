@@ -21,8 +21,8 @@ CRAMPED = tm.Config(
 )
 
 
-def scheduled(graph):
-    return Schedule(graph, tm.Config())
+def scheduled(graph, config=PRESETS["default"]):
+    return Schedule(graph, config)
 
 
 def check(device, graph, inputs):
@@ -91,7 +91,8 @@ def test_a_value_that_is_read_twice_or_is_an_output_is_not_fused_away():
     outer = net.combine(inner)
     assert len(scheduled(net.graph(outer)).layers) == 1
     assert len(scheduled(net.graph(outer, inner)).layers) == 2
-    assert len(scheduled(net.graph(net.combine(inner, outer))).layers) == 3
+    layers = scheduled(net.graph(net.combine(inner, outer))).layers
+    assert [len(layer.nodes) for layer in layers] == [1, 2]
 
 
 @pytest.mark.parametrize(("value", "layers"), [(7, 1), (8, 2)])

@@ -7,20 +7,21 @@ import numpy as np
 from tilemac_spec.commands import COMMAND_BYTES
 from tilemac_spec.config import Config
 
-from ..tile.builder import Kernel
 from ..tile.ir import Load, Map, Op, Tile, Type
 from ..tile.layout import ceil_div, round_up
+from ..vector.emitter import Emitter
 from .memory import CONSTANT_SLOT, MemoryPlan
-from .nodes import DTYPES, Elementwise, Tensor
+from .nodes import DTYPES, Tensor
 from .region import Region
 
 
 class Builder:
-    """A layer adds itself to this in blocks, which leave nothing on the chip for one another."""
+    """A layer adds itself to this in fragments, which leave nothing on the chip for one another."""
 
     def __init__(self, memory: MemoryPlan, config: Config) -> None:
         self._memory, self._config = memory, config
-        self.kernel = Kernel()
+        self.emitter = Emitter()
+        self.kernel = self.emitter.kernel
         self.constants = bytearray()
         #: Useful multiply-accumulates, where the kernel counts the zeros between groups too.
         self.macs = 0
@@ -28,10 +29,10 @@ class Builder:
         self.commands = 0
         self._placed: dict[Hashable, Region] = {}
 
-    def add(self, block: "Block", most_bytes: float, most_commands: int) -> bool:
-        """Add a block, unless it would take the constants and the commands past these limits."""
+    def add(self, fragment: "Fragment", most_bytes: float, most_commands: int) -> bool:
+        """Add a fragment, unless it would take the constants and the commands past these limits."""
         ops, length, macs = len(self.kernel.ops), len(self.constants), self.macs
-        block(self)
+        fragment(self)
         commands = self.commands + sum(map(self._most_commands, self.kernel.ops[ops:]))
         if (
             len(self.constants) + commands * COMMAND_BYTES <= most_bytes
@@ -68,12 +69,6 @@ class Builder:
         offset = self.constant((id(values), owner.type), lambda: values, owner.type).offset
         return Region.dense(CONSTANT_SLOT, offset, shape, tensor.type)
 
-    def apply(self, node: Elementwise, operands: list[Tile]) -> Tile:
-        """An element-wise node, on tiles."""
-        type = node.output.type
-        table = self.row(node.table, range(256), type)
-        return self.kernel.map(*operands, type=type, arithmetic=node.arithmetic, table=table)
-
     def _most_commands(self, op: Op) -> int:
         if isinstance(op, Map):
             runs = ceil_div(op.tile.columns, 4 * self._config.cols) if op.bias or op.shifts else 1
@@ -83,4 +78,5 @@ class Builder:
         return 2
 
 
-Block = Callable[[Builder], None]
+#: Writes one block of a layer's output.
+Fragment = Callable[[Builder], None]

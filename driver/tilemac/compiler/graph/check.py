@@ -4,26 +4,43 @@ import math
 
 import numpy as np
 
+from tilemac_spec.commands import SLOTS
+
 from ...errors import CompileError
+from ..ops.calls import parsed
+from ..tile.ir import Load, Store
 from ..tile.windows import NO_PADDING, POINT
 from ..vector.arithmetic import LARGEST_SHIFT
+from ..vector.bounds import Bounds, unit_bounds
 from .nodes import (
     DTYPES,
     Concat,
     Conv,
     Elementwise,
     Graph,
+    KernelCall,
+    MatMul,
     Node,
     Pad,
     Pool,
+    Product,
     Reshape,
     Slice,
     Tensor,
     Transpose,
+    UnitCall,
     Update,
 )
 
 Shape = tuple[int, ...]
+#: The fewest inputs and the most, where that is not just one.
+_INPUTS = {
+    Concat: (1, math.inf),
+    Elementwise: (1, 2),
+    KernelCall: (0, SLOTS - 1),
+    MatMul: (2, 2),
+    Update: (2, 2),
+}
 
 
 def check_graph(graph: Graph) -> None:
@@ -52,7 +69,7 @@ def check_graph(graph: Graph) -> None:
                 _need(state, f"{node.inputs[0].name} is no state")
                 _need(states.get(node.inputs[1]) != state, "it copies a state onto itself")
                 stale.update(tensor for tensor in states if states[tensor] == state)
-        except ValueError as error:
+        except (ValueError, CompileError) as error:
             raise CompileError(f"the node {node.name} is ill-formed: {error}") from None
         known[node.output.name] = node.output
         if isinstance(node, Reshape | Update) and node.inputs[0] in states:
@@ -68,10 +85,29 @@ def _need(condition: object, otherwise: str) -> None:
 
 
 def _output_shape(node: Node) -> Shape:
-    most = {Concat: math.inf, Elementwise: 2, Update: 2}.get(type(node), 1)
-    _need(1 <= len(node.inputs) <= most, f"it cannot take {len(node.inputs)} inputs")
+    fewest, most = _INPUTS.get(type(node), (1, 1))
+    _need(fewest <= len(node.inputs) <= most, f"it cannot take {len(node.inputs)} inputs")
+    if isinstance(node, KernelCall):
+        _check_kernel(node)
+        return node.output.shape
     shape = node.inputs[0].shape
     match node:
+        case MatMul():
+            other = node.inputs[1].shape
+            _need(
+                shape[1:] and other[1:] and shape[-1] == other[-2],
+                f"{shape} @ {other} is no product",
+            )
+            _check_product(node, (node.a_zero, node.b_zero), other[-1])
+            return (*np.broadcast_shapes(shape[:-2], other[:-2]), shape[-2], other[-1])
+        case UnitCall(unit=unit):
+            takes, gives = unit_bounds(unit)
+            _need(Bounds(*node.inputs[0].type.limits).within(takes), f"{unit.name} takes {takes}")
+            _need(gives.within(node.output.type.limits), f"{unit.name} gives {gives}")
+            if unit.elementwise:
+                return shape
+            _need(shape[-1:] == (unit.inputs,), f"{unit.name} takes rows of {unit.inputs}")
+            return (*shape[:-1], unit.outputs)
         case Conv():
             return _conv(node, shape)
         case Pool():
@@ -96,7 +132,6 @@ def _output_shape(node: Node) -> Shape:
             _need_inside(ranges, shape)
             return tuple(map(len, ranges))
         case Update():
-            _need(len(node.inputs) == 2, "it needs a state and a value")
             sizes = zip(node.start, node.inputs[1].shape, strict=True)
             _need_inside([range(start, start + size) for start, size in sizes], shape)
             return shape
@@ -134,10 +169,37 @@ def _conv(node: Conv, shape: Shape) -> Shape:
     channels = weights.shape[3]
     _need(node.groups > 0 and channels % node.groups == 0, f"it cannot have {node.groups} groups")
     _need(shape[-1:] == (weights.shape[2] * node.groups,), f"its weights do not suit {shape}")
+    _check_product(node, (node.input_zero,), channels)
+    if node.window == POINT and node.padding == NO_PADDING:
+        return (*shape[:-1], channels)
+    return (*_places(node, shape), channels)
+
+
+def _check_product(node: Product, zeros: tuple[int, ...], channels: int) -> None:
+    for tensor, zero in zip(node.inputs, zeros, strict=True):
+        low, high = tensor.type.limits
+        _need(tensor.type.nbytes == 1, f"the array multiplies 8-bit values, not {tensor.type}")
+        _need(low <= zero <= high, f"{zero} is no zero point of {tensor.type}")
     for row in (node.bias, node.multipliers, node.shifts):
         _need(row is None or row.shape == (channels,), "it needs one value for each channel")
     if node.shifts is not None:
         _need(0 <= node.shifts.min() <= node.shifts.max() <= LARGEST_SHIFT, "a shift is too large")
-    if node.window == POINT and node.padding == NO_PADDING:
-        return (*shape[:-1], channels)
-    return (*_places(node, shape), channels)
+
+
+def _check_kernel(node: KernelCall) -> None:
+    """The output's bytes hold what some earlier tensor left, so none may be read before a store."""
+    kernel, slots = parsed(node.kernel)
+    wanted = [(tensor.shape, tensor.type) for tensor in (*node.inputs, node.output)]
+    _need([(s.shape, s.type) for s in slots] == wanted, "its kernel is for other arrays")
+    stored = np.zeros(node.output.nbytes, bool)
+    for op in kernel.ops:
+        if isinstance(op, Load | Store):
+            view = op.source if isinstance(op, Load) else op.target
+            if view.slot != slots[-1].index:
+                _need(isinstance(op, Load), "its kernel stores to an input")
+                continue
+            shape = view.planes, view.stored_rows, view.columns * view.type.nbytes
+            part = np.ndarray(shape, bool, stored, view.offset, (view.plane_pitch, view.pitch, 1))
+            _need(isinstance(op, Store) or part.all(), "its kernel loads output that is not stored")
+            part.fill(True)
+    _need(stored.all(), "its kernel leaves some of the output unstored")

@@ -1,20 +1,23 @@
-"""The step that gathers nodes into layers, whose inner values never go to memory."""
+"""The step that chooses which nodes run together, so that the values between them stay on the chip.
+
+How their steps then share the vector unit's stages is for `vector/fusion`.
+"""
 
 from collections import Counter
 from dataclasses import dataclass, replace
 
-from .nodes import Conv, Elementwise, Graph, Node, Pad, Tensor, Update
+from .nodes import Conv, Elementwise, Graph, Node, Pad, Product, Tensor, UnitCall, Update
 
 #: Each further node needs room on the chip, which makes the blocks smaller.
 LONGEST_CHAIN = 3
 
 
 @dataclass(frozen=True, eq=False)
-class Layer:
-    """One node, and for a convolution the element-wise nodes that its results pass through."""
+class Fusion:
+    """One node, and its fused epilogue: the element-wise nodes that its results pass through."""
 
     head: Node
-    chain: tuple[Elementwise, ...]
+    chain: tuple[Elementwise | UnitCall, ...]
     #: The graph's own nodes that it stands for.
     nodes: tuple[Node, ...]
 
@@ -31,18 +34,18 @@ class Layer:
         return [tensor for node in nodes for tensor in node.inputs if tensor not in inner]
 
 
-def fuse(graph: Graph) -> list[Layer]:
+def fuse(graph: Graph) -> list[Fusion]:
     """The layers, in an order in which they can run."""
     uses = Counter([*graph.outputs, *(tensor for node in graph.nodes for tensor in node.inputs)])
     # By output. A layer that grows moves to the end, where all that it now reads is ready.
-    layers: dict[Tensor, Layer] = {}
-    done: list[Layer] = []
+    layers: dict[Tensor, Fusion] = {}
+    done: list[Fusion] = []
     for node in graph.nodes:
         if isinstance(node, Update):
             # What reads the old state must not move past this.
             done += layers.values()
             layers.clear()
-        layer = Layer(node, (), (node,))
+        layer = Fusion(node, (), (node,))
         producers = [it for it in layers.values() if it.output in node.inputs]
         for producer in reversed(producers):
             if uses[producer.output] == 1 and (joined := _join(producer, node)):
@@ -53,18 +56,22 @@ def fuse(graph: Graph) -> list[Layer]:
     return [*done, *layers.values()]
 
 
-def _join(layer: Layer, node: Node) -> Layer | None:
+def _join(layer: Fusion, node: Node) -> Fusion | None:
     head, nodes = layer.head, (*layer.nodes, node)
-    if isinstance(head, Conv) and isinstance(node, Elementwise):
+    if isinstance(node, Elementwise) or (isinstance(node, UnitCall) and node.unit.elementwise):
         shape = layer.output.shape
-        per_channel = [(1,) * ones + shape[-1:] for ones in range(len(shape))]
-        suits = all(tensor.shape in (shape, *per_channel) for tensor in node.inputs)
-        if suits and len(layer.chain) < LONGEST_CHAIN:
-            return Layer(head, (*layer.chain, node), nodes)
+        shapes = [shape]
+        if isinstance(head, Product):
+            shapes += [(1,) * ones + shape[-1:] for ones in range(len(shape))]
+        # An input that is broadcast makes narrow tiles, which would slow the other nodes too.
+        elif not isinstance(head, Elementwise) or any(t.shape != shape for t in head.inputs):
+            return None
+        if len(layer.chain) < LONGEST_CHAIN and all(t.shape in shapes for t in node.inputs):
+            return Fusion(head, (*layer.chain, node), nodes)
     if isinstance(head, Pad) and isinstance(node, Conv) and len(head.widths) == 4:
         batch, (top, bottom), (left, right), channels = head.widths
         if head.value == node.input_zero and not any((*batch, *channels)):
             down, across = node.padding
             padding = (down[0] + top, down[1] + bottom), (across[0] + left, across[1] + right)
-            return Layer(replace(node, inputs=head.inputs, padding=padding), (), nodes)
+            return Fusion(replace(node, inputs=head.inputs, padding=padding), (), nodes)
     return None

@@ -7,7 +7,7 @@ from tilemac_spec.commands import SLOTS
 
 from ..executable import Role, Slot
 from ..tile.layout import round_up
-from .fuse import Layer
+from .fuse import Fusion
 from .nodes import Graph, Reshape, Tensor, Update
 
 ARENA_SLOT, CONSTANT_SLOT, STATE_SLOT = range(3)
@@ -15,7 +15,7 @@ ARENA_SLOT, CONSTANT_SLOT, STATE_SLOT = range(3)
 ALIGNMENT = 64
 
 
-def owners(layers: Sequence[Layer]) -> dict[Tensor, Tensor]:
+def owners(layers: Sequence[Fusion]) -> dict[Tensor, Tensor]:
     """For each tensor that has no bytes of its own, the one whose bytes it shares."""
     found: dict[Tensor, Tensor] = {}
     for node in (layer.head for layer in layers):
@@ -33,7 +33,7 @@ class MemoryPlan:
     """
 
     def __init__(
-        self, graph: Graph, layers: Sequence[Layer], outputs: dict[str, Tensor], *, in_arena: bool
+        self, graph: Graph, layers: Sequence[Fusion], outputs: dict[str, Tensor], *, in_arena: bool
     ) -> None:
         self._owners = owners(layers)
         self._places: dict[Tensor, tuple[int, int]] = {}
@@ -69,7 +69,7 @@ class MemoryPlan:
         return self._places[self.owner(tensor)]
 
     def _lifetimes(
-        self, graph: Graph, layers: Sequence[Layer], outputs: dict[str, Tensor]
+        self, graph: Graph, layers: Sequence[Fusion], outputs: dict[str, Tensor]
     ) -> dict[Tensor, tuple[int, float]]:
         """The first layer and the last during which each tensor of the arena holds its bytes."""
         born = dict.fromkeys(graph.inputs, -1)

@@ -2,13 +2,15 @@
 
 It is plain data, and names no property of the device. An importer turns a framework's scales and
 zero points into `Arithmetic`, so nothing here knows of any framework. Tensors are row-major, and
-images are [batch, height, width, channels].
+images are NHWC: [batch, height, width, channels].
 """
 
 import math
 from dataclasses import dataclass, field
 
 import numpy as np
+
+from tilemac_spec.custom import UnitSpec
 
 from ..tile.ir import Type
 from ..tile.windows import NO_PADDING, POINT, Padding, Window
@@ -48,13 +50,37 @@ class Node:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Conv(Node):
-    """A convolution of one 8-bit input, whose int32 sums are the first operand of `arithmetic`.
+class Product(Node):
+    """A node that runs on the array. Its int32 sums are the first operand of `arithmetic`."""
+
+    #: One int32 for each output channel. The last two come together, in place of `arithmetic`'s.
+    bias: np.ndarray | None = None
+    multipliers: np.ndarray | None = None
+    shifts: np.ndarray | None = None
+    arithmetic: Arithmetic = IDENTITY
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class MatMul(Product):
+    """(a - a_zero) @ (b - b_zero), of 8-bit inputs whose leading axes broadcast as in NumPy."""
+
+    a_zero: int = 0
+    b_zero: int = 0
+
+    @property
+    def macs(self) -> int:
+        """Useful multiply-accumulates."""
+        return math.prod(self.output.shape) * self.inputs[0].shape[-1]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Conv(Product):
+    """A convolution of one 8-bit input.
 
     With the default window and no padding the input may have any rank, so it is a dense layer too.
     """
 
-    #: [taps down, taps across, input channels / groups, output channels], with their zero points
+    #: [kernel height, kernel width, input channels / groups, output channels], with zero points
     #: already subtracted: any integers from -255 to 255.
     weights: np.ndarray
     #: Subtracted from the input, so it is also the value of the padding.
@@ -62,11 +88,6 @@ class Conv(Node):
     window: Window = POINT
     padding: Padding = NO_PADDING
     groups: int = 1
-    #: One int32 for each output channel. The last two come together, in place of `arithmetic`'s.
-    bias: np.ndarray | None = None
-    multipliers: np.ndarray | None = None
-    shifts: np.ndarray | None = None
-    arithmetic: Arithmetic = IDENTITY
 
     @property
     def macs(self) -> int:
@@ -84,16 +105,31 @@ class Elementwise(Node):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
+class UnitCall(Node):
+    """A custom unit on each element, or each row. The types must suit the unit's own."""
+
+    unit: UnitSpec
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class KernelCall(Node):
+    """A tile kernel, whose buffers are the inputs and then the output. It stores all the output."""
+
+    #: The tile IR as text.
+    kernel: str
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Pool(Node):
     """`arithmetic` on the taps of a window over one image. Taps in the padding are left out.
 
-    Every place of the window must have a tap in the image. The taps' own scale must be 1.
+    Every output position must have a tap in the image. The taps' own scale must be 1.
     """
 
     window: Window
     padding: Padding = NO_PADDING
     arithmetic: Arithmetic
-    #: For an average: the output's (multiplier, shift) where a place has only so many taps.
+    #: For an average: the output's (multiplier, shift) where a position has only so many taps.
     by_count: dict[int, tuple[int, int]] = field(default_factory=dict)
 
 

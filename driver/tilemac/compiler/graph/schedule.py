@@ -9,15 +9,29 @@ from tilemac_spec.mailbox import MAX_COMMANDS
 
 from ...errors import OutOfDeviceMemory
 from ..executable import Executable, Role, Slot
-from ..ops import elementwise
+from ..ops import batched, calls, elementwise
 from ..ops.conv import conv
 from ..ops.pool import pool
 from ..passes.lower import lower
-from .builder import Block, Builder
+from .builder import Builder, Fragment
 from .check import check_graph
-from .fuse import Layer, fuse
+from .fuse import Fusion, fuse
 from .memory import CONSTANT_SLOT, MemoryPlan, owners
-from .nodes import Concat, Conv, Elementwise, Graph, Pad, Pool, Slice, Tensor, Transpose, Update
+from .nodes import (
+    Concat,
+    Conv,
+    Elementwise,
+    Graph,
+    KernelCall,
+    MatMul,
+    Pad,
+    Pool,
+    Slice,
+    Tensor,
+    Transpose,
+    UnitCall,
+    Update,
+)
 
 
 class Schedule:
@@ -45,7 +59,7 @@ class Schedule:
         self.memory = MemoryPlan(graph, self.layers, outputs, in_arena=in_arena)
 
     def compile(
-        self, room: float = math.inf, layers: Sequence[Layer] | None = None
+        self, room: float = math.inf, layers: Sequence[Fusion] | None = None
     ) -> list[Executable]:
         """As few submissions as can run `layers`, by default all, if each has `room` bytes."""
         config = self._config
@@ -76,21 +90,27 @@ class Schedule:
         ranges = tuple((0, size, 1) for size in tensor.shape)
         node = Slice(name=copy.name, inputs=(tensor,), output=copy, ranges=ranges)
         self.layers.insert(
-            made.index(tensor) + 1 if tensor in made else 0, Layer(node, (), (node,))
+            made.index(tensor) + 1 if tensor in made else 0, Fusion(node, (), (node,))
         )
         return copy
 
-    def _blocks(self, layer: Layer, config: Config, room: float) -> Iterator[Block]:
+    def _blocks(self, layer: Fusion, config: Config, room: float) -> Iterator[Fragment]:
         scratch = Builder(self.memory, config)
         match node := layer.head:
             case Conv():
                 # Weights that cannot all be there at once should cross the link only once.
                 half = room / 2
                 return conv(layer, config, max(1, int(half)) if node.weights.size > half else None)
+            case MatMul():
+                return batched.matmul(layer, config)
+            case KernelCall():
+                return calls.kernel_call(node)
+            case UnitCall():
+                return calls.unit_call(node, scratch, config)
             case Pool():
                 return pool(node, config)
             case Elementwise():
-                return elementwise.elementwise(node, scratch, config)
+                return elementwise.elementwise(layer, scratch, config)
             case Transpose():
                 return elementwise.transpose(node, scratch, config)
             case Slice():

@@ -13,15 +13,15 @@ import numpy as np
 
 from tilemac_spec.config import Config
 
-from ..graph.builder import Block, Builder
-from ..graph.fuse import Layer
+from ..graph.builder import Builder, Fragment
+from ..graph.fuse import Fusion
 from ..graph.nodes import Conv
 from ..tile.ir import Tile, Type
 from ..tile.layout import ceil_div
 from ..tile.windows import NO_PADDING, POINT, Window
-from ..vector.arithmetic import IDENTITY
 from .conv_tiling import ConvProblem, choose_conv_tiling
 from .cuts import spans
+from .epilogue import Epilogue, store_sums
 
 
 class _Bundle(NamedTuple):
@@ -33,7 +33,7 @@ class _Bundle(NamedTuple):
     parts: list[tuple[np.ndarray, int]]
 
 
-def conv(layer: Layer, config: Config, weight_room: int | None) -> Iterator[Block]:
+def conv(layer: Fusion, config: Config, weight_room: int | None) -> Iterator[Fragment]:
     """With `weight_room`, the weights are used once each, in blocks of no more than that."""
     lowering = _Lowering(layer, config, weight_room)
     batch, lines, points, _ = lowering.output_shape
@@ -54,7 +54,7 @@ def conv(layer: Layer, config: Config, weight_room: int | None) -> Iterator[Bloc
 
 
 class _Lowering:
-    def __init__(self, layer: Layer, config: Config, weight_room: int | None) -> None:
+    def __init__(self, layer: Fusion, config: Config, weight_room: int | None) -> None:
         assert isinstance(layer.head, Conv)
         self._layer, self._node, self._config = layer, layer.head, config
         node, source = self._node, self._node.inputs[0]
@@ -64,10 +64,6 @@ class _Lowering:
             self._input_shape = (1, 1, places, source.shape[-1])
             self.output_shape = (1, 1, places, node.output.shape[-1])
         self.bundles = _bundles(node, config)
-        # A raw Store does all that such a layer needs, on any Config.
-        self._raw = node.output.type is Type.INT32 and node.arithmetic == IDENTITY
-        self._raw &= node.multipliers is None and not layer.chain
-        operands = [tensor for step in layer.chain for tensor in step.inputs]
         problem = ConvProblem(
             batch=self.output_shape[0],
             lines=self.output_shape[1],
@@ -77,12 +73,7 @@ class _Lowering:
             columns=len(self.bundles[0].outputs),
             pitch=source.shape[-1],
             window=node.window,
-            column_values=(node.bias is not None) + 2 * (node.multipliers is not None),
-            raw=self._raw,
-            result_bytes=layer.output.type.nbytes,
-            steps=len(layer.chain),
-            operand_bytes=tuple(tensor.type.nbytes for tensor in operands),
-            tables=sum(step.table is not None for step in layer.chain),
+            epilogue=Epilogue.of(layer),
             weight_room=weight_room and weight_room // len(self.bundles[0].parts),
         )
         self.tiling = choose_conv_tiling(problem, config)
@@ -90,38 +81,9 @@ class _Lowering:
     def block(
         self, place: tuple[range, ...], bundle: _Bundle, columns: range, builder: Builder
     ) -> None:
-        node, kernel = self._node, builder.kernel
         sums = self._sums(place, bundle, columns, builder)
-        builder.macs += sums.planes * sums.rows * sums.columns * node.weights[..., 0].size
-
-        bias, multipliers, shifts = (
-            builder.row(values, columns, Type.INT32)
-            for values in (node.bias, node.multipliers, node.shifts)
-        )
-        target = builder.region(self._layer.output, self.output_shape).cut(*place, columns).view()
-        if self._raw:
-            kernel.store(target, sums, bias)
-            return
-        made = node.output
-        tile = kernel.map(
-            sums,
-            type=made.type,
-            arithmetic=node.arithmetic,
-            bias=bias,
-            multipliers=multipliers,
-            shifts=shifts,
-        )
-        for step in self._layer.chain:
-            operands = []
-            for tensor in step.inputs:
-                shape = self.output_shape if tensor.shape == made.shape else tensor.shape[-1:]
-                if tensor == made:
-                    operands.append(tile)
-                else:
-                    whole = builder.region(tensor, shape).broadcast(self.output_shape)
-                    operands.append(kernel.load(whole.cut(*place, columns).view()))
-            made, tile = step.output, builder.apply(step, operands)
-        kernel.store(target, tile)
+        builder.macs += sums.planes * sums.rows * sums.columns * self._node.weights[..., 0].size
+        store_sums(builder, self._layer, sums, self.output_shape, (*place, columns))
 
     def _sums(
         self, place: tuple[range, ...], bundle: _Bundle, columns: range, builder: Builder

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tilemac_spec.config import Config
-from tilemac_spec.vector import TABLE_BYTES
 
 from ..cost import timing
 from ..tile.ir import Chip
 from ..tile.layout import capacity, ceil_div
 from ..tile.windows import Pair, Window
 from .cuts import LONGEST_SIDE, MOST_TAPS, Cut, limits
+from .epilogue import Epilogue
 
 #: A unit that is not the busiest still gets in the way now and then, by about this share.
 _INTERFERENCE = 0.03
@@ -33,15 +33,7 @@ class ConvProblem(NamedTuple):
     #: Bytes from one point of the input to the next.
     pitch: int
     window: Window
-    #: How many of bias, multiplier and shift each column has.
-    column_values: int
-    #: Whether the sums go to memory as they are.
-    raw: bool
-    result_bytes: int
-    #: The element-wise nodes that follow, the element size of each input of theirs, and tables.
-    steps: int
-    operand_bytes: tuple[int, ...]
-    tables: int
+    epilogue: Epilogue
     #: If weights are streamed, the most bytes of them that a block may need.
     weight_room: int | None
 
@@ -71,18 +63,16 @@ def _even(length: int, unit: int, most_units: int) -> list[int]:
 def _candidates(problem: ConvProblem, config: Config) -> Iterator[ConvTiling]:
     # Each memory holds two blocks' worth, so that one can fill while the other is in use.
     sums = min(config.accumulator_rows // 2, LONGEST_SIDE)
-    parameters = capacity(Chip.PARAMETER, config) // 2 - problem.tables * TABLE_BYTES
     widest = min(sums, LONGEST_SIDE // config.cols)
     if problem.weight_room:
         depth = problem.window.size * problem.channels
         widest = min(widest, problem.weight_room // (depth * config.cols))
     orders = [False] if problem.weight_room else [True, False]
     for columns in _even(problem.columns, config.cols, widest):
-        places = sums // ceil_div(columns, config.cols)
-        room = parameters // columns - 4 * problem.column_values
-        if problem.steps:
-            places = min(places, room // sum(problem.operand_bytes))
-        if columns > config.cols and (room < 0 or places < 1):
+        places = min(
+            sums // ceil_div(columns, config.cols), problem.epilogue.most_rows(columns, config)
+        )
+        if places < 1 and columns > config.cols:
             return
         for points in _even(problem.points, 1, places):
             for lines in _even(problem.lines, 1, places // points):
@@ -116,6 +106,7 @@ def _chunks(
 def _cycles(tiling: ConvTiling, problem: ConvProblem, config: Config) -> float:
     """The busiest unit sets the pace. A layer of few blocks overlaps its neighbours less."""
     lines, points = Cut.of(problem.lines, 1, tiling.lines), Cut.of(problem.points, 1, tiling.points)
+    epilogue = problem.epilogue
     places = problem.batch * lines.parts * points.parts
     column_blocks = ceil_div(problem.columns, tiling.columns)
     blocks = places * column_blocks * problem.bundles
@@ -148,31 +139,15 @@ def _cycles(tiling: ConvTiling, problem: ConvProblem, config: Config) -> float:
     a_stays = (a_between * chunks + 1) * a_bytes <= capacity(Chip.ACTIVATION, config)
     b_stays = (b_between * chunks + 1) * b_bytes <= capacity(Chip.WEIGHT, config)
     each = a_cycles / (column_blocks if a_stays else 1) + b_cycles / (places if b_stays else 1)
-    commands = chunks + (1 if problem.raw else 2 + 3 * problem.steps) + problem.column_values
+    commands = chunks + (1 if epilogue.raw else 2 + 3 * epilogue.steps) + epilogue.column_values
     loads = blocks * (chunks * each + commands * timing.fetch_beats(config))
 
-    drain = _drain_cycles(tiling.lines * tiling.points, tiling.columns, problem, config)
-    drains = blocks * _drain_cycles(
-        problem.lines * problem.points / (lines.parts * points.parts),
-        tiling.columns,
-        problem,
-        config,
-    )
-    others = len(problem.operand_bytes) - problem.steps
+    drain = epilogue.cycles(tiling.lines * tiling.points, tiling.columns, config)
+    mean_rows = problem.lines * problem.points / (lines.parts * points.parts)
+    drains = blocks * epilogue.cycles(mean_rows, tiling.columns, config)
+    others = len(epilogue.operand_bytes) - epilogue.steps
     outputs = problem.batch * problem.lines * problem.points * problem.bundles * problem.columns
     loads += others * outputs / min(tiling.columns, config.bus_bytes)
     ends = min(1, 2 / places) * (a_cycles + drain)
     extra = _INTERFERENCE * (loads + drains) + _COMMAND_CYCLES * blocks * (commands + 2 * chunks)
     return max(matrix, loads, drains) + ends + extra
-
-
-def _drain_cycles(rows: float, columns: int, problem: ConvProblem, config: Config) -> float:
-    """The store unit's time for one block."""
-    beats = ceil_div(columns * problem.result_bytes, config.bus_bytes)
-    if problem.raw:
-        return rows * max(beats, timing.drain_cycles(1, columns, config))
-    lists = [columns] * problem.column_values + [TABLE_BYTES // 4] * problem.tables
-    fixed = timing.configure_cycles(*lists) + (1 + problem.steps) * timing.VECTOR_CYCLES
-    terms = 1, *problem.operand_bytes
-    row = timing.vector_row_cycles(columns, terms, problem.result_bytes, config)
-    return fixed + rows * max(row, beats, 2)

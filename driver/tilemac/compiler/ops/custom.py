@@ -1,6 +1,8 @@
 """Kernels around a custom unit: on the rows of an array, or on a product's sums as they leave."""
 
 import functools
+import itertools
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from tilemac_spec.config import Config
@@ -40,23 +42,27 @@ class UnitStep(NamedTuple):
         kernel.store(whole.part(at[0], found.rows, at[1], found.columns), found)
 
 
-@functools.lru_cache(maxsize=64)
-def compile_rows(step: UnitStep, source: View, target: View, config: Config) -> Executable:
-    """Each row of `source` through the unit, to the same row of `target`."""
+def row_blocks(unit: UnitSpec, source: View, config: Config) -> Iterator[tuple[range, range]]:
+    """The rows and columns of each tile in which a matrix goes through a unit."""
     room, itemsize = capacity(Chip.PARAMETER, config), source.type.nbytes
-    if not step.unit.elementwise and source.columns * itemsize > room:
+    if not unit.elementwise and source.columns * itemsize > room:
         raise CompileError(
-            f"{step.unit.name} takes rows of {source.columns * itemsize:,} bytes of {source.type}, "
+            f"{unit.name} takes rows of {source.columns * itemsize:,} bytes of {source.type}, "
             f"and the vector unit's scratchpad holds {room:,}; use a larger Config.parameter_kib"
         )
     # Several tiles fit at once, so that loads stay ahead.
     elements = min(room // 4 // itemsize, LONGEST_SIDE)
-    across = spans(source.columns, elements if step.unit.elementwise else source.columns)
+    across = spans(source.columns, elements if unit.elementwise else source.columns)
+    return itertools.product(spans(source.rows, max(elements // len(across[0]), 1)), across)
+
+
+@functools.lru_cache(maxsize=64)
+def compile_rows(step: UnitStep, source: View, target: View, config: Config) -> Executable:
+    """Each row of `source` through the unit, to the same row of `target`."""
     kernel = Kernel()
-    for rows in spans(source.rows, max(elements // len(across[0]), 1)):
-        for columns in across:
-            tile = kernel.load(source.part(rows.start, len(rows), columns.start, len(columns)))
-            step.store(kernel, tile, None, target, (rows.start, columns.start))
+    for rows, columns in row_blocks(step.unit, source, config):
+        tile = kernel.load(source.part(rows.start, len(rows), columns.start, len(columns)))
+        step.store(kernel, tile, None, target, (rows.start, columns.start))
     ends = ("source", Role.INPUT, source), ("target", Role.OUTPUT, target)
     slots = (Slot(name, role, v.slot, (v.rows, v.columns), v.type) for name, role, v in ends)
     return lower(kernel, config, slots)
@@ -65,7 +71,8 @@ def compile_rows(step: UnitStep, source: View, target: View, config: Config) -> 
 @functools.lru_cache(maxsize=64)
 def compile_fused(step: UnitStep, problem: MatmulProblem, config: Config) -> Executable:
     """A product whose sums go from the accumulators through the unit, and only then to memory."""
-    tiling = choose_tiling(problem, config, whole_rows=not step.unit.elementwise)
+    narrowest = 1 if step.unit.elementwise else problem.n
+    tiling = choose_tiling(problem, config, lambda columns: problem.m * (columns >= narrowest))
 
     def store(kernel: Kernel, sums: Tile, bias: Tile | None, c: View, at: tuple[int, int]) -> None:
         whole = View(C_SLOT, c.offset, c.rows, step.columns(c.columns), c.pitch, step.type)

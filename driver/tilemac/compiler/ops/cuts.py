@@ -10,6 +10,9 @@ LONGEST_SIDE = 1 << 15
 #: The most taps of one command's window, down or across.
 MOST_TAPS = 255
 
+#: A start and a size.
+Piece = tuple[int, int]
+
 
 class Cut(NamedTuple):
     """A length cut into `parts` pieces of whole units, as even as can be, the longer ones first."""
@@ -32,8 +35,8 @@ class Cut(NamedTuple):
         sizes = ((units + 1) * self.unit, longer), (units * self.unit, self.parts - longer)
         return [(min(size, self.length), pieces) for size, pieces in sizes if pieces]
 
-    def pieces(self) -> list[tuple[int, int]]:
-        """The (start, size) of each piece."""
+    def pieces(self) -> list[Piece]:
+        """Each piece, in order."""
         pieces, start = [], 0
         for size, count in self.sizes():
             for _ in range(count):
@@ -56,12 +59,3 @@ def limits(low: int, high: int) -> Iterator[int]:
         yield low * factor
         factor += max(1, (1 << factor.bit_length()) // 4)
     yield high
-
-
-class Tiling(NamedTuple):
-    """How a product is cut, and whether the outer loop runs down the result or across it."""
-
-    m: Cut
-    n: Cut
-    k: Cut
-    rows_outermost: bool

@@ -6,13 +6,16 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 
 from tilemac_spec.config import Config
+from tilemac_spec.vector import TABLE_BYTES
 
-from ..graph.builder import Block, Builder
+from ..graph.builder import Builder, Fragment
+from ..graph.fuse import Fusion
 from ..graph.nodes import Concat, Elementwise, Pad, Slice, Transpose, Update
 from ..graph.region import Region
-from ..tile.ir import Chip, Tile
+from ..tile.ir import Chip
 from ..tile.layout import capacity
 from .cuts import LONGEST_SIDE, spans
+from .epilogue import count_tables, store_steps
 
 #: A larger tile gains little, and keeps the next layer waiting longer.
 _TILE_STEPS = 512
@@ -22,16 +25,23 @@ _FEW_ELEMENTS = 256
 Regions = Callable[[Builder], list[Region]]
 
 
-def elementwise(node: Elementwise, scratch: Builder, config: Config) -> Iterator[Block]:
-    """The blocks of one node."""
+def elementwise(layer: Fusion, scratch: Builder, config: Config) -> Iterator[Fragment]:
+    """The blocks of element-wise nodes that run together."""
+    assert isinstance(layer.head, Elementwise)
+    steps, tensors = (layer.head, *layer.chain), (*layer.inputs, layer.output)
 
     def regions(builder: Builder) -> list[Region]:
-        return [builder.region(t).broadcast(node.output.shape) for t in (*node.inputs, node.output)]
+        return [builder.region(tensor).broadcast(layer.output.shape) for tensor in tensors]
 
-    return _stream(regions, lambda builder, tiles, _: builder.apply(node, tiles), scratch, config)
+    def write(builder: Builder, parts: list[Region]) -> None:
+        views = {tensor: part.view() for tensor, part in zip(tensors, parts, strict=True)}
+        store_steps(builder, steps, {}, layer.output, views.__getitem__)
+
+    inner = sum(step.output.type.nbytes for step in steps[:-1])
+    return _stream(regions, write, scratch, config, inner, count_tables(steps))
 
 
-def transpose(node: Transpose, scratch: Builder, config: Config) -> Iterator[Block]:
+def transpose(node: Transpose, scratch: Builder, config: Config) -> Iterator[Fragment]:
     """A copy from the input, read in the output's order."""
 
     def regions(builder: Builder) -> list[Region]:
@@ -45,7 +55,7 @@ def transpose(node: Transpose, scratch: Builder, config: Config) -> Iterator[Blo
     return _stream(regions, _copy, scratch, config)
 
 
-def slice_of(node: Slice, scratch: Builder, config: Config) -> Iterator[Block]:
+def slice_of(node: Slice, scratch: Builder, config: Config) -> Iterator[Fragment]:
     """A copy from part of the input."""
 
     def regions(builder: Builder) -> list[Region]:
@@ -55,14 +65,14 @@ def slice_of(node: Slice, scratch: Builder, config: Config) -> Iterator[Block]:
     return _stream(regions, _copy, scratch, config)
 
 
-def update(node: Update, scratch: Builder, config: Config) -> Iterator[Block]:
+def update(node: Update, scratch: Builder, config: Config) -> Iterator[Fragment]:
     """A copy into part of a state."""
     sizes = zip(node.start, node.inputs[1].shape, strict=True)
     ranges = [range(start, start + size) for start, size in sizes]
     return _stream(functools.partial(_into_part, node, 1, ranges), _copy, scratch, config)
 
 
-def concat(node: Concat, scratch: Builder, config: Config) -> Iterator[Block]:
+def concat(node: Concat, scratch: Builder, config: Config) -> Iterator[Fragment]:
     """A copy of each input."""
     start = 0
     for number, tensor in enumerate(node.inputs):
@@ -73,12 +83,12 @@ def concat(node: Concat, scratch: Builder, config: Config) -> Iterator[Block]:
         )
 
 
-def pad(node: Pad, scratch: Builder, config: Config) -> Iterator[Block]:
+def pad(node: Pad, scratch: Builder, config: Config) -> Iterator[Fragment]:
     """A fill of the two slabs on each axis, and a copy into what they leave."""
 
-    def fill(builder: Builder, _: list[Tile], part: Region) -> Tile:
-        planes, rows, columns = part.shape[-3:]
-        return builder.kernel.fill(rows, columns, part.type, node.value, planes)
+    def fill(builder: Builder, parts: list[Region]) -> None:
+        view, kernel = parts[0].view(), builder.kernel
+        kernel.store(view, kernel.fill(view.rows, view.columns, view.type, node.value, view.planes))
 
     ranges = list(map(range, node.output.shape))
     for axis, (before, after) in enumerate(node.widths):
@@ -99,26 +109,30 @@ def _into_part(
     return [*sources, builder.region(node.output).cut(*ranges)]
 
 
-def _copy(builder: Builder, tiles: list[Tile], part: Region) -> Tile:
-    return tiles[0]
+def _copy(builder: Builder, parts: list[Region]) -> None:
+    builder.kernel.store(parts[1].view(), builder.kernel.load(parts[0].view()))
 
 
 def _stream(
     regions: Regions,
-    compute: Callable[[Builder, list[Tile], Region], Tile],
+    write: Callable[[Builder, list[Region]], None],
     scratch: Builder,
     config: Config,
-) -> Iterator[Block]:
-    """Tile the regions. `scratch` is a builder that only serves to learn their shape."""
+    inner_bytes: int = 0,
+    tables: int = 0,
+) -> Iterator[Fragment]:
+    """Tile the regions. `scratch` is a builder that only serves to learn their shape.
+
+    `inner_bytes` are those that each element needs on the chip between the steps.
+    """
 
     def block(ranges: Sequence[range], builder: Builder) -> None:
-        *sources, target = (region.cut(*ranges) for region in _coalesce(regions(builder)))
-        tiles = [builder.kernel.load(source.view()) for source in sources]
-        builder.kernel.store(target.view(), compute(builder, tiles, target))
+        write(builder, [region.cut(*ranges) for region in _coalesce(regions(builder))])
 
     examples = _coalesce(regions(scratch))
     # Two tiles of each, and of a table, are on the chip at once.
-    room = (capacity(Chip.PARAMETER, config) // 2 - 256) // sum(it.type.nbytes for it in examples)
+    room = capacity(Chip.PARAMETER, config) // 2 - max(1, tables) * TABLE_BYTES
+    room = max(1, room // (inner_bytes + sum(it.type.nbytes for it in examples)))
     room = min(room, _TILE_STEPS * max(1, config.vector_lanes), LONGEST_SIDE)
     cuts = []
     for axis, size in enumerate(reversed(examples[0].shape)):

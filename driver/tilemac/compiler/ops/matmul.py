@@ -1,8 +1,8 @@
 """A matrix product as a kernel in the tile IR."""
 
 import functools
-import itertools
 from collections.abc import Callable
+from typing import Any
 
 from tilemac_spec.config import Config
 from tilemac_spec.formats import Format
@@ -12,8 +12,8 @@ from ..passes.lower import check_length, lower
 from ..passes.selection import expect_format
 from ..tile.builder import Kernel
 from ..tile.ir import Tile, Type, View
-from .cuts import Tiling
-from .matmul_tiling import choose_tiling
+from .cuts import Piece
+from .matmul_tiling import Tiling, choose_tiling
 from .problem import A_SLOT, B_SLOT, BIAS_SLOT, C_SLOT, MatmulProblem
 
 #: Signed, and unsigned.
@@ -59,28 +59,29 @@ def matmul_kernel(
     """Each block of the result in turn: sum its products over the depth, then store it."""
     m, n, k = problem.m, problem.n, problem.k
     a_type, b_type, c_type = _types(problem)
-    down, across, chunks = tiling.m.pieces(), tiling.n.pieces(), tiling.k.pieces()
-    if tiling.rows_outermost:
-        blocks = list(itertools.product(down, across))
-    else:
-        blocks = [(rows, columns) for columns in across for rows in down]
-
     kernel = Kernel()
     biases = View(BIAS_SLOT, 0, 1, n, 4 * n, Type.INT32)
     for a_offset, b_offset, c_offset in problem.batch:
         a = View(A_SLOT, a_offset, m, k, problem.a_pitch, a_type)
         b = View(B_SLOT, b_offset, k, n, problem.b_pitch, b_type)
         c = View(C_SLOT, c_offset, m, n, problem.c_pitch, c_type)
-        for rows, columns in blocks:
-            sums = None
-            for depth in chunks:
-                left = kernel.load(a.part(*rows, *depth))
-                right = kernel.load(b.part(*depth, *columns))
-                sums = kernel.dot(left, right, into=sums)
-            assert sums is not None
+        for rows, columns in tiling.blocks():
+            sums = sum_block(kernel, a, b, rows, columns, tiling.k.pieces())
             bias = kernel.load(biases.part(0, 1, *columns)) if problem.bias else None
             store(kernel, sums, bias, c, (rows[0], columns[0]))
     return kernel
+
+
+def sum_block(
+    kernel: Kernel, a: View, b: View, rows: Piece, columns: Piece, chunks: list[Piece], **zeros: Any
+) -> Tile:
+    """One block of a @ b, which stays in the accumulators while the depth streams past."""
+    sums = None
+    for depth in chunks:
+        left, right = kernel.load(a.part(*rows, *depth)), kernel.load(b.part(*depth, *columns))
+        sums = kernel.dot(left, right, into=sums, **zeros)
+    assert sums is not None
+    return sums
 
 
 def _types(problem: MatmulProblem) -> tuple[Type, Type, Type]:

@@ -10,7 +10,7 @@ from tilemac_spec.config import Config
 
 from ...errors import CompileError
 from ..cost import timing
-from ..graph.builder import Block, Builder
+from ..graph.builder import Builder, Fragment
 from ..graph.nodes import Pool
 from ..tile.ir import Chip, Type
 from ..tile.layout import capacity, ceil_div
@@ -29,7 +29,7 @@ class _Run(NamedTuple):
     taps: range
 
 
-def pool(node: Pool, config: Config) -> Iterator[Block]:
+def pool(node: Pool, config: Config) -> Iterator[Fragment]:
     """The edges go first, so that the next layer's first block finds them done."""
     regions = itertools.product(_runs(node, 0), _runs(node, 1))
     for down, across in sorted(regions, key=lambda runs: len(runs[0].places) * len(runs[1].places)):

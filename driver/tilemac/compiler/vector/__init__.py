@@ -1,1 +1,7 @@
-"""Element-wise work: its arithmetic, and the commands of the vector unit."""
+"""All that the compiler knows of the vector unit.
+
+recipes     makes each element-wise operation from the unit's stages
+fusion      folds those stages into as few maps as is exact, by the value ranges of `bounds`
+emitter     writes the maps
+selection   turns a map into commands
+"""

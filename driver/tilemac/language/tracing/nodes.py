@@ -8,14 +8,14 @@ from tilemac_spec.custom import UnitSpec
 from tilemac_spec.vector import TABLE_BYTES
 
 from ...compiler.tile.ir import View
+from ...compiler.vector.bounds import Bounds
+from ...compiler.vector.emitter import Emitter, Size, Value, bounds_of
+from ...compiler.vector.recipes import Recipes
 from ...errors import CompileError
 from .. import origins
 from ..arrays import Array
-from ..bounds import Bounds
 from ..dtypes import BOUNDS, TYPES
-from .emitter import Emitter, Size, Value, bounds_of
 from .graph import NO_CUTS, Cuts, Node, Part, pieces
-from .recipes import Recipes
 
 #: The taps across a window.
 MOST_TAPS = 255
@@ -165,7 +165,8 @@ class Lookup(Node):
         return [(self._table, Part((0, 1), (0, TABLE_BYTES))), (self._index, part)]
 
     def make(self, emitter: Emitter, part: Part, given: list[Value]) -> Value:
-        return Recipes(emitter, part.size).lookup(*given)
+        table, index = given
+        return table if isinstance(table, int) else Recipes(emitter, part.size).lookup(table, index)
 
 
 class Unit(Node):

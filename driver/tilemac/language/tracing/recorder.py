@@ -6,14 +6,14 @@ from typing import Any
 from tilemac_spec.commands import INDEX_BITS
 from tilemac_spec.custom import UnitSpec
 
+from ...compiler.vector.bounds import Bounds
+from ...compiler.vector.emitter import Size
 from ...errors import CompileError
 from .. import dtypes
 from ..arrays import Array
 from ..block import Block
-from ..bounds import Bounds
 from ..machine import Machine, Shape
 from . import nodes
-from .emitter import Size
 from .graph import Node
 
 #: More than a submission could hold. It also ends a loop that never would.

@@ -1,7 +1,7 @@
 """The tile IR of a launch, for no device in particular."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,11 +9,12 @@ import numpy as np
 from tilemac_build import progress
 
 from ...compiler.tile.builder import Kernel
-from ...compiler.tile.ir import Dot, Fill, Load, Op, Store, Tile, View
+from ...compiler.tile.inline import inline_kernel
+from ...compiler.tile.ir import Load, Store, View
+from ...compiler.vector.emitter import Emitter
 from ..arguments import Arguments
 from ..machine import Shape
 from ..origins import Origin
-from .emitter import Emitter
 from .graph import emit
 from .recorder import Recorder
 
@@ -83,23 +84,5 @@ def join(programs: Iterable[Traced], move: Callable[[View], View] = lambda view:
     """One program after another, with each view of an array passed through `move`."""
     joined = Kernel()
     for program in programs:
-        before = len(joined.ops)
-        joined.ops += [_moved(op, before, move) for op in program.kernel.ops]
-        joined.macs += program.kernel.macs
+        inline_kernel(joined, program.kernel, move)
     return joined
-
-
-def _moved(op: Op, by: int, move: Callable[[View], View]) -> Op:
-    def later(tile: Tile) -> Tile:
-        return Tile(tile.number + by, *tile[1:])
-
-    if isinstance(op, Load):
-        return Load(later(op.tile), move(op.source))
-    if isinstance(op, Store):
-        return Store(move(op.target), later(op.tile), op.bias and later(op.bias))
-    if isinstance(op, Fill):
-        return Fill(later(op.tile), op.value)
-    if isinstance(op, Dot):
-        return replace(op, tile=later(op.tile), a=later(op.a), b=later(op.b))
-    operands: dict[str, Any] = {name: later(tile) for name, tile in op.operands().items()}
-    return replace(op, tile=later(op.tile), **operands)

@@ -12,9 +12,8 @@ from tilemac_spec.commands import COMMAND_BYTES, OPCODE_BITS, Unit
 from tilemac_spec.encoding import COMMANDS
 
 from ...compiler import A_SLOT, B_SLOT, C_SLOT
-from ...compiler.ops.cuts import Tiling
 from ...compiler.ops.matmul import matmul_kernel
-from ...compiler.ops.matmul_tiling import choose_tiling
+from ...compiler.ops.matmul_tiling import Tiling, choose_tiling
 from ...compiler.passes.lower import place
 from ...compiler.tile import ir
 from ...compiler.tile.printer import op_text

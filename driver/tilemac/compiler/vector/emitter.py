@@ -1,14 +1,13 @@
-"""Writes one program's operations, leaving each map until its result must be a tile."""
+"""Writes a kernel's operations, leaving each map until its result must be a tile."""
 
 from dataclasses import replace
+from typing import Any
 
-from ...compiler.tile.builder import Kernel
-from ...compiler.tile.ir import Dot, Tile, Type, View
-from ...compiler.tile.windows import POINT, Window
-from .. import dtypes
-from ..bounds import Bounds, exactly, wrapped
-from ..origins import Origin
-from .chains import Chain, Term
+from ..tile.builder import Kernel
+from ..tile.ir import Dot, Tile, Type, View
+from ..tile.windows import POINT, Window
+from .bounds import Bounds, exactly, wrapped
+from .fusion import Chain, Term
 
 #: A part of a block: one number throughout, or what a map would give.
 Value = int | Chain
@@ -22,7 +21,7 @@ def bounds_of(x: Value) -> Bounds:
 
 def narrowest(bounds: Bounds) -> Type:
     """The type that takes least room for these values."""
-    return dtypes.TYPES[dtypes.holding(bounds)]
+    return next(type for type in Type if bounds.within(type.limits))
 
 
 class Emitter:
@@ -30,20 +29,20 @@ class Emitter:
 
     def __init__(self) -> None:
         self.kernel = Kernel()
-        self.origins: list[Origin] = []
+        self.origins: list[Any] = []
         #: Where the operation under way was written.
-        self.origin: Origin
+        self.origin: object = None
         self._written: dict[object, Tile] = {}
         #: The sums that have one use and no reader yet, each with the places of its dots.
         self._open: dict[Tile, list[int]] = {}
 
-    def note_origins(self, origin: Origin | None = None) -> None:
+    def note_origins(self, origin: object = None) -> None:
         """Give an origin to each operation that has none yet."""
         self.origins += [origin or self.origin] * (len(self.kernel.ops) - len(self.origins))
 
-    def load(self, view: View, bounds: Bounds) -> Chain:
-        """A part of an array."""
-        return Chain(Term(self.kernel.load(view)), bounds)
+    def load(self, view: View, bounds: Bounds | None = None) -> Chain:
+        """A part of an array, whose values may be any of its type unless `bounds` says less."""
+        return Chain(Term(self.kernel.load(view)), bounds or Bounds(*view.type.limits))
 
     def store(self, view: View, x: Value) -> None:
         """Write a value to a part of an array."""

@@ -1,7 +1,6 @@
-"""Each operation of the language, made from the vector unit's stages.
+"""Each operation on integers, made from the vector unit's stages.
 
-The element-wise ones have the names that `Machine.elementwise` is given. Their operands have the
-columns of `size`, and its rows or just one.
+The operands have the columns of `size`, and its rows or just one.
 """
 
 from collections.abc import Callable
@@ -10,13 +9,15 @@ from typing import Any
 from tilemac_spec.custom import UnitSpec
 from tilemac_spec.vector import INT32_MAX, INT32_MIN, TABLE_BYTES, Combine, Rounding
 
-from ...compiler.tile.ir import Tile, Type
-from ..bounds import Bounds, exactly, shifted, wrapped
-from ..operations import DIVIDENDS
-from . import chains
-from .chains import ONE, Chain, Scale
+from ..tile.ir import Tile, Type
+from . import fusion
+from .arithmetic import Arithmetic
+from .bounds import Bounds, exactly, shifted, wrapped
 from .emitter import Emitter, Size, Value, bounds_of
+from .fusion import ONE, Chain, Scale
 
+#: A division is a product with a 31-bit reciprocal, which is exact for this many dividends.
+DIVIDENDS = 1 << 30
 _FLOOR = Rounding.FLOOR
 COMBINES = {"sum": Combine.ADD, "max": Combine.MAX, "min": Combine.MIN}
 
@@ -32,7 +33,7 @@ class Recipes:
         if isinstance(x, int):
             return wrapped(x + y) if isinstance(y, int) else self.add(y, x)
         if isinstance(y, int):
-            return self._fold(chains.with_offset, x, y) if y else x
+            return self._fold(fusion.with_offset, x, y) if y else x
         bounds = x.bounds.plus(y.bounds).wrap()
         for total, part in (x, y), (y, x):
             if total.is_sum and (folded := self._absorb(total, part)):
@@ -77,11 +78,11 @@ class Recipes:
         x, by = (by, x) if isinstance(x, int) else (x, by)
         assert isinstance(x, Chain) and isinstance(by, int)
         scale = scale._replace(multiplier=by)
-        return x if scale == ONE else self._fold(chains.with_scale, x, scale)
+        return x if scale == ONE else self._fold(fusion.with_scale, x, scale)
 
     def _scale_columns(self, x: Value, by: Value, shift: Chain, rounding: Rounding) -> Chain:
         x = self._chain(x)
-        if not chains.can_be_first(x, Combine.MULTIPLY):
+        if not fusion.can_be_first(x, Combine.MULTIPLY):
             x = self._emitter.plain(x)
         rows = self._row(by), self._row(shift)
         return x._replace(first=x.first._replace(scale=Scale(1, 0, rounding), by_column=rows))
@@ -90,7 +91,7 @@ class Recipes:
         bounds = bounds_of(x).clamp(low, high)
         if isinstance(x, int) or bounds.low == bounds.high:
             return bounds.low
-        return x if bounds == x.bounds else self._fold(chains.with_clamp, x, low, high)
+        return x if bounds == x.bounds else self._fold(fusion.with_clamp, x, low, high)
 
     def maximum(self, x: Value, y: Value) -> Value:
         x, y = (y, x) if isinstance(x, int) else (x, y)
@@ -151,14 +152,19 @@ class Recipes:
         y = self._share(y)
         return self.add(self.scale(self.subtract(x, y), condition), y)
 
-    def lookup(self, table: Value, index: Value) -> Value:
-        if isinstance(table, int):
-            return table
+    def arithmetic(self, how: Arithmetic, type: Type, x: Chain, y: Chain | None = None) -> Chain:
+        """All that one map can do before its table, saturated to `type`."""
+        emitter = self._emitter
+        y = y and emitter.in_scratchpad(y)
+        folded = None if x.is_tile else fusion.with_arithmetic(x, how, type, y)
+        return folded or fusion.chain_of(how, type, emitter.plain(x), y)
+
+    def lookup(self, table: Chain, index: Value) -> Chain:
         x = self._chain(index)
         x = self._emitter.plain(x) if x.outcome else x
         return x._replace(table=self._emitter.bytes(table, (1, TABLE_BYTES)), outcome=table.bounds)
 
-    def unit(self, unit: UnitSpec, value: Value, bounds: Bounds) -> Value:
+    def unit(self, unit: UnitSpec, value: Value, bounds: Bounds) -> Chain:
         x = self._chain(value)
         # A row unit needs whole rows, and a map with values for each column goes in runs of them.
         in_runs = (x.first.bias or x.first.by_column) and not unit.elementwise
@@ -207,12 +213,12 @@ class Recipes:
         emitter = self._emitter
 
         def ready(first: Chain, second: Chain) -> tuple[bool, bool]:
-            as_first = chains.can_be_first(first, how)
-            as_second = chains.can_be_second(second) and not emitter.is_sums(second)
+            as_first = fusion.can_be_first(first, how)
+            as_second = fusion.can_be_second(second) and not emitter.is_sums(second)
             if how is Combine.MULTIPLY:
                 as_second = as_second and second.first.unscaled
-            elif as_first and first.first.rounds and second.first.rounds:
-                as_second = as_second and first.first.scale.rounding is second.first.scale.rounding
+            elif as_first:
+                as_second = as_second and fusion.round_alike(first.first, second.first)
             return as_first, as_second
 
         if sum(ready(y, x)) > sum(ready(x, y)):

@@ -1,5 +1,6 @@
-"""A map that is not yet written, and the rules for folding one more step into it.
+"""The fuser of element-wise steps, for graphs and kernels alike.
 
+A `Chain` is a map that is not yet written, and each rule folds one more step into it.
 The vector unit's stages come in a fixed order:
 
     each term:  + offset, + bias, scale
@@ -13,25 +14,27 @@ from typing import NamedTuple
 from tilemac_spec.custom import UnitSpec
 from tilemac_spec.vector import INT32_MAX, INT32_MIN, Combine, Rounding
 
-from ...compiler.tile.ir import Tile
-from ...compiler.vector.arithmetic import Arithmetic
-from ..bounds import WORD, Bounds, exactly, saturated, shifted, wrapped
-from ..origins import Origin
+from ..tile.ir import Tile, Type
+from .arithmetic import Arithmetic
+from .bounds import WORD, Bounds, exactly, saturated, shifted, wrapped
 
 #: What a 16-bit offset can be, with room for the 128 by which uint8 is shifted on the chip.
 _SHORT = range(-(2**15) + 128, 2**15 - 128)
 
 
 class Scale(NamedTuple):
-    """x * multiplier / 2**shift, rounded and saturated."""
+    """x * multiplier / 2**shift, rounded and saturated. The first `early` bits round half up."""
 
     multiplier: int = 1
     shift: int = 0
     rounding: Rounding = Rounding.HALF_UP
+    early: int = 0
 
     def of(self, value: int) -> int:
         """The result for one value."""
-        return shifted(value * self.multiplier, self.shift, self.rounding)
+        first = min(self.early, self.shift)
+        product = value * self.multiplier + (1 << first >> 1) >> first
+        return shifted(product, self.shift - first, self.rounding)
 
     def over(self, bounds: Bounds) -> Bounds:
         """The bounds of the results. Rounding never changes the order of two values."""
@@ -79,8 +82,8 @@ class Chain(NamedTuple):
     unit: UnitSpec | None = None
     #: The bounds after the table and the unit, if there is either.
     outcome: Bounds | None = None
-    #: Where its last step was written, for errors.
-    origin: Origin | None = None
+    #: Where in the user's source its last step is, for errors.
+    origin: object = None
 
     @property
     def bounds(self) -> Bounds:
@@ -124,6 +127,7 @@ class Chain(NamedTuple):
         """The map's numbers."""
         first = self.first
         second = self.second or Term(first.tile)
+        rounded = (first if first.rounds else second).scale
         return Arithmetic(
             combine=self.combine,
             first_offset=first.offset,
@@ -132,14 +136,70 @@ class Chain(NamedTuple):
             second_offset=second.offset,
             second_multiplier=second.scale.multiplier,
             second_shift=second.scale.shift,
-            rounding=(first if first.rounds else second).scale.rounding,
+            rounding=rounded.rounding,
+            early=rounded.early,
             output_multiplier=self.scale.multiplier,
             output_shift=self.scale.shift,
             output_rounding=self.scale.rounding,
+            output_early=self.scale.early,
             output_offset=self.offset,
             low=self.clamp.low,
             high=self.clamp.high,
         )
+
+
+def chain_of(how: Arithmetic, type: Type, first: Chain, second: Chain | None = None) -> Chain:
+    """`how` as a new map, saturated to `type`. Its operands are tiles, the first with any rows of
+    values for its columns."""
+    scale, second_scale, output_scale = _scales(how)
+    term = first.first._replace(offset=how.first_offset, scale=scale)
+    reach = first.reach.plus(exactly(term.offset)).wrap()
+    chain = Chain(term, WORD if term.bias or term.by_column else scale.over(reach))
+    if term.by_column:
+        chain = chain._replace(first=term._replace(scale=Scale(1, 0, how.rounding, how.early)))
+    if second:
+        term = Term(second.first.tile, how.second_offset, scale=second_scale)
+        chain = chain._replace(second=term, combine=how.combine, reach=WORD)
+    chain = chain._replace(
+        scale=output_scale, reach=output_scale.over(chain.reach), offset=how.output_offset
+    )
+    clamp = _clamp(how, type)
+    return chain if chain.bounds.within(clamp) else chain._replace(clamp=clamp)
+
+
+def with_arithmetic(x: Chain, how: Arithmetic, type: Type, y: Chain | None = None) -> Chain | None:
+    """What `chain_of` gives, in the stages that `x` has left. `y` is a tile."""
+    scale, second_scale, output_scale = _scales(how)
+    chain = with_offset(x, how.first_offset) if how.first_offset else x
+    if chain and scale != ONE and not (y and how.combine is Combine.MULTIPLY):
+        chain = with_scale(chain, scale)
+    if chain and y:
+        term = Term(y.first.tile, how.second_offset, scale=second_scale)
+        if not (can_be_first(chain, how.combine) and round_alike(chain.first, term)):
+            return None
+        chain = chain._replace(second=term, combine=how.combine, reach=WORD)
+    if chain and output_scale != ONE:
+        chain = with_scale(chain, output_scale)
+    if chain and how.output_offset:
+        # This offset saturates, and `with_offset` wraps.
+        exact = chain.bounds.plus(exactly(how.output_offset)).within(WORD)
+        chain = with_offset(chain, how.output_offset) if exact else None
+    if chain and not chain.bounds.within(clamp := _clamp(how, type)):
+        chain = with_clamp(chain, *clamp)
+    return chain
+
+
+def _scales(how: Arithmetic) -> list[Scale]:
+    scales = (
+        Scale(how.multiplier, how.shift, how.rounding, how.early),
+        Scale(how.second_multiplier, how.second_shift, how.rounding, how.early),
+        Scale(how.output_multiplier, how.output_shift, how.output_rounding, how.output_early),
+    )
+    return [scale if scale.shift else Scale(scale.multiplier) for scale in scales]
+
+
+def _clamp(how: Arithmetic, type: Type) -> Bounds:
+    return Bounds(min(how.low, how.high), how.high).clamp(*type.limits)
 
 
 def with_offset(x: Chain, number: int) -> Chain | None:
@@ -185,6 +245,11 @@ def _joined(earlier: Scale, later: Scale, between: Bounds) -> Scale | None:
 def with_clamp(x: Chain, low: int, high: int) -> Chain | None:
     """x, clamped."""
     return None if x.outcome else x._replace(clamp=x.clamp.clamp(low, high))
+
+
+def round_alike(first: Term, second: Term) -> bool:
+    """Whether one setting of the rounding serves both terms."""
+    return not (first.rounds and second.rounds) or first.scale[2:] == second.scale[2:]
 
 
 def can_be_second(x: Chain) -> bool:

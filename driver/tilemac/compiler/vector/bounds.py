@@ -1,7 +1,8 @@
-"""What is known of a block's values before it has any: the least and the largest."""
+"""Value ranges: the least and the largest value that a tile can hold, known when compiling."""
 
 from typing import NamedTuple
 
+from tilemac_spec.custom import UnitSpec
 from tilemac_spec.vector import INT32_MAX, INT32_MIN, Rounding
 
 
@@ -83,6 +84,15 @@ class Bounds(NamedTuple):
 def exactly(value: int) -> Bounds:
     """The bounds of a constant."""
     return Bounds(value, value)
+
+
+def unit_bounds(unit: UnitSpec) -> tuple[Bounds, Bounds]:
+    """The values that a custom unit takes, and those that it gives."""
+
+    def of(bits: int, signed: bool) -> Bounds:
+        return Bounds(0, (1 << bits) - 1).minus(exactly(signed << bits - 1))
+
+    return of(unit.input_bits, unit.input_signed), of(unit.output_bits, unit.output_signed).wrap()
 
 
 WORD = Bounds(INT32_MIN, INT32_MAX)

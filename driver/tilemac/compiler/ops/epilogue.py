@@ -1,0 +1,115 @@
+"""The fused epilogue: from a block of sums, through element-wise nodes, to memory."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from tilemac_spec.config import Config
+from tilemac_spec.vector import TABLE_BYTES
+
+from ..cost import timing
+from ..graph.builder import Builder
+from ..graph.fuse import Fusion
+from ..graph.nodes import Elementwise, Product, Tensor, UnitCall
+from ..tile.ir import Chip, Tile, Type, View
+from ..tile.layout import capacity, ceil_div
+from ..vector.arithmetic import IDENTITY
+from ..vector.bounds import WORD, Bounds, unit_bounds
+from ..vector.fusion import Chain, Term, chain_of
+from ..vector.recipes import Recipes
+
+
+class Epilogue(NamedTuple):
+    """What a tiler must know of the work after a product."""
+
+    #: How many of bias, multiplier and shift each column has.
+    column_values: int
+    #: Whether the sums go to memory as they are, which needs no vector unit.
+    raw: bool
+    result_bytes: int
+    #: The element-wise nodes that follow, the element size of each input of theirs, and tables.
+    steps: int
+    operand_bytes: tuple[int, ...]
+    tables: int
+
+    @classmethod
+    def of(cls, layer: Fusion) -> "Epilogue":
+        """That of a layer whose head is a product."""
+        node, steps = layer.head, layer.chain
+        assert isinstance(node, Product)
+        raw = node.output.type is Type.INT32 and node.arithmetic == IDENTITY
+        return cls(
+            column_values=(node.bias is not None) + 2 * (node.multipliers is not None),
+            raw=raw and node.multipliers is None and not steps,
+            result_bytes=layer.output.type.nbytes,
+            steps=len(steps),
+            operand_bytes=tuple(tensor.type.nbytes for step in steps for tensor in step.inputs),
+            tables=count_tables(steps),
+        )
+
+    def most_rows(self, columns: int, config: Config) -> int:
+        """The tallest block for which the parameter scratchpad holds two epilogues' tiles."""
+        room = capacity(Chip.PARAMETER, config) // 2 - self.tables * TABLE_BYTES
+        room = room // columns - 4 * self.column_values
+        rows = (
+            room // sum(self.operand_bytes) if self.steps else (room >= 0) * config.accumulator_rows
+        )
+        return max(rows, columns <= config.cols)
+
+    def cycles(self, rows: float, columns: int, config: Config) -> float:
+        """The store unit's time for one block."""
+        beats = ceil_div(columns * self.result_bytes, config.bus_bytes)
+        if self.raw:
+            return rows * max(beats, timing.drain_cycles(1, columns, config))
+        lists = [columns] * self.column_values + [TABLE_BYTES // 4] * self.tables
+        fixed = timing.configure_cycles(*lists) + (1 + self.steps) * timing.VECTOR_CYCLES
+        row = timing.vector_row_cycles(columns, (1, *self.operand_bytes), self.result_bytes, config)
+        return fixed + rows * max(row, beats, 2)
+
+
+def count_tables(steps: Sequence[Elementwise | UnitCall]) -> int:
+    """How many of these nodes have a table."""
+    return sum(isinstance(step, Elementwise) and step.table is not None for step in steps)
+
+
+def store_sums(
+    builder: Builder, layer: Fusion, sums: Tile, shape: tuple[int, ...], block: Sequence[range]
+) -> None:
+    """Finish one block of a product, whose output is seen under `shape`."""
+    node = layer.head
+    assert isinstance(node, Product)
+
+    def part(tensor: Tensor) -> View:
+        own = shape if tensor.shape == node.output.shape else tensor.shape[-1:]
+        return builder.region(tensor, own).broadcast(shape).cut(*block).view()
+
+    bias, multipliers, shifts = (
+        builder.row(values, block[-1], Type.INT32)
+        for values in (node.bias, node.multipliers, node.shifts)
+    )
+    term = Term(sums, bias=bias, by_column=multipliers and shifts and (multipliers, shifts))
+    made = {node.output: chain_of(node.arithmetic, node.output.type, Chain(term, WORD))}
+    store_steps(builder, layer.chain, made, layer.output, part)
+
+
+def store_steps(
+    builder: Builder,
+    steps: Sequence[Elementwise | UnitCall],
+    made: dict[Tensor, Chain],
+    output: Tensor,
+    part: Callable[[Tensor], View],
+) -> None:
+    """Run nodes on one block, and store it. What is not `made` yet is loaded from its `part`."""
+    emitter, target = builder.emitter, part(output)
+    recipes = Recipes(emitter, (target.rows, target.columns))
+    for step in steps:
+        x, *others = (made.get(tensor) or emitter.load(part(tensor)) for tensor in step.inputs)
+        type = step.output.type
+        if isinstance(step, UnitCall):
+            value = recipes.unit(step.unit, x, unit_bounds(step.unit)[1])
+        elif table := builder.row(step.table, range(TABLE_BYTES), type):
+            index = recipes.arithmetic(step.arithmetic, Type.INT32, x, *others)
+            value = recipes.lookup(Chain(Term(table), Bounds(*type.limits)), index)
+        else:
+            value = recipes.arithmetic(step.arithmetic, type, x, *others)
+        made[step.output] = value
+    emitter.store(target, made[output])
