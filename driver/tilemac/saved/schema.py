@@ -78,6 +78,9 @@ RECORDS = {
     "concat": Record(nodes.Concat, f"{_NODE} axis"),
     "slice": Record(nodes.Slice, f"{_NODE} ranges"),
     "update": Record(nodes.Update, f"{_NODE} start"),
+    "matmul": Record(nodes.MatMul, f"{_NODE} a_zero b_zero bias multipliers shifts arithmetic"),
+    "kernel_call": Record(nodes.KernelCall, f"{_NODE} kernel"),
+    "unit_call": Record(nodes.UnitCall, f"{_NODE} unit"),
     "window": Record(Window, "taps stride dilation"),
     "arithmetic": Record(
         Arithmetic,
