@@ -66,6 +66,9 @@ def test_what_may_be_the_heading_of_pandas_is_kept_with_a_warning(capsys):
     [
         ("1,2,3\n\n4,,6\n", "line 3, column 2: the cell is empty"),
         (",2,3\n4,5,6\n", "line 2: it has 3 cells, and line 1 has 2"),
+        ("a,b\n,2\n,5\n", "line 2, column 1: the cell is empty"),
+        (",a\n\n1,\n", "line 3: it has a label and no number"),
+        ("1,2\nSource: ours\n", "line 2: it has 1 cells, and line 1 has 2"),
         ("1,2,3\n4,5\n", "line 2: it has 2 cells, and line 1 has 3"),
         ("1,2\n4,5,6\n", "line 2: it has 3 cells, and line 1 has 2"),
         ("a,b,c\n1,2,\n4,5,\n", "line 2: it has 2 cells, and line 1 has 3"),

@@ -18,6 +18,8 @@ from .. import report
 from .formats import Source
 
 MAX_BYTES = 1 << 27
+#: The characters at the end of a file in which its last row is sought.
+_TAIL = 1 << 20
 #: A comma comes last, since beside any other separator it is a decimal comma.
 _SEPARATORS = "\t;|,"
 _NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf|infinity|nan)", re.I | re.A)
@@ -48,17 +50,18 @@ def read_table(source: Source) -> np.ndarray:
     separator = _separator(text)
     rows = _rows(path, text, separator)
     heading, first = _heading(path, rows)
-    # pandas and R leave the heading's first cell empty above the rows' labels.
-    has_labels = heading is not None and not heading.cells[0]
-    margin = 1 if has_labels and first.cells[0] else _first_filled(first)
     # A title of one cell above two columns could also be the name of one with decimal commas.
     ruler = heading if heading and separator and heading.line == first.line - 1 else first
-    width = len(ruler.cells)
-    _report_heading(path, heading, first, has_labels and bool(first.cells[0]))
+    # pandas and R leave the heading's first cell empty above the rows' labels.
+    labelled = bool(heading and not heading.cells[0] and first.cells[0])
+    margin, width = 1 if labelled else _first_filled(ruler), len(ruler.cells)
+    if margin == width:
+        raise ValueError(f"{path}, line {first.line}: it has a label and no number")
+    _report_heading(path, heading, first, labelled)
 
     numbers = _Numbers(path, separator)
     for row in itertools.chain([first], rows):
-        if len(row.cells) != width or _first_filled(row) < margin - has_labels:
+        if len(row.cells) != width or (not labelled and any(row.cells[:margin])):
             found, wanted = (len(it.cells) - _first_filled(it) for it in (row, ruler))
             raise ValueError(
                 f"{path}, line {row.line}: it has {found} cells, and line {ruler.line} has "
@@ -70,12 +73,9 @@ def read_table(source: Source) -> np.ndarray:
 
 
 def _separator(text: str) -> str | None:
-    """That of the last line, which is no title or heading. None stands for spaces."""
-    body = text.rstrip()
-    while True:
-        body, _, last = body.rpartition("\n" if "\n" in body else "\r")
-        if not body or not _is_comment(last):
-            break
+    """That of the last line with a number, which is no title or heading. None stands for spaces."""
+    lines = [line for line in text.rstrip()[-_TAIL:].splitlines() if not _is_comment(line)]
+    last = next((line for line in reversed(lines) if _NUMBER.search(line)), "")
     unquoted = re.sub(r'"[^"]*"', "", last).strip()
     # Some writers put a tab after each comma.
     return next((mark for mark in _SEPARATORS if mark in unquoted.replace(",\t", ",")), None)
