@@ -22,6 +22,11 @@ class Window(NamedTuple):
     writable: bool
 
 
+def round_up(count: int, unit: int) -> int:
+    """The first multiple of `unit` that is at least `count`."""
+    return -(-count // unit) * unit
+
+
 def bursts(address: int, length: int, bus_bytes: int) -> Iterator[tuple[int, int]]:
     """The (first byte, bytes) of each burst that the engine makes for one row."""
     block = BURST_BEATS * bus_bytes

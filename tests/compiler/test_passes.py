@@ -5,7 +5,7 @@ import pytest
 
 from tilemac.compiler.passes.allocate import allocate
 from tilemac.compiler.passes.lower import lower
-from tilemac.compiler.passes.peel import ramp
+from tilemac.compiler.passes.peel import peel
 from tilemac.compiler.passes.tokens import place_tokens
 from tilemac.compiler.tile.builder import Kernel
 from tilemac.compiler.tile.ir import Dot, Load, Store, Type, View
@@ -154,8 +154,8 @@ def test_a_load_sees_what_the_kernel_stored():
     np.testing.assert_array_equal(total, 3 * a.astype(int) @ b)
 
 
-def test_the_ramp_starts_and_ends_small_and_moves_no_more_bytes():
-    ops = ramp(allocate(one_product(128, 64, 256).ops, DEFAULT), DEFAULT)
+def test_a_peeled_program_starts_and_ends_small_and_moves_no_more_bytes():
+    ops = peel(allocate(one_product(128, 64, 256).ops, DEFAULT), DEFAULT)
     dots, stores = ([op for op in ops if isinstance(op, kind)] for kind in (Dot, Store))
     assert dots[0].a.columns == DEFAULT.rows
     assert [store.tile.rows for store in stores] == [64, 32, 16, 16]

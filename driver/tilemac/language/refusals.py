@@ -4,13 +4,13 @@ import math
 from collections.abc import Callable, Mapping
 
 from tilemac_spec.config import Config
+from tilemac_spec.memory import round_up
 
-from ..compiler.passes.allocate import allocate
+from ..compiler.passes.allocate import DoesNotFit, allocate
 from ..compiler.passes.lifetimes import Lifetimes
-from ..compiler.passes.ring import DoesNotFit
 from ..compiler.tile.builder import Kernel
-from ..compiler.tile.ir import Chip, Dot, Map, Store, Tile
-from ..compiler.tile.layout import capacity, round_up
+from ..compiler.tile.ir import Dot, Map, MemorySpace, Store, Tile
+from ..compiler.tile.layout import capacity
 from ..errors import CompileError
 from .dtypes import TYPES
 from .origins import located
@@ -19,10 +19,10 @@ from .tracing.trace import Trace
 #: What a command's counts can hold.
 _LONGEST_SIDE = 2**16 - 1
 _HOLDERS = {
-    Chip.ACTIVATION: "the scratchpad for a dot's left operands",
-    Chip.WEIGHT: "the scratchpad for a dot's right operands",
-    Chip.PARAMETER: "the vector unit's scratchpad",
-    Chip.ACCUMULATOR: "the accumulators",
+    MemorySpace.ACTIVATION: "the scratchpad for a dot's left operands",
+    MemorySpace.WEIGHT: "the scratchpad for a dot's right operands",
+    MemorySpace.PARAMETER: "the vector unit's scratchpad",
+    MemorySpace.ACCUMULATOR: "the accumulators",
 }
 
 
@@ -54,10 +54,10 @@ def explain(
     return located(str(error), places[-1][1])
 
 
-def _no_room(tile: Tile, memory: Chip, config: Config) -> str:
+def _no_room(tile: Tile, memory: MemorySpace, config: Config) -> str:
     dtype = next(dtype for dtype, type in TYPES.items() if type is tile.type)
-    unit = {Chip.ACTIVATION: config.rows, Chip.PARAMETER: 1}.get(memory, config.cols)
-    room = capacity(memory, config) * (4 * config.cols if memory is Chip.ACCUMULATOR else 1)
+    unit = {MemorySpace.ACTIVATION: config.rows, MemorySpace.PARAMETER: 1}.get(memory, config.cols)
+    room = capacity(memory, config) * (4 * config.cols if memory is MemorySpace.ACCUMULATOR else 1)
 
     def size(rows: int, columns: int) -> int:
         return rows * round_up(columns, unit) * dtype.itemsize
@@ -112,8 +112,8 @@ def _halved(
     return None
 
 
-def _areas(kernel: Kernel, memory: Chip | None) -> list[int]:
+def _areas(kernel: Kernel, memory: MemorySpace | None) -> list[int]:
     """The sizes that tiles have in a memory, the largest first."""
     lifetimes = Lifetimes(kernel.ops)
-    tiles = (op.tile for op in kernel.ops if memory in lifetimes.memories(op.tile))
+    tiles = (op.tile for op in kernel.ops if memory in lifetimes.spaces(op.tile))
     return sorted({math.prod((t.rows, t.columns, t.type.nbytes)) for t in tiles}, reverse=True)

@@ -15,8 +15,9 @@ from tilemac_spec.floats import FloatVector
 from tilemac_spec.memory import BURST_BEATS
 from tilemac_spec.vector import TABLE_BYTES, Configure, Custom, Vector
 
-from ..passes.footprint import result_bytes
 from ..tile.layout import ceil_div
+from ..vector import timing as vector_timing
+from ..vector.footprint import result_bytes
 from . import timing
 
 # Iterating over a flag is slow, and there are only eight sets of units.
@@ -70,14 +71,16 @@ class _Timeline:
     def _float_work(self, command: FloatVector, start: float) -> tuple[float, float]:
         """As `_work`. Results for memory wait in a queue, while the lanes go on to other work."""
         config, rows = self._config, command.planes * command.rows
-        pipeline = timing.float_start_cycles(command)
-        cycles: float = pipeline + rows * timing.float_row_cycles(command, config)
+        pipeline = vector_timing.float_start_cycles(command)
+        cycles: float = pipeline + rows * vector_timing.float_row_cycles(command, config)
         if command.to_memory:
             writes = _traffic(command, command.columns * command.result.nbytes, config)
             sending = max(writes.cycles(timing.WRITE_BURST_CYCLES), 2 * rows)
             self._drained = max(max(self._drained, start + pipeline) + sending, start + cycles)
             steps = rows * ceil_div(command.columns, max(1, config.vector_lanes))
-            queued = min(timing.FLOAT_QUEUE_STEPS / steps, timing.BURSTS_IN_FLIGHT / writes.bursts)
+            queued = min(
+                vector_timing.FLOAT_QUEUE_STEPS / steps, timing.BURSTS_IN_FLIGHT / writes.bursts
+            )
             cycles = max(cycles, self._drained - start - queued * sending)
         # Commands finish in order.
         answered = self._drained + timing.STORE_LATENCY if self._drained else 0
@@ -122,7 +125,7 @@ def _work(command: Command, config: Config) -> tuple[float, float]:
         return max(drain, writes.cycles(timing.WRITE_BURST_CYCLES)), timing.STORE_LATENCY
     if isinstance(command, Configure):
         lists = [command.columns] * (command.add_bias + 2 * command.scale_by_column)
-        return timing.configure_cycles(*lists, TABLE_BYTES // 4 * command.copy_table), 0
+        return vector_timing.configure_cycles(*lists, TABLE_BYTES // 4 * command.copy_table), 0
     if isinstance(command, Vector):
         return _vector_work(command, config)
     assert isinstance(command, ScratchpadWrite)
@@ -134,14 +137,14 @@ def _vector_work(command: Vector, config: Config) -> tuple[float, int]:
     if not command.from_accumulators:
         terms = [command.first_width.nbytes] * (command.taps_y * command.taps_x)
     terms += [command.second_width.nbytes] * command.has_second
-    row = timing.vector_row_cycles(command.columns, terms, command.width.nbytes, config)
+    row = vector_timing.vector_row_cycles(command.columns, terms, command.width.nbytes, config)
     least = max(command.columns * isinstance(command, Custom), 1 if command.to_scratchpad else 2)
     cycles: float = command.planes * command.rows * max(row, least)
     if command.to_scratchpad:
-        return cycles + timing.VECTOR_CYCLES, 0
+        return cycles + vector_timing.VECTOR_CYCLES, 0
     writes = _traffic(command, result_bytes(command, config), config)
     cycles = max(cycles, writes.cycles(timing.WRITE_BURST_CYCLES))
-    return cycles + timing.VECTOR_CYCLES, timing.STORE_LATENCY
+    return cycles + vector_timing.VECTOR_CYCLES, timing.STORE_LATENCY
 
 
 def _traffic(

@@ -6,9 +6,10 @@ import numpy as np
 
 from tilemac_spec.commands import COMMAND_BYTES
 from tilemac_spec.config import Config
+from tilemac_spec.memory import round_up
 
 from ..tile.ir import Load, Map, Op, Tile, Type
-from ..tile.layout import ceil_div, round_up
+from ..tile.layout import ceil_div
 from ..vector.emitter import Emitter
 from .memory import CONSTANT_SLOT, MemoryPlan
 from .nodes import DTYPES, Tensor

@@ -112,7 +112,7 @@ def _output_shape(node: Node) -> Shape:
             return _conv(node, shape)
         case Pool():
             _need((node.arithmetic.multiplier, node.arithmetic.shift) == (1, 0), "a tap is scaled")
-            return (*_places(node, shape), shape[-1])
+            return (*_output_size(node, shape), shape[-1])
         case Elementwise():
             if node.table is not None:
                 wanted = (256,), DTYPES[node.output.type], 256
@@ -154,7 +154,7 @@ def _need_inside(ranges: list[range], shape: Shape) -> None:
         _need(inside, f"{indices} is empty, or outside an axis of {size}")
 
 
-def _places(node: Conv | Pool, shape: Shape) -> Shape:
+def _output_size(node: Conv | Pool, shape: Shape) -> Shape:
     _need(len(shape) == 4, f"a window needs four axes, not {shape}")
     _need(min(map(min, node.window)) > 0, f"{node.window} is not positive")
     _need(min(map(min, node.padding)) >= 0, "its padding is negative")
@@ -172,7 +172,7 @@ def _conv(node: Conv, shape: Shape) -> Shape:
     _check_product(node, (node.input_zero,), channels)
     if node.window == POINT and node.padding == NO_PADDING:
         return (*shape[:-1], channels)
-    return (*_places(node, shape), channels)
+    return (*_output_size(node, shape), channels)
 
 
 def _check_product(node: Product, zeros: tuple[int, ...], channels: int) -> None:

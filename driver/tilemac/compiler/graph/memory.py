@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 
 from tilemac_spec.commands import SLOTS
+from tilemac_spec.memory import round_up
 
 from ..executable import Role, Slot
-from ..tile.layout import round_up
 from .fuse import Fusion
 from .nodes import Graph, Reshape, Tensor, Update
 

@@ -10,7 +10,7 @@ from tilemac_spec.config import Config
 from ..graph.builder import Builder, Fragment
 from ..graph.fuse import Fusion
 from ..graph.nodes import MatMul
-from .cuts import Piece
+from ..tile.layout import Piece
 from .epilogue import Epilogue, store_sums
 from .matmul import sum_block
 from .matmul_tiling import choose_tiling

@@ -1,7 +1,7 @@
 """A convolution, and the nodes fused after it, as blocks of sums.
 
-Each block is some lines, points and channels of the output. It stays in the accumulators while
-the window's taps and the input's channels pass by in chunks, as a matrix product's depth does.
+Each block is a box of the NHWC output. It stays in the accumulators while the kernel's
+elements and the input's channels pass by in chunks, as a matrix product's depth does.
 """
 
 import functools
@@ -24,7 +24,7 @@ from .cuts import spans
 from .epilogue import Epilogue, store_sums
 
 
-class _Bundle(NamedTuple):
+class BlockDiagonalGroup(NamedTuple):
     """Groups that run as one dense convolution, with zeros for weights between the groups."""
 
     inputs: range
@@ -36,21 +36,21 @@ class _Bundle(NamedTuple):
 def conv(layer: Fusion, config: Config, weight_room: int | None) -> Iterator[Fragment]:
     """With `weight_room`, the weights are used once each, in blocks of no more than that."""
     lowering = _Lowering(layer, config, weight_room)
-    batch, lines, points, _ = lowering.output_shape
+    batch, height, width, _ = lowering.output_shape
     tiling = lowering.tiling
-    places = list(
-        itertools.product(spans(batch, 1), spans(lines, tiling.lines), spans(points, tiling.points))
+    boxes = list(
+        itertools.product(spans(batch, 1), spans(height, tiling.height), spans(width, tiling.width))
     )
     columns = [
-        (bundle, part)
-        for bundle in lowering.bundles
-        for part in spans(bundle.outputs, tiling.columns, config.cols)
+        (group, part)
+        for group in lowering.groups
+        for part in spans(group.outputs, tiling.columns, config.cols)
     ]
-    if tiling.places_outermost:
-        blocks = [(place, column) for place in places for column in columns]
+    if tiling.positions_outermost:
+        blocks = [(box, column) for box in boxes for column in columns]
     else:
-        blocks = [(place, column) for column in columns for place in places]
-    return (functools.partial(lowering.block, place, *column) for place, column in blocks)
+        blocks = [(box, column) for column in columns for box in boxes]
+    return (functools.partial(lowering.block, box, *column) for box, column in blocks)
 
 
 class _Lowering:
@@ -60,46 +60,46 @@ class _Lowering:
         node, source = self._node, self._node.inputs[0]
         self._input_shape, self.output_shape = source.shape, node.output.shape
         if node.window == POINT and node.padding == NO_PADDING:
-            places = source.nbytes // source.shape[-1]
-            self._input_shape = (1, 1, places, source.shape[-1])
-            self.output_shape = (1, 1, places, node.output.shape[-1])
-        self.bundles = _bundles(node, config)
+            positions = source.nbytes // source.shape[-1]
+            self._input_shape = (1, 1, positions, source.shape[-1])
+            self.output_shape = (1, 1, positions, node.output.shape[-1])
+        self.groups = _block_diagonal_groups(node, config)
         problem = ConvProblem(
             batch=self.output_shape[0],
-            lines=self.output_shape[1],
-            points=self.output_shape[2],
-            bundles=len(self.bundles),
-            channels=len(self.bundles[0].inputs),
-            columns=len(self.bundles[0].outputs),
+            height=self.output_shape[1],
+            width=self.output_shape[2],
+            groups=len(self.groups),
+            channels=len(self.groups[0].inputs),
+            columns=len(self.groups[0].outputs),
             pitch=source.shape[-1],
             window=node.window,
             epilogue=Epilogue.of(layer),
-            weight_room=weight_room and weight_room // len(self.bundles[0].parts),
+            weight_room=weight_room and weight_room // len(self.groups[0].parts),
         )
         self.tiling = choose_conv_tiling(problem, config)
 
     def block(
-        self, place: tuple[range, ...], bundle: _Bundle, columns: range, builder: Builder
+        self, box: tuple[range, ...], group: BlockDiagonalGroup, columns: range, builder: Builder
     ) -> None:
-        sums = self._sums(place, bundle, columns, builder)
+        sums = self._sums(box, group, columns, builder)
         builder.macs += sums.planes * sums.rows * sums.columns * self._node.weights[..., 0].size
-        store_sums(builder, self._layer, sums, self.output_shape, (*place, columns))
+        store_sums(builder, self._layer, sums, self.output_shape, (*box, columns))
 
     def _sums(
-        self, place: tuple[range, ...], bundle: _Bundle, columns: range, builder: Builder
+        self, box: tuple[range, ...], group: BlockDiagonalGroup, columns: range, builder: Builder
     ) -> Tile:
         node, kernel, tiling = self._node, builder.kernel, self.tiling
-        taps_y, taps_x = map(spans, node.window.taps, tiling.taps)
-        chunks = spans(bundle.inputs, tiling.channels, self._config.rows)
+        kernel_rows, kernel_columns = map(spans, node.window.taps, tiling.taps)
+        chunks = spans(group.inputs, tiling.channels, self._config.rows)
         sums = None
-        for channels, down, across, (values, zero) in itertools.product(
-            chunks, taps_y, taps_x, bundle.parts
+        for channels, along_h, along_w, (values, zero) in itertools.product(
+            chunks, kernel_rows, kernel_columns, group.parts
         ):
             ranges = (
-                down,
-                across,
-                _within(channels, bundle.inputs),
-                _within(columns, bundle.outputs),
+                along_h,
+                along_w,
+                _within(channels, group.inputs),
+                _within(columns, group.outputs),
             )
             part = values[tuple(slice(r.start, r.stop) for r in ranges)]
             # Each chunk is stored whole, so it loads as one row. It goes ahead of the input, which
@@ -107,25 +107,25 @@ class _Lowering:
             packed = functools.partial(part.reshape, 1, -1, len(columns))
             weights = builder.constant((self, id(values), ranges), packed, Type.INT8)
             b = kernel.load(weights.view())
-            a, window = self._input(place, (down, across), channels, builder)
+            a, window = self._input(box, (along_h, along_w), channels, builder)
             sums = kernel.dot(a, b, sums, window=window, a_zero=node.input_zero, b_zero=zero)
         assert sums is not None
         return sums
 
     def _input(
-        self, place: tuple[range, ...], taps: tuple[range, range], channels: range, builder: Builder
+        self, box: tuple[range, ...], taps: tuple[range, range], channels: range, builder: Builder
     ) -> tuple[Tile, Window]:
-        """What these taps see from these places, and the window that is left to slide over it."""
+        """The input under this part of the kernel at these output positions, and its window."""
         node, source = self._node, self._node.inputs[0]
         window = node.window._replace(taps=(len(taps[0]), len(taps[1])))
         seen, inside, padding, strides = [], [], [], []
-        for axis, places in enumerate(place[1:]):
+        for axis, positions in enumerate(box[1:]):
             stride = window.stride[axis]
-            start = places.start * stride + taps[axis].start * window.dilation[axis]
+            start = positions.start * stride + taps[axis].start * window.dilation[axis]
             start -= node.padding[axis][0]
             # With one tap, the load itself can skip what the stride does.
             step = stride if len(taps[axis]) == 1 else 1
-            wanted = range(start, start + window.span(axis, len(places)), step)
+            wanted = range(start, start + window.span(axis, len(positions)), step)
             first = max(0, ceil_div(-start, step))
             found = wanted[first : max(0, ceil_div(self._input_shape[1 + axis] - start, step))]
             seen.append(wanted)
@@ -133,11 +133,11 @@ class _Lowering:
             padding.append((first, len(wanted) - first - len(found)))
             strides.append(stride // step)
         if all(inside):
-            view = builder.region(source, self._input_shape).cut(place[0], *inside, channels).view()
+            view = builder.region(source, self._input_shape).cut(box[0], *inside, channels).view()
             tile = builder.kernel.load(view, (padding[0], padding[1]), node.input_zero)
         else:
-            lines, points = map(len, seen)
-            tile = builder.kernel.fill(points, len(channels), source.type, node.input_zero, lines)
+            height, width = map(len, seen)
+            tile = builder.kernel.fill(width, len(channels), source.type, node.input_zero, height)
         return tile, window._replace(stride=(strides[0], strides[1]))
 
 
@@ -145,11 +145,11 @@ def _within(part: range, whole: range) -> range:
     return range(part.start - whole.start, part.stop - whole.start)
 
 
-def _bundles(node: Conv, config: Config) -> list[_Bundle]:
+def _block_diagonal_groups(node: Conv, config: Config) -> list[BlockDiagonalGroup]:
     """Small groups go together until they fill the array's columns, as in a depthwise layer."""
     *taps, inputs, outputs = node.weights.shape
     outputs //= node.groups
-    bundles = []
+    merged = []
     for groups in spans(node.groups, step := max(1, config.cols // outputs), step):
         made = range(groups.start * outputs, groups.stop * outputs)
         weights = node.weights[..., made.start : made.stop]
@@ -158,8 +158,8 @@ def _bundles(node: Conv, config: Config) -> list[_Bundle]:
             apart = np.einsum("yxigo,gh->yxgiho", by_group, np.eye(len(groups), dtype=np.int16))
             weights = apart.reshape(*taps, len(groups) * inputs, len(groups) * outputs)
         taken = range(groups.start * inputs, groups.stop * inputs)
-        bundles.append(_Bundle(taken, made, _as_bytes(weights)))
-    return bundles
+        merged.append(BlockDiagonalGroup(taken, made, _as_bytes(weights)))
+    return merged
 
 
 def _as_bytes(weights: np.ndarray) -> list[tuple[np.ndarray, int]]:

@@ -12,10 +12,10 @@ from ...errors import CompileError
 from ..executable import Executable, Role, Slot
 from ..passes.lower import lower
 from ..tile.builder import Kernel
-from ..tile.ir import Chip, Tile, Type, View
-from ..tile.layout import capacity
+from ..tile.ir import MemorySpace, Tile, Type, View
+from ..tile.layout import LONGEST_SIDE, capacity
 from ..vector.arithmetic import Arithmetic
-from .cuts import LONGEST_SIDE, spans
+from .cuts import spans
 from .matmul import matmul_kernel, matmul_slots
 from .matmul_tiling import choose_tiling
 from .problem import C_SLOT, MatmulProblem
@@ -44,7 +44,7 @@ class UnitStep(NamedTuple):
 
 def row_blocks(unit: UnitSpec, source: View, config: Config) -> Iterator[tuple[range, range]]:
     """The rows and columns of each tile in which a matrix goes through a unit."""
-    room, itemsize = capacity(Chip.PARAMETER, config), source.type.nbytes
+    room, itemsize = capacity(MemorySpace.PARAMETER, config), source.type.nbytes
     if not unit.elementwise and source.columns * itemsize > room:
         raise CompileError(
             f"{unit.name} takes rows of {source.columns * itemsize:,} bytes of {source.type}, "

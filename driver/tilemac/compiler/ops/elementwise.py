@@ -12,9 +12,9 @@ from ..graph.builder import Builder, Fragment
 from ..graph.fuse import Fusion
 from ..graph.nodes import Concat, Elementwise, Pad, Slice, Transpose, Update
 from ..graph.region import Region
-from ..tile.ir import Chip
-from ..tile.layout import capacity
-from .cuts import LONGEST_SIDE, spans
+from ..tile.ir import MemorySpace
+from ..tile.layout import LONGEST_SIDE, capacity
+from .cuts import spans
 from .epilogue import count_tables, store_steps
 
 #: A larger tile gains little, and keeps the next layer waiting longer.
@@ -131,7 +131,7 @@ def _stream(
 
     examples = _coalesce(regions(scratch))
     # Two tiles of each, and of a table, are on the chip at once.
-    room = capacity(Chip.PARAMETER, config) // 2 - max(1, tables) * TABLE_BYTES
+    room = capacity(MemorySpace.PARAMETER, config) // 2 - max(1, tables) * TABLE_BYTES
     room = max(1, room // (inner_bytes + sum(it.type.nbytes for it in examples)))
     room = min(room, _TILE_STEPS * max(1, config.vector_lanes), LONGEST_SIDE)
     cuts = []

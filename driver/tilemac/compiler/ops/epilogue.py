@@ -10,8 +10,9 @@ from ..cost import timing
 from ..graph.builder import Builder
 from ..graph.fuse import Fusion
 from ..graph.nodes import Elementwise, Product, Tensor, UnitCall
-from ..tile.ir import Chip, Tile, Type, View
+from ..tile.ir import MemorySpace, Tile, Type, View
 from ..tile.layout import capacity, ceil_div
+from ..vector import timing as vector_timing
 from ..vector.arithmetic import IDENTITY
 from ..vector.bounds import WORD, Bounds, unit_bounds
 from ..vector.fusion import Chain, Term, chain_of
@@ -48,7 +49,7 @@ class Epilogue(NamedTuple):
 
     def most_rows(self, columns: int, config: Config) -> int:
         """The tallest block for which the parameter scratchpad holds two epilogues' tiles."""
-        room = capacity(Chip.PARAMETER, config) // 2 - self.tables * TABLE_BYTES
+        room = capacity(MemorySpace.PARAMETER, config) // 2 - self.tables * TABLE_BYTES
         room = room // columns - 4 * self.column_values
         rows = (
             room // sum(self.operand_bytes) if self.steps else (room >= 0) * config.accumulator_rows
@@ -61,8 +62,12 @@ class Epilogue(NamedTuple):
         if self.raw:
             return rows * max(beats, timing.drain_cycles(1, columns, config))
         lists = [columns] * self.column_values + [TABLE_BYTES // 4] * self.tables
-        fixed = timing.configure_cycles(*lists) + (1 + self.steps) * timing.VECTOR_CYCLES
-        row = timing.vector_row_cycles(columns, (1, *self.operand_bytes), self.result_bytes, config)
+        fixed = (
+            vector_timing.configure_cycles(*lists) + (1 + self.steps) * vector_timing.VECTOR_CYCLES
+        )
+        row = vector_timing.vector_row_cycles(
+            columns, (1, *self.operand_bytes), self.result_bytes, config
+        )
         return fixed + rows * max(row, beats, 2)
 
 

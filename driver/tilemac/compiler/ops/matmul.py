@@ -5,22 +5,15 @@ from collections.abc import Callable
 from typing import Any
 
 from tilemac_spec.config import Config
-from tilemac_spec.formats import Format
 
 from ..executable import Executable, Role, Slot
 from ..passes.lower import check_length, lower
 from ..passes.selection import expect_format
 from ..tile.builder import Kernel
 from ..tile.ir import Tile, Type, View
-from .cuts import Piece
+from ..tile.layout import Piece
 from .matmul_tiling import Tiling, choose_tiling
-from .problem import A_SLOT, B_SLOT, BIAS_SLOT, C_SLOT, MatmulProblem
-
-#: Signed, and unsigned.
-_EIGHT_BITS = {
-    Format.INT8: (Type.INT8, Type.UINT8),
-    Format.SPARSE: (Type.SPARSE_INT8, Type.SPARSE_UINT8),
-}
+from .problem import A_SLOT, B_SLOT, BIAS_SLOT, C_SLOT, TYPES, MatmulProblem
 
 
 @functools.lru_cache(maxsize=256)
@@ -40,7 +33,7 @@ def compile_matmul(problem: MatmulProblem, config: Config) -> Executable:
 
 def matmul_slots(problem: MatmulProblem) -> list[Slot]:
     """The shapes are those of one product. The pitches and the batch are the problem's."""
-    a_type, b_type, c_type = _types(problem)
+    a_type, b_type, c_type = TYPES[problem.format, problem.a_unsigned, problem.b_unsigned]
     return [
         Slot("a", Role.INPUT, A_SLOT, (problem.m, problem.k), a_type),
         Slot("b", Role.INPUT, B_SLOT, (problem.k, problem.n), b_type),
@@ -58,7 +51,7 @@ def matmul_kernel(
 ) -> Kernel:
     """Each block of the result in turn: sum its products over the depth, then store it."""
     m, n, k = problem.m, problem.n, problem.k
-    a_type, b_type, c_type = _types(problem)
+    a_type, b_type, c_type = TYPES[problem.format, problem.a_unsigned, problem.b_unsigned]
     kernel = Kernel()
     biases = View(BIAS_SLOT, 0, 1, n, 4 * n, Type.INT32)
     for a_offset, b_offset, c_offset in problem.batch:
@@ -82,12 +75,3 @@ def sum_block(
         sums = kernel.dot(left, right, into=sums, **zeros)
     assert sums is not None
     return sums
-
-
-def _types(problem: MatmulProblem) -> tuple[Type, Type, Type]:
-    if problem.format is Format.BF16:
-        return Type.BFLOAT16, Type.BFLOAT16, Type.FLOAT32
-    a, b = (_EIGHT_BITS[Format.INT8][problem.a_unsigned], Type.INT4)
-    if problem.format is not Format.INT4:
-        b = _EIGHT_BITS[problem.format][problem.b_unsigned]
-    return a, b, Type.INT32

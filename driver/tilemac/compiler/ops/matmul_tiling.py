@@ -17,9 +17,17 @@ from ...errors import CompileError
 from ..cost import timing
 from ..cost.timing import Traffic
 from ..passes.peel import MOST_DOTS, MOST_PIECES
-from ..tile.ir import Chip
-from ..tile.layout import capacity, ceil_div, is_dense, scratchpad_layout
-from .cuts import LONGEST_SIDE, Cut, Piece, limits
+from ..tile.ir import MemorySpace
+from ..tile.layout import (
+    LONGEST_SIDE,
+    Cut,
+    Piece,
+    capacity,
+    ceil_div,
+    is_dense,
+    limits,
+    scratchpad_layout,
+)
 from .problem import MatmulProblem
 
 #: The share of its cycles that a program may give up to halve its commands, which cost the host
@@ -29,6 +37,8 @@ _HALVING_COST = 0.0015
 #: count with a small weight, which favours long rows where they cost next to nothing.
 _SLOW_LATENCY = 5 * timing.MEMORY_LATENCY
 _SLOW_WEIGHT = 0.02
+#: From a block's rows and columns to the time that it takes.
+Cycles = Callable[[int, int], float]
 
 
 class Tiling(NamedTuple):
@@ -51,10 +61,10 @@ def choose_tiling(
     problem: MatmulProblem,
     config: Config,
     most_rows: Callable[[int], int] = lambda columns: sys.maxsize,
-    epilogue_cycles: Callable[[int, int], float] | None = None,
+    epilogue: Cycles | None = None,
 ) -> Tiling:
     """The cheapest candidate. A fused epilogue limits a block's rows, and has its own cycles."""
-    stores = 0 if epilogue_cycles else 4 * problem.m * problem.n
+    stores = 0 if epilogue else 4 * problem.m * problem.n
     candidates = _candidates(problem, config, most_rows)
     if not (floors := sorted((_least_cost(it, problem, stores, config), it) for it in candidates)):
         raise CompileError(f"the accumulators and the weights cannot hold rows of {problem.n}")
@@ -62,16 +72,17 @@ def choose_tiling(
     for floor, tiling in floors:
         if floor >= lowest:
             break
-        lowest, best = min(
-            (lowest, best), (_cost(tiling, problem, config, epilogue_cycles), tiling)
-        )
+        lowest, best = min((lowest, best), (_cost(tiling, problem, config, epilogue), tiling))
     return best
 
 
 def _candidates(
     problem: MatmulProblem, config: Config, most_rows: Callable[[int], int]
 ) -> Iterator[Tiling]:
-    activations, weights = capacity(Chip.ACTIVATION, config), capacity(Chip.WEIGHT, config)
+    activations, weights = (
+        capacity(MemorySpace.ACTIVATION, config),
+        capacity(MemorySpace.WEIGHT, config),
+    )
     # One pass's depth, and the bytes of one of its vectors and of its weights.
     step, vector = problem.format.step(config.rows), problem.format.vector_bytes(config.rows)
     tile = problem.format.load_cycles(config.rows) * config.cols
@@ -79,7 +90,7 @@ def _candidates(
     sums = config.accumulator_rows // 2
     widest = min(sums, weights // (2 * tile), LONGEST_SIDE // config.cols)
     if problem.bias:
-        widest = min(widest, capacity(Chip.PARAMETER, config) // (8 * config.cols))
+        widest = min(widest, capacity(MemorySpace.PARAMETER, config) // (8 * config.cols))
     widest = min(widest, ceil_div(problem.n, config.cols))
     for n in dict.fromkeys(Cut.of(problem.n, config.cols, limit) for limit in limits(1, widest)):
         tiles = ceil_div(n.longest, config.cols)
@@ -96,16 +107,13 @@ def _candidates(
 
 
 class _Work(NamedTuple):
-    """The cycles that the parts of one product need, each on its own."""
+    """Cycles to load each operand once, of each unit alone, and of all with full pipelines."""
 
-    #: To load all of `a` once, and all of `b` once.
     a: float
     b: float
-    #: For each unit.
     load: float
     array: float
     store: float
-    #: For all of them together, with full pipelines.
     steady: float
 
 
@@ -119,28 +127,23 @@ def _least_cost(tiling: Tiling, problem: MatmulProblem, stores: int, config: Con
     return _with_commands(cycles * len(problem.batch), commands)
 
 
-def _cost(
-    tiling: Tiling,
-    problem: MatmulProblem,
-    config: Config,
-    epilogue_cycles: Callable[[int, int], float] | None,
-) -> float:
+def _cost(tiling: Tiling, problem: MatmulProblem, config: Config, epilogue: Cycles | None) -> float:
     """About the cycles that the engine takes, plus the cost of commands and of short rows."""
     m, n, k, rows_outermost = tiling
     items, blocks = len(problem.batch), m.parts * n.parts
     dots = blocks * k.parts
     format, size = problem.format, problem.format.nbytes
 
-    # How many tiles each ring holds, and so how often each operand is loaded.
+    # How many tiles each memory holds, and so how often each operand is loaded.
     a_tile = m.longest, k.longest * size, problem.a_pitch
     b_tile = format.stored_rows(k.longest), n.longest * size, problem.b_pitch
-    a_size = scratchpad_layout(Chip.ACTIVATION, *a_tile, config, format)[1]
-    b_size = scratchpad_layout(Chip.WEIGHT, *b_tile, config, format)[1]
-    a_ring = capacity(Chip.ACTIVATION, config) // a_size
-    b_ring = capacity(Chip.WEIGHT, config) // b_size
-    sums_ring = config.accumulator_rows // (m.longest * ceil_div(n.longest, config.cols))
-    a_passes = 1 if a_ring >= k.parts * (1 if rows_outermost else m.parts) else n.parts
-    b_passes = 1 if b_ring >= k.parts * (n.parts if rows_outermost else 1) else m.parts
+    a_size = scratchpad_layout(MemorySpace.ACTIVATION, *a_tile, config, format)[1]
+    b_size = scratchpad_layout(MemorySpace.WEIGHT, *b_tile, config, format)[1]
+    a_buffers = capacity(MemorySpace.ACTIVATION, config) // a_size
+    b_buffers = capacity(MemorySpace.WEIGHT, config) // b_size
+    sums_buffers = config.accumulator_rows // (m.longest * ceil_div(n.longest, config.cols))
+    a_passes = 1 if a_buffers >= k.parts * (1 if rows_outermost else m.parts) else n.parts
+    b_passes = 1 if b_buffers >= k.parts * (n.parts if rows_outermost else 1) else m.parts
     commands = dots + blocks + k.parts * (a_passes * m.parts + b_passes * n.parts)
 
     a = _read(problem.m, k, size, problem.a_pitch, config)
@@ -151,17 +154,17 @@ def _cost(
     array = _array_cycles(m, problem, config)
     drain = sum(timing.drain_cycles(problem.m * count, size, config) for size, count in n.sizes())
     store = max(drain, c.cycles(timing.WRITE_BURST_CYCLES))
-    if epilogue_cycles:
-        store = blocks * epilogue_cycles(m.longest, n.longest)
+    if epilogue:
+        store = blocks * epilogue(m.longest, n.longest)
 
-    # A place in a ring is free again only once it has been filled, used and signalled both ways.
+    # A buffer is free again only once it has been filled, used and signalled both ways.
     signals = timing.STORE_LATENCY + timing.array_latency(config, format)
     steady = max(
         load,
         array,
         store,
-        (array + store + blocks * signals) / sums_ring,
-        (array + load + dots * signals) / min(a_ring, b_ring),
+        (array + store + blocks * signals) / sums_buffers,
+        (array + load + dots * signals) / min(a_buffers, b_buffers),
         commands * timing.FETCH_LATENCY / timing.FETCH_AHEAD,
     )
     slow = max(

@@ -1,4 +1,4 @@
-"""A pool as blocks. It has no padding on the chip: places at an edge get a smaller window."""
+"""A pool as blocks. It has no padding on the chip: positions at an edge get a smaller window."""
 
 import functools
 import itertools
@@ -12,35 +12,38 @@ from ...errors import CompileError
 from ..cost import timing
 from ..graph.builder import Builder, Fragment
 from ..graph.nodes import Pool
-from ..tile.ir import Chip, Type
-from ..tile.layout import capacity, ceil_div
+from ..tile.ir import MemorySpace, Type
+from ..tile.layout import LONGEST_SIDE, capacity, ceil_div, limits
 from ..tile.windows import Window
+from ..vector import timing as vector_timing
 from ..vector.arithmetic import Arithmetic
-from .cuts import LONGEST_SIDE, MOST_TAPS, limits, spans
+from .cuts import MOST_TAPS, spans
 
 #: What a tile costs besides its elements, in cycles.
 _TILE_CYCLES = 100
 
 
 class _Run(NamedTuple):
-    """Along one axis: neighbouring places of the window, and the taps of theirs in the image."""
+    """Along one axis: neighbouring output positions, and the part of the kernel in the image."""
 
-    places: range
+    positions: range
     taps: range
 
 
 def pool(node: Pool, config: Config) -> Iterator[Fragment]:
     """The edges go first, so that the next layer's first block finds them done."""
     regions = itertools.product(_runs(node, 0), _runs(node, 1))
-    for down, across in sorted(regions, key=lambda runs: len(runs[0].places) * len(runs[1].places)):
-        arithmetic, taps = node.arithmetic, (len(down.taps), len(across.taps))
+    for along_h, along_w in sorted(
+        regions, key=lambda runs: len(runs[0].positions) * len(runs[1].positions)
+    ):
+        arithmetic, taps = node.arithmetic, (len(along_h.taps), len(along_w.taps))
         if scale := node.by_count.get(taps[0] * taps[1]):
             arithmetic = replace(arithmetic, output_multiplier=scale[0], output_shift=scale[1])
         window = node.window._replace(taps=taps)
-        size = len(down.places), len(across.places), node.output.shape[3]
+        size = len(along_h.positions), len(along_w.positions), node.output.shape[3]
         most_taps, tile = _choose(window, size, node.inputs[0].type.nbytes, config)
-        tap_parts = list(itertools.product(*map(spans, (down.taps, across.taps), most_taps)))
-        wholes = range(node.output.shape[0]), down.places, across.places, range(size[2])
+        tap_parts = list(itertools.product(*map(spans, (along_h.taps, along_w.taps), most_taps)))
+        wholes = range(node.output.shape[0]), along_h.positions, along_w.positions, range(size[2])
         for part in itertools.product(*map(spans, wholes, (1, *tile))):
             yield functools.partial(_block, node, arithmetic, part, tap_parts)
 
@@ -49,16 +52,16 @@ def _runs(node: Pool, axis: int) -> list[_Run]:
     taps, stride, dilation = (pair[axis] for pair in node.window)
     size, before = node.inputs[0].shape[1 + axis], node.padding[axis][0]
 
-    def inside(place: int) -> tuple[int, int]:
-        start = place * stride - before
+    def inside(position: int) -> tuple[int, int]:
+        start = position * stride - before
         return max(0, ceil_div(-start, dilation)), min(taps, ceil_div(size - start, dilation))
 
     runs = []
     for (first, stop), group in itertools.groupby(range(node.output.shape[1 + axis]), inside):
         if first >= stop:
             raise CompileError(f"the pool {node.name} has a window that lies wholly in its padding")
-        places = list(group)
-        runs.append(_Run(range(places[0], places[-1] + 1), range(first, stop)))
+        positions = list(group)
+        runs.append(_Run(range(positions[0], positions[-1] + 1), range(first, stop)))
     return runs
 
 
@@ -66,32 +69,32 @@ def _runs(node: Pool, axis: int) -> list[_Run]:
 def _choose(
     window: Window, size: tuple[int, int, int], nbytes: int, config: Config
 ) -> tuple[tuple[int, int], tuple[int, int, int]]:
-    """The most taps down and across in one map, and the most lines, points and channels."""
-    room, lanes = capacity(Chip.PARAMETER, config) // 3, max(1, config.vector_lanes)
+    """The largest kernel of one map, and the largest height, width and channels of its output."""
+    room, lanes = capacity(MemorySpace.PARAMETER, config) // 3, max(1, config.vector_lanes)
     narrowest = min(size[2], lanes)
     if max(window.taps) > MOST_TAPS or window.span(0) * window.span(1) * narrowest * nbytes > room:
-        # One place at a time, in parts whose totals pass from each to the next as int32.
+        # One position at a time, in parts whose totals pass from each to the next as int32.
         narrowest = min(narrowest, room // 8)
         elements = room // (narrowest * nbytes)
-        across = min(MOST_TAPS, window.taps[1], ceil_div(elements, window.dilation[1]))
-        elements //= (across - 1) * window.dilation[1] + 1
-        return (min(MOST_TAPS, ceil_div(elements, window.dilation[0])), across), (1, 1, narrowest)
+        along_w = min(MOST_TAPS, window.taps[1], ceil_div(elements, window.dilation[1]))
+        elements //= (along_w - 1) * window.dilation[1] + 1
+        return (min(MOST_TAPS, ceil_div(elements, window.dilation[0])), along_w), (1, 1, narrowest)
 
     choices, terms = [], [nbytes] * window.size
-    for channels, points in itertools.product(limits(narrowest, size[2]), limits(1, size[1])):
-        spare = room // (window.span(1, points) * channels * nbytes) - window.span(0)
-        if spare >= 0 and max(channels, points) <= LONGEST_SIDE:
-            tile = lines, _, _ = (
+    for channels, width in itertools.product(limits(narrowest, size[2]), limits(1, size[1])):
+        spare = room // (window.span(1, width) * channels * nbytes) - window.span(0)
+        if spare >= 0 and max(channels, width) <= LONGEST_SIDE:
+            tile = height, _, _ = (
                 min(size[0], 1 + spare // window.stride[0], LONGEST_SIDE),
-                points,
+                width,
                 channels,
             )
-            rows = window.span(0, lines) * window.span(1, points)
+            rows = window.span(0, height) * window.span(1, width)
             loading = timing.traffic(rows, channels * nbytes, size[2] * nbytes, config)
-            working = lines * points * timing.vector_row_cycles(channels, terms, 1, config)
+            working = height * width * vector_timing.vector_row_cycles(channels, terms, 1, config)
             each = max(working, loading.cycles(timing.READ_BURST_CYCLES)) + _TILE_CYCLES
             count = (
-                ceil_div(size[0], lines) * ceil_div(size[1], points) * ceil_div(size[2], channels)
+                ceil_div(size[0], height) * ceil_div(size[1], width) * ceil_div(size[2], channels)
             )
             # The first tile's load overlaps nothing.
             choices.append((count * each + loading.beats, tile))
@@ -105,16 +108,16 @@ def _block(
     tap_parts: list[tuple[range, ...]],
     builder: Builder,
 ) -> None:
-    batch, *places, channels = part
+    batch, *positions, channels = part
     partial = Arithmetic(combine=arithmetic.combine, first_offset=arithmetic.first_offset)
     total = None
     for taps in tap_parts:
         window = node.window._replace(taps=(len(taps[0]), len(taps[1])))
         seen = []
         for axis in (0, 1):
-            start = places[axis].start * window.stride[axis] - node.padding[axis][0]
+            start = positions[axis].start * window.stride[axis] - node.padding[axis][0]
             start += taps[axis].start * window.dilation[axis]
-            seen.append(range(start, start + window.span(axis, len(places[axis]))))
+            seen.append(range(start, start + window.span(axis, len(positions[axis]))))
         tile = builder.kernel.load(
             builder.region(node.inputs[0]).cut(batch, *seen, channels).view()
         )

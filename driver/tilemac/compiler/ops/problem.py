@@ -4,8 +4,25 @@ from dataclasses import dataclass
 
 from tilemac_spec.formats import Format
 
+from ..tile.ir import Type
+
 #: The slots that a compiled matrix product expects its buffers in.
 A_SLOT, B_SLOT, C_SLOT, BIAS_SLOT = range(4)
+
+#: For each format, the types of a and of b, signed and then unsigned, and the type of c.
+_BY_FORMAT = {
+    Format.INT8: ((Type.INT8, Type.UINT8), (Type.INT8, Type.UINT8), Type.INT32),
+    Format.INT4: ((Type.INT8, Type.UINT8), (Type.INT4,) * 2, Type.INT32),
+    Format.SPARSE: ((Type.INT8, Type.UINT8), (Type.SPARSE_INT8, Type.SPARSE_UINT8), Type.INT32),
+    Format.BF16: ((Type.BFLOAT16,) * 2, (Type.BFLOAT16,) * 2, Type.FLOAT32),
+}
+#: The types of a, b and c, by the format and by whether a and b are unsigned.
+TYPES = {
+    (format, a_unsigned, b_unsigned): (a[a_unsigned], b[b_unsigned], c)
+    for format, (a, b, c) in _BY_FORMAT.items()
+    for a_unsigned in (False, True)
+    for b_unsigned in (False, True)
+}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,19 +1,85 @@
 """The pass that gives each tile an address, and drops loads of what is still on the chip.
 
-Each on-chip memory is a ring. A new tile goes after the last one and overwrites the oldest, so
-the unit that fills a memory can run as far ahead of the unit that drains it as space allows.
+Each on-chip memory is a circular buffer: a new tile goes after the last one and overwrites the
+oldest. That is double buffering, or as many buffers as fit, so loads run ahead of the array.
 """
 
+from collections import deque
 from collections.abc import Hashable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from tilemac_spec.config import Config
 
-from ..tile.ir import Chip, Dot, Fill, Load, Map, Op, PlacedOp, Store, Tile, View
-from ..tile.layout import ceil_div, dense_layout, scratchpad_layout
+from ...errors import CompileError
+from ..tile.ir import Dot, Fill, Load, Map, MemorySpace, Op, PlacedOp, Store, Tile, View
+from ..tile.layout import capacity, ceil_div, scratchpad_layout
 from ..tile.windows import NO_PADDING
+from .images import borders
 from .lifetimes import Lifetimes
-from .ring import Block, DoesNotFit, Ring
+
+
+class DoesNotFit(CompileError):
+    """There is no room for `tile` in `memory`."""
+
+    def __init__(
+        self, message: str, tile: Tile | None = None, memory: MemorySpace | None = None
+    ) -> None:
+        super().__init__(message)
+        self.tile, self.memory = tile, memory
+
+
+@dataclass(slots=True)
+class _Allocation:
+    """The space that one tile holds."""
+
+    start: int
+    end: int
+    #: The index of the last operation known to need it.
+    needed_until: int
+    overwritten: bool = False
+
+
+class _CircularBuffer:
+    """One on-chip memory. `live` is in the order in which the head will reach them."""
+
+    def __init__(self, memory: MemorySpace, config: Config) -> None:
+        self.memory = memory
+        self.size = capacity(memory, config)
+        self.head = 0
+        self.live: deque[_Allocation] = deque()
+
+    def take(self, tile: Tile, size: int, now: int, needed_until: int) -> _Allocation:
+        """The next `size` units that no tile needs at operation `now`."""
+        laps = 0
+        while laps < 2:
+            end = self.head + size
+            if self.live and self.head <= self.live[0].start < end:
+                oldest = self.live.popleft()
+                if oldest.needed_until >= now:
+                    self.live.append(oldest)
+                    self.head = oldest.end
+                else:
+                    oldest.overwritten = True
+                    # Where only two tiles fit, the second keeps its place. If it moved up behind a
+                    # short first one, the next would overlap both, and wait for both.
+                    if self.size < 3 * size and size <= min(
+                        oldest.start, oldest.end - oldest.start
+                    ):
+                        self.head = oldest.start
+            elif end > self.size:
+                self.head, laps = 0, laps + 1
+            else:
+                self.live.append(_Allocation(self.head, end, needed_until))
+                self.head = end
+                return self.live[-1]
+        unit = "rows" if self.memory is MemorySpace.ACCUMULATOR else "bytes"
+        held = sum(each.end - each.start for each in self.live)
+        raise DoesNotFit(
+            f"a tile of {size} {unit} does not fit the {self.memory.value}, which have "
+            f"{self.size} {unit} with {held} held by other tiles; use smaller tiles",
+            tile,
+            self.memory,
+        )
 
 
 def allocate(ops: list[Op], config: Config) -> list[PlacedOp]:
@@ -29,10 +95,10 @@ class _Allocator:
     def __init__(self, ops: list[Op], config: Config, *, reuse: bool) -> None:
         self._ops, self._config, self._reuse = ops, config, reuse
         self._lifetimes = Lifetimes(ops)
-        self._rings = {memory: Ring(memory, config) for memory in Chip}
-        self._places: dict[tuple[int, Chip], View] = {}
+        self._buffers = {memory: _CircularBuffer(memory, config) for memory in MemorySpace}
+        self._places: dict[tuple[int, MemorySpace], View] = {}
         # By slot, so that a store can forget what was loaded from the bytes that it changes.
-        self._loaded: dict[int | Chip, dict[Hashable, tuple[View, View, Block]]] = {}
+        self._loaded: dict[int | MemorySpace, dict[Hashable, tuple[View, View, _Allocation]]] = {}
 
     def place_all(self) -> list[PlacedOp]:
         return [placed for now, op in enumerate(self._ops) for placed in self._place(now, op)]
@@ -43,11 +109,11 @@ class _Allocator:
             yield self._store(now, op)
         elif isinstance(op, Dot):
             if not op.accumulate:
-                self._new_sums(op.tile, now)
-            a, b = self._at(op.a, Chip.ACTIVATION), self._at(op.b, Chip.WEIGHT)
+                self._take(op.tile, MemorySpace.ACCUMULATOR, now)
+            a, b = self._at(op.a, MemorySpace.ACTIVATION), self._at(op.b, MemorySpace.WEIGHT)
             yield Dot(self._at(op.tile), a, b, op.accumulate, op.window, op.a_zero, op.b_zero)
         else:
-            for memory in self._lifetimes.memories(op.tile):
+            for memory in self._lifetimes.spaces(op.tile):
                 if isinstance(op, Load):
                     yield from self._load(now, op, memory)
                 elif isinstance(op, Fill):
@@ -55,57 +121,44 @@ class _Allocator:
                 else:
                     yield self._map(op, self._take(op.tile, memory, now)[0])
 
-    def _at(self, tile: Tile, memory: Chip | None = None) -> View:
+    def _at(self, tile: Tile, memory: MemorySpace | None = None) -> View:
         return self._places[tile.number, memory or self._lifetimes.home(tile)]
 
     def _take(
-        self, tile: Tile, memory: Chip, now: int, source: View | None = None
-    ) -> tuple[View, Block]:
-        """Room in a scratchpad. Given a `source`, the rows may keep the pitch that it has."""
-        config, format = self._config, self._lifetimes.format(tile)
-        length = tile.columns * tile.type.nbytes
-        rows = tile.planes * tile.type.array_format.stored_rows(tile.rows)
-        if source:
-            pitch, size = scratchpad_layout(memory, rows, length, source.pitch, config, format)
+        self, tile: Tile, memory: MemorySpace, now: int, source_pitch: int | None = None
+    ) -> tuple[View, _Allocation]:
+        """Room for a tile. In a scratchpad its rows may keep the pitch that they have in memory."""
+        config, format = self._config, tile.type.array_format
+        rows, length = tile.planes * format.stored_rows(tile.rows), tile.columns * tile.type.nbytes
+        if memory is MemorySpace.ACCUMULATOR:
+            pitch, plane_pitch, size = rows, tile.rows, rows * ceil_div(tile.columns, config.cols)
         else:
-            pitch, size = dense_layout(memory, rows, length, config, format)
-        block = self._rings[memory].take(tile, size, now, self._lifetimes.memories(tile)[memory])
-        planes = (tile.planes, tile.rows * pitch) if tile.planes > 1 else ()
-        place = View(memory, block.start, tile.rows, tile.columns, pitch, tile.type, *planes)
+            format = self._lifetimes.formats.get(tile.number, format)
+            pitch, size = scratchpad_layout(memory, rows, length, source_pitch, config, format)
+            plane_pitch = tile.rows * pitch
+        held = self._buffers[memory].take(tile, size, now, self._lifetimes.spaces(tile)[memory])
+        planes = (tile.planes, plane_pitch) if tile.planes > 1 else ()
+        place = View(memory, held.start, tile.rows, tile.columns, pitch, tile.type, *planes)
         self._places[tile.number, memory] = place
-        return place, block
+        return place, held
 
-    def _new_sums(self, tile: Tile, now: int) -> None:
-        memory, rows = Chip.ACCUMULATOR, tile.planes * tile.rows
-        size = rows * ceil_div(tile.columns, self._config.cols)
-        block = self._rings[memory].take(tile, size, now, self._lifetimes.memories(tile)[memory])
-        planes = (tile.planes, tile.rows) if tile.planes > 1 else ()
-        place = View(memory, block.start, tile.rows, tile.columns, rows, tile.type, *planes)
-        self._places[tile.number, memory] = place
-
-    def _load(self, now: int, op: Load[Tile], memory: Chip) -> Iterator[PlacedOp]:
+    def _load(self, now: int, op: Load[Tile], memory: MemorySpace) -> Iterator[PlacedOp]:
         tile, source = op.tile, op.source
-        plain = tile.planes == 1 and op.padding == NO_PADDING and memory is not Chip.PARAMETER
-        plain = plain and not self._lifetimes.slides(tile)
+        plain = (
+            tile.planes == 1 and op.padding == NO_PADDING and memory is not MemorySpace.PARAMETER
+        )
+        plain = plain and tile.number not in self._lifetimes.slid_over
         copies = self._loaded.setdefault(source.space, {})
-        key = source, memory, plain, op.padding, op.value, self._lifetimes.format(tile)
+        key = source, memory, plain, op.padding, op.value, self._lifetimes.formats.get(tile.number)
         if self._reuse and key in copies and not copies[key][2].overwritten:
-            _, self._places[tile.number, memory], block = copies[key]
-            block.needed_until = max(block.needed_until, self._lifetimes.memories(tile)[memory])
+            _, self._places[tile.number, memory], held = copies[key]
+            held.needed_until = max(held.needed_until, self._lifetimes.spaces(tile)[memory])
             return
-        place, block = self._take(tile, memory, now, source if plain else None)
-        copies[key] = source, place, block
+        place, held = self._take(tile, memory, now, source.pitch if plain else None)
+        copies[key] = source, place, held
         if op.padding != NO_PADDING:
-            (top, bottom), (left, right) = op.padding
-            middle = place.some_planes(top, source.planes)
-            borders = (
-                place.some_planes(0, top),
-                place.some_planes(top + source.planes, bottom),
-                middle.part(0, left, 0, tile.columns),
-                middle.part(left + source.rows, right, 0, tile.columns),
-            )
-            yield from (Fill(part, op.value) for part in borders if part.planes and part.rows)
-            place = middle.part(left, source.rows, 0, tile.columns)
+            fills, place = borders(op, place)
+            yield from fills
         yield Load(place, source)
 
     def _map(self, op: Map[Tile], result: View) -> Map[View]:
@@ -116,13 +169,13 @@ class _Allocator:
         target = op.target
         if copies := self._loaded.get(target.space):
             written = target.span
-            for key, (source, _, block) in list(copies.items()):
+            for key, (source, _, held) in list(copies.items()):
                 read = source.span
-                if block.overwritten or (read.start < written.stop and written.start < read.stop):
+                if held.overwritten or (read.start < written.stop and written.start < read.stop):
                     del copies[key]
-        if maker := self._lifetimes.computed_at(now):
+        if maker := self._lifetimes.computed.get(now):
             return self._map(maker, target)
         tile = self._at(op.tile)
-        if tile.space is not Chip.ACCUMULATOR:
+        if tile.space is not MemorySpace.ACCUMULATOR:
             return Map(target, tile)
         return Store(target, tile, self._at(op.bias) if op.bias else None)

@@ -3,15 +3,14 @@
 import itertools
 import os
 import zlib
-from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-from tilemac_spec.commands import Command
 from tilemac_spec.config import Config
 
 from .. import assembly
 from ..tile import printer
-from ..tile.ir import Op, PlacedOp
+from ..tile.ir import Op
 
 VARIABLE = "TILEMAC_DUMP"
 _kernels = itertools.count()
@@ -22,24 +21,18 @@ class Dump:
 
     def __init__(self, ops: list[Op], config: Config) -> None:
         self._config, self._files = config, itertools.count()
-        self._folder: Path | None = None
-        if root := os.environ.get(VARIABLE):
-            text = printer.kernel_text(ops)
-            name = f"{next(_kernels):03}-{zlib.crc32(f'{config}{text}'.encode()):08x}"
-            self._folder = Path(root).expanduser() / name
-            self._folder.mkdir(parents=True, exist_ok=True)
-            self._write("kernel.tir", text)
+        text = printer.kernel_text(ops)
+        name = f"{next(_kernels):03}-{zlib.crc32(f'{config}{text}'.encode()):08x}"
+        self._folder = Path(os.environ[VARIABLE]).expanduser() / name
+        self._folder.mkdir(parents=True, exist_ok=True)
+        self._save("kernel.tir", text)
 
-    def ops(self, name: str, ops: list[PlacedOp]) -> None:
-        """Keep what a pass made."""
-        if self._folder:
-            self._write(f"{name}.tir", printer.listing(ops) + "\n")
+    def write(self, name: str, made: list[Any]) -> None:
+        """Keep the operations or the commands that a pass made."""
+        if name in ("select", "tokens"):
+            self._save(f"{name}.s", assembly.commands_text(made, {}, self._config))
+        else:
+            self._save(f"{name}.tir", printer.listing(made) + "\n")
 
-    def commands(self, name: str, commands: Sequence[Command]) -> None:
-        """Keep the commands as a pass left them."""
-        if self._folder:
-            self._write(f"{name}.s", assembly.commands_text(commands, {}, self._config))
-
-    def _write(self, name: str, text: str) -> None:
-        assert self._folder
+    def _save(self, name: str, text: str) -> None:
         (self._folder / f"{next(self._files)}-{name}").write_text(text, encoding="utf-8")

@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 from tilemac_spec.commands import Command, Load, Matmul, ScratchpadWrite, Store
 from tilemac_spec.config import Config
-from tilemac_spec.floats import WORD_BYTES, FloatVector, Source
+from tilemac_spec.floats import FloatVector
 from tilemac_spec.memory import ADDRESS_BITS
-from tilemac_spec.vector import TABLE_BYTES, Configure, Custom, Vector
+from tilemac_spec.vector import Vector
 
-from ..tile.ir import Chip
+from ..tile.ir import MemorySpace
 from ..tile.layout import SCRATCHPADS, ceil_div
 
-_MEMORIES = {scratchpad: memory for memory, scratchpad in SCRATCHPADS.items()}
+SPACES = {scratchpad: memory for memory, scratchpad in SCRATCHPADS.items()}
 
 
 class Access(NamedTuple):
@@ -20,7 +20,7 @@ class Access(NamedTuple):
     A buffer in device memory is the space named by its slot.
     """
 
-    space: int | Chip
+    space: int | MemorySpace
     writes: bool
     start: int
     loops: tuple[tuple[int, int], ...]
@@ -32,17 +32,11 @@ class Access(NamedTuple):
 
 
 def footprint(command: Command, config: Config) -> list[Access]:
-    """Everything that `command` touches."""
+    """Everything that a load, a fill, a Matmul or a Store touches."""
     if isinstance(command, Matmul):
         return _matmul(command, config)
     if isinstance(command, Store):
         return _store(command, config)
-    if isinstance(command, Vector):
-        return _vector(command, config)
-    if isinstance(command, Configure):
-        return _configure(command)
-    if isinstance(command, FloatVector):
-        return _float_vector(command, config)
     assert isinstance(command, ScratchpadWrite)
     row: tuple[tuple[int, int], ...] = ((command.length, 1),)
     if isinstance(command, Load) and command.local_element_stride:
@@ -53,23 +47,16 @@ def footprint(command: Command, config: Config) -> list[Access]:
         (command.rows, command.local_row_stride),
         *row,
     )
-    accesses = [Access(_MEMORIES[command.target], True, command.local, loops)]
+    accesses = [Access(SPACES[command.target], True, command.local, loops)]
     if isinstance(command, Load):
-        accesses.append(_in_buffer(command, command.length))
+        accesses.append(in_buffer(command, command.length))
     return accesses
 
 
-def result_bytes(command: Vector, config: Config) -> int:
-    """The length of each row that a Vector writes."""
-    columns = command.columns
-    if isinstance(command, Custom) and not (unit := config.units[command.unit]).elementwise:
-        columns = unit.outputs
-    return columns * command.width.nbytes
-
-
-def _in_buffer(command: Load | Store | Vector | FloatVector, length: int) -> Access:
+def in_buffer(command: Load | Store | Vector | FloatVector, length: int) -> Access:
+    """A command's rows of `length` bytes in device memory."""
     start, loops = _signed(command.offset), []
-    for count, stride in _rows(command, length):
+    for count, stride in row_loops(command, length):
         start += (count - 1) * min(_signed(stride), 0)
         loops.append((count, abs(_signed(stride))))
     return Access(command.slot, not isinstance(command, Load), start, tuple(loops))
@@ -80,7 +67,10 @@ def _signed(value: int) -> int:
     return value - (value >> ADDRESS_BITS - 1 << ADDRESS_BITS)
 
 
-def _rows(command: Load | Store | Vector | FloatVector, length: int) -> tuple[tuple[int, int], ...]:
+def row_loops(
+    command: Load | Store | Vector | FloatVector, length: int
+) -> tuple[tuple[int, int], ...]:
+    """The loops over a command's planes, rows and bytes."""
     return (command.planes, command.plane_stride), (command.rows, command.row_stride), (length, 1)
 
 
@@ -96,8 +86,8 @@ def _matmul(command: Matmul, config: Config) -> list[Access]:
     )
     sums = ((command.tiles, command.accumulator_tile_stride), (command.lines * command.points, 1))
     accesses = [
-        Access(Chip.ACTIVATION, False, command.activation, activations),
-        Access(Chip.ACCUMULATOR, True, command.accumulator, sums),
+        Access(MemorySpace.ACTIVATION, False, command.activation, activations),
+        Access(MemorySpace.ACCUMULATOR, True, command.accumulator, sums),
     ]
     whole_steps, rest = divmod(command.depth, step := format.step(config.rows))
     for first, steps, depth in (0, whole_steps, step), (whole_steps, 1, rest):
@@ -111,88 +101,28 @@ def _matmul(command: Matmul, config: Config) -> list[Access]:
                 (config.cols * format.nbytes, 1),
             )
             start = command.weight + first * command.weight_step_stride
-            accesses.append(Access(Chip.WEIGHT, False, start, weights))
+            accesses.append(Access(MemorySpace.WEIGHT, False, start, weights))
     return accesses
 
 
-def _sums(command: Store | Vector, config: Config) -> Access:
+def in_accumulators(command: Store | Vector, config: Config) -> Access:
+    """The sums that a command reads."""
     loops = (
         (command.planes, command.accumulator_plane_stride),
         (ceil_div(command.columns, config.cols), command.accumulator_tile_stride),
         (command.rows, 1),
     )
-    return Access(Chip.ACCUMULATOR, False, command.accumulator, loops)
+    return Access(MemorySpace.ACCUMULATOR, False, command.accumulator, loops)
 
 
-def _parameters(start: int, length: int, *loops: tuple[int, int]) -> Access:
-    return Access(Chip.PARAMETER, False, start, (*loops, (length, 1)))
+def in_parameters(start: int, length: int, *loops: tuple[int, int]) -> Access:
+    """A read of the parameter scratchpad."""
+    return Access(MemorySpace.PARAMETER, False, start, (*loops, (length, 1)))
 
 
 def _store(command: Store, config: Config) -> list[Access]:
     length = 4 * command.columns
-    accesses = [
-        _sums(command, config),
-        Access(command.slot, True, command.offset, _rows(command, length)),
-    ]
+    accesses = [in_accumulators(command, config), in_buffer(command, length)]
     if command.add_bias:
-        accesses.append(_parameters(command.bias, length))
-    return accesses
-
-
-def _configure(command: Configure) -> list[Access]:
-    rows = [command.biases] * command.add_bias
-    rows += [command.multipliers, command.shifts] * command.scale_by_column
-    accesses = [_parameters(start, 4 * command.columns) for start in rows if command.columns]
-    return accesses + [_parameters(command.table, TABLE_BYTES)] * command.copy_table
-
-
-def _vector(command: Vector, config: Config) -> list[Access]:
-    space = _MEMORIES[command.target] if command.to_scratchpad else command.slot
-    accesses = [Access(space, True, command.offset, _rows(command, result_bytes(command, config)))]
-    if command.from_accumulators:
-        accesses.append(_sums(command, config))
-    else:
-        first = _parameters(
-            command.first,
-            command.columns * command.first_width.nbytes,
-            (command.planes, command.first_plane_stride),
-            (command.rows, command.first_row_stride),
-            (command.taps_y, command.tap_y_stride),
-            (command.taps_x, command.tap_x_stride),
-        )
-        accesses.append(first)
-    if command.has_second:
-        second = _parameters(
-            command.second,
-            command.columns * command.second_width.nbytes,
-            (command.planes, command.second_plane_stride),
-            (command.rows, command.second_row_stride),
-        )
-        accesses.append(second)
-    return accesses
-
-
-def _float_vector(command: FloatVector, config: Config) -> list[Access]:
-    accesses = []
-    length = command.columns * command.result.nbytes
-    if command.to_memory:
-        accesses.append(_in_buffer(command, length))
-    elif length:
-        space = _MEMORIES[command.target]
-        accesses.append(Access(space, True, command.offset, _rows(command, length)))
-    if command.reduction:
-        loops = (command.planes * command.rows, command.reduced_stride), (WORD_BYTES, 1)
-        accesses.append(Access(Chip.PARAMETER, True, command.reduced, loops))
-    for operand in command.operands:
-        source, (start, stride, plane_stride) = operand.source, operand.numbers
-        planes = command.planes, plane_stride
-        if source.in_accumulators:
-            tiles = ceil_div(command.columns, config.cols), stride
-            accesses.append(
-                Access(Chip.ACCUMULATOR, False, start, (planes, tiles, (command.rows, 1)))
-            )
-        elif source.in_parameters:
-            length = 1 if source is Source.ROW else command.columns
-            length *= 1 if source is Source.INT8 else WORD_BYTES
-            accesses.append(_parameters(start, length, planes, (command.rows, stride)))
+        accesses.append(in_parameters(command.bias, length))
     return accesses

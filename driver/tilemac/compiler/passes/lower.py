@@ -1,5 +1,6 @@
 """From the tile IR to a command buffer for one Config: the passes, in order."""
 
+import os
 from collections.abc import Callable, Iterable
 
 from tilemac_spec.commands import INDEX_BITS
@@ -11,8 +12,8 @@ from ..executable import Executable, Slot
 from ..tile.builder import Kernel
 from ..tile.ir import PlacedOp
 from .allocate import allocate
-from .dump import Dump
-from .peel import ramp
+from .dump import VARIABLE, Dump
+from .peel import peel
 from .selection import select
 from .tokens import place_tokens
 
@@ -27,22 +28,22 @@ def check_length(commands: int) -> None:
 
 
 def place(
-    kernel: Kernel, config: Config, after: Callable[[str, list[PlacedOp]], None] = lambda *_: None
+    kernel: Kernel, config: Config, after: Callable[..., None] = lambda *_: None
 ) -> list[PlacedOp]:
     """The kernel with addresses on the chip. `after` hears what each pass made."""
     after("allocate", allocated := allocate(kernel.ops, config))
-    after("ramp", ramped := ramp(allocated, config))
-    return ramped
+    after("ramp", peeled := peel(allocated, config))
+    return peeled
 
 
 def lower(kernel: Kernel, config: Config, slots: Iterable[Slot] = ()) -> Executable:
     """Compile a kernel, whose views lie in `slots`."""
-    dump = Dump(kernel.ops, config)
-    commands = select(place(kernel, config, dump.ops), config)
-    dump.commands("select", commands)
+    after = Dump(kernel.ops, config).write if os.environ.get(VARIABLE) else lambda *_: None
+    commands = select(place(kernel, config, after), config)
+    after("select", commands)
     check_length(len(commands))
     place_tokens(commands, config)
-    dump.commands("tokens", commands)
+    after("tokens", commands)
     try:
         encoded = encode(commands)
     except ValueError as error:

@@ -1,4 +1,4 @@
-"""The pass that shortens a program's start and end, when only one unit has anything to do.
+"""Prologue and epilogue peeling, which shortens the times when only one unit has work.
 
 The array idles until the first dot's tiles have arrived, and again while the last sums are stored.
 Cutting those operations into pieces lets the units overlap there too, and leaves the tiles in
@@ -9,10 +9,11 @@ import itertools
 from dataclasses import replace
 
 from tilemac_spec.config import Config
+from tilemac_spec.memory import round_up
 
 from ..cost import timing
 from ..tile.ir import Dot, Load, PlacedOp, Store, View
-from ..tile.layout import ceil_div, round_up
+from ..tile.layout import ceil_div
 from ..tile.windows import POINT
 
 #: A piece that saves fewer cycles than this is not worth its commands.
@@ -23,14 +24,14 @@ MOST_PIECES = 16
 MOST_DOTS = 2
 
 
-def ramp(ops: list[PlacedOp], config: Config) -> list[PlacedOp]:
+def peel(ops: list[PlacedOp], config: Config) -> list[PlacedOp]:
     """The same program, with small first loads and a small last store."""
-    return _ramp_down(_ramp_up(ops, config), config)
+    return _peel_epilogue(_peel_prologue(ops, config), config)
 
 
-def _ramp_up(ops: list[PlacedOp], config: Config) -> list[PlacedOp]:
+def _peel_prologue(ops: list[PlacedOp], config: Config) -> list[PlacedOp]:
     """Cut the first dots and their loads along the depth, until the loads are safely ahead."""
-    ramped: list[PlacedOp] = []
+    peeled: list[PlacedOp] = []
     done = 0
     lead = 0.0  # cycles by which the array's work outlasts the loads
     others = ((index, op) for index, op in enumerate(ops) if not isinstance(op, Load))
@@ -48,11 +49,11 @@ def _ramp_up(ops: list[PlacedOp], config: Config) -> list[PlacedOp]:
         step = 0
         while step < steps:
             count = min(max(fewest, int(lead / load_step)), steps - step)
-            ramped += _depth_piece(op, loads, step * depth, count * depth)
+            peeled += _depth_piece(op, loads, step * depth, count * depth)
             lead = max(0, lead - count * load_step) + count * array_step
             step += count
         done = index + 1
-    return ramped + ops[done:]
+    return peeled + ops[done:]
 
 
 def _is_flat(dot: Dot[View]) -> bool:
@@ -77,7 +78,7 @@ def _depth_piece(dot: Dot[View], loads: list[Load[View]], start: int, depth: int
     return piece
 
 
-def _ramp_down(ops: list[PlacedOp], config: Config) -> list[PlacedOp]:
+def _peel_epilogue(ops: list[PlacedOp], config: Config) -> list[PlacedOp]:
     """Cut the last dot and its store along the rows, halving what is left each time."""
     last_dot = next((i for i in reversed(range(len(ops))) if isinstance(ops[i], Dot)), None)
     if last_dot is None:
@@ -87,7 +88,7 @@ def _ramp_down(ops: list[PlacedOp], config: Config) -> list[PlacedOp]:
         return ops
     if not (_is_flat(dot) and all(isinstance(o, Load) and o.tile == store.bias for o in between)):
         return ops
-    ramped = ops[:last_dot] + between
+    peeled = ops[:last_dot] + between
     height, width = dot.tile.rows, dot.tile.columns
     # A pass of fewer vectors than its weights take cycles to load is no quicker.
     shortest_pass = timing.pass_cycles(1, config, dot.b.type.array_format)
@@ -96,10 +97,10 @@ def _ramp_down(ops: list[PlacedOp], config: Config) -> list[PlacedOp]:
     while left := height - row:
         rows = left // 2 if left >= 2 * fewest else left
         sums = dot.tile._replace(offset=dot.tile.offset + row, rows=rows)
-        ramped.append(replace(dot, tile=sums, a=dot.a.part(row, rows, 0, dot.a.columns)))
-        ramped.append(Store(store.target.part(row, rows, 0, width), sums, store.bias))
+        peeled.append(replace(dot, tile=sums, a=dot.a.part(row, rows, 0, dot.a.columns)))
+        peeled.append(Store(store.target.part(row, rows, 0, width), sums, store.bias))
         row += rows
-    return ramped
+    return peeled
 
 
 def _load_cycles(source: View, config: Config) -> float:

@@ -1,4 +1,4 @@
-"""The pass that turns each placed operation into commands, using the hardware's loops."""
+"""Instruction selection: each placed operation becomes commands, using the hardware's loops."""
 
 from tilemac_spec import commands
 from tilemac_spec.config import Config
@@ -6,9 +6,11 @@ from tilemac_spec.formats import Format
 from tilemac_spec.memory import ADDRESS_BITS
 
 from ...errors import CompileError
-from ..tile.ir import Chip, Dot, Fill, Load, Map, PlacedOp, Store, Type, View
+from ..tile.ir import Dot, Fill, Load, Map, MemorySpace, PlacedOp, Store, Type, View
 from ..tile.layout import SCRATCHPADS, ceil_div, flip, is_dense
+from ..tile.windows import POINT
 from ..vector.selection import select_map
+from .images import select_fill, set_kernel_loops
 
 
 def select(ops: list[PlacedOp], config: Config) -> list[commands.Command]:
@@ -20,7 +22,7 @@ def select(ops: list[PlacedOp], config: Config) -> list[commands.Command]:
         elif isinstance(op, Dot):
             selected.append(_matmul(op, config))
         elif isinstance(op, Fill):
-            selected.append(_fill(op))
+            selected.append(select_fill(op))
         elif isinstance(op, Map):
             selected += select_map(op, config)
         else:
@@ -37,7 +39,7 @@ def expect_format(format: Format, config: Config) -> None:
 
 def _load(op: Load[View], config: Config) -> commands.Load:
     source, place = op.source, op.tile
-    assert isinstance(place.space, Chip)
+    assert isinstance(place.space, MemorySpace)
     rows, length = source.stored_rows, source.columns * source.type.nbytes
     if place.pitch == source.pitch and is_dense(length, source.pitch, config):
         rows, length = 1, (rows - 1) * source.pitch + length
@@ -57,26 +59,9 @@ def _load(op: Load[View], config: Config) -> commands.Load:
     )
 
 
-def _fill(op: Fill[View]) -> commands.Fill:
-    place = op.tile
-    assert isinstance(place.space, Chip) and place.pitch == place.columns * place.type.nbytes
-    return commands.Fill(
-        target=SCRATCHPADS[place.space],
-        local=place.offset,
-        length=place.rows * place.pitch,
-        planes=place.planes,
-        local_plane_stride=place.plane_pitch,
-        value=op.value - flip(place.type),
-    )
-
-
 def _matmul(op: Dot[View], config: Config) -> commands.Matmul:
-    a, b, (taps, stride, dilation) = op.a, op.b, op.window
+    a, b, stride = op.a, op.b, op.window.stride
     expect_format(format := b.type.array_format, config)
-    taps_x, depth = taps[1], a.columns
-    if dilation[1] == 1 and a.pitch == a.columns:
-        # The taps across are one run of bytes, so few channels still fill the array's rows.
-        taps_x, depth = 1, taps_x * depth
     matmul = commands.Matmul(
         accumulate=op.accumulate,
         activation=a.offset,
@@ -88,7 +73,7 @@ def _matmul(op: Dot[View], config: Config) -> commands.Matmul:
         activation_point_stride=stride[1] * a.pitch,
         lines=op.tile.planes,
         activation_line_stride=stride[0] * a.plane_pitch,
-        depth=depth,
+        depth=a.columns,
         weight_row_stride=b.pitch,
         weight_step_stride=b.pitch * format.stored_rows(format.step(config.rows)),
         tiles=ceil_div(b.columns, config.cols),
@@ -96,14 +81,8 @@ def _matmul(op: Dot[View], config: Config) -> commands.Matmul:
         accumulator_tile_stride=op.tile.pitch,
         format=format,
     )
-    if taps_x > 1:
-        matmul.taps_x = taps_x
-        matmul.activation_tap_x_stride = dilation[1] * a.pitch
-        matmul.weight_tap_x_stride = a.columns * b.pitch
-    if taps[0] > 1:
-        matmul.taps_y = taps[0]
-        matmul.activation_tap_y_stride = dilation[0] * a.plane_pitch
-        matmul.weight_tap_y_stride = taps[1] * a.columns * b.pitch
+    if op.window != POINT:
+        set_kernel_loops(matmul, op)
     return matmul
 
 

@@ -10,8 +10,9 @@ import numpy as np
 from tilemac_spec.commands import Command, Unit
 from tilemac_spec.config import Config
 
-from ..tile.ir import Chip
+from ..tile.ir import MemorySpace
 from ..tile.layout import capacity
+from ..vector.footprint import VECTOR_COMMANDS, vector_footprint
 from .footprint import Access, footprint
 
 _UNITS = tuple(Unit)
@@ -27,12 +28,12 @@ class _History:
     def __init__(self, accesses: list[Access], config: Config) -> None:
         self._config = config
         self._grains = _grains(accesses)
-        self._spaces: dict[int | Chip, dict[tuple[int, bool], np.ndarray]] = {}
+        self._spaces: dict[int | MemorySpace, dict[tuple[int, bool], np.ndarray]] = {}
 
     def record(self, access: Access, unit: int, number: int, after: list[int]) -> None:
         """Note an access, and raise `after[u]` to the last command of unit u that it conflicts
         with."""
-        if isinstance(access.space, Chip):
+        if isinstance(access.space, MemorySpace):
             size = capacity(access.space, self._config)
         elif grain := self._grains.get(access.space):
             size, first = _GRAINS, access.start // grain
@@ -55,9 +56,9 @@ class _History:
                 after[other] = max(after[other], int(touched.max()))
 
 
-def _grains(accesses: list[Access]) -> dict[int | Chip, int]:
+def _grains(accesses: list[Access]) -> dict[int | MemorySpace, int]:
     """The bytes in a grain of each buffer that is both read and written."""
-    of_buffers = [access for access in accesses if not isinstance(access.space, Chip)]
+    of_buffers = [access for access in accesses if not isinstance(access.space, MemorySpace)]
     written = {access.space for access in of_buffers if access.writes}
     grains = {a.space: 1 for a in of_buffers if not a.writes and a.space in written}
     for access in of_buffers:
@@ -66,9 +67,15 @@ def _grains(accesses: list[Access]) -> dict[int | Chip, int]:
     return grains
 
 
+def accesses_of(command: Command, config: Config) -> list[Access]:
+    """Everything that any command touches."""
+    find = vector_footprint if isinstance(command, VECTOR_COMMANDS) else footprint
+    return find(command, config)
+
+
 def place_tokens(commands: list[Command], config: Config) -> None:
     """Set `wait` and `signal` in commands that have none."""
-    footprints = [footprint(command, config) for command in commands]
+    footprints = [accesses_of(command, config) for command in commands]
     history = _History([access for accesses in footprints for access in accesses], config)
     # finished[n][u]: the last command of unit u that is sure to have finished when command n has.
     finished = [[0] * len(_UNITS)]

@@ -1,15 +1,14 @@
 """The builder of the tile IR, which refuses what is ill-typed."""
 
 from dataclasses import dataclass, field
-
-from tilemac_spec.custom import UnitSpec
-from tilemac_spec.vector import TABLE_BYTES
+from typing import Any
 
 from ...errors import CompileError
-from ..vector.arithmetic import IDENTITY, Arithmetic
-from .ir import Dot, Fill, Load, Map, Op, Store, Tile, Type, View, shape_text
+from ..vector.checks import check_map, scratchpad_operands
+from .ir import Dot, Fill, Load, Map, Op, Store, Tile, Type, View
 from .printer import listing
-from .windows import NO_PADDING, POINT, Padding, Window
+from .types import expect_plain, expect_shape, shape_text
+from .windows import NO_PADDING, POINT, Padding, Window, expect_byte, expect_padding, positions
 
 _BYTES = (Type.INT8, Type.UINT8)
 _WEIGHTS = (*_BYTES, Type.INT4, Type.SPARSE_INT8, Type.SPARSE_UINT8)
@@ -29,13 +28,9 @@ class Kernel:
     def load(self, source: View, padding: Padding = NO_PADDING, value: int = 0) -> Tile:
         """A tile with the view's present contents. Only 8-bit tiles take padding other than 0."""
         _expect_view(source)
-        if value:
-            _expect_byte(value, source.type, "padding")
-        if padding != NO_PADDING or source.planes > 1:
-            _expect_plain("a load with padding or planes", source.type)
+        if value or padding != NO_PADDING or source.planes > 1:
+            expect_padding(source, padding, value)
         (top, bottom), (left, right) = padding
-        if min(top, bottom, left, right) < 0:
-            raise CompileError(f"padding cannot be negative, as {padding} is")
         rows, planes = left + source.rows + right, top + source.planes + bottom
         tile = Tile(len(self.ops), rows, source.columns, source.type, planes)
         self.ops.append(Load(tile, source, padding, value))
@@ -43,9 +38,8 @@ class Kernel:
 
     def fill(self, rows: int, columns: int, type: Type, value: int, planes: int = 1) -> Tile:
         """A tile of one value. Only 8-bit tiles take another than 0."""
-        _expect_plain("a fill", type)
-        if value:
-            _expect_byte(value, type, "a fill's value")
+        expect_plain("a fill", type)
+        expect_byte(value, type, "a fill's value")
         tile = Tile(len(self.ops), rows, columns, type, planes)
         _expect_elements(tile)
         self.ops.append(Fill(tile, value))
@@ -68,79 +62,35 @@ class Kernel:
                 "or else packed weights on the right, or two tiles of bf16"
             )
         if window != POINT or b_zero:
-            _expect_plain("a dot with a window or a zero point", b.type)
-        if a.columns * window.size != b.rows or b.planes > 1:
+            expect_plain("a dot with a window or a zero point", b.type)
+        taps = 1 if window == POINT else window.size
+        if a.columns * taps != b.rows or b.planes > 1:
             raise CompileError(
                 f"a dot cannot multiply a {shape_text(a)} tile by a {shape_text(b)} tile"
-                + f" through {window.size} taps" * (window.size > 1)
+                + f" through {taps} taps" * (taps > 1)
             )
         if a_zero or b_zero:
-            _expect_byte(a_zero, a.type, "a zero point")
-            _expect_byte(b_zero, b.type, "a zero point")
-        planes, rows = _places(a, window)
+            expect_byte(a_zero, a.type, "a zero point")
+            expect_byte(b_zero, b.type, "a zero point")
+        planes, rows = (a.planes, a.rows) if window == POINT else positions(a, window)
         tile = into or Tile(len(self.ops), rows, b.columns, sums, planes)
         if into and not self.is_sums(into):
             maker = type(self.ops[into.number]).__name__.lower()
             raise CompileError(f"{into} must be the result of a dot, not of a {maker}")
-        _expect_shape(tile, planes, rows, b.columns, sums)
+        expect_shape(tile, planes, rows, b.columns, sums)
         self.ops.append(Dot(tile, a, b, into is not None, window, a_zero, b_zero))
         self.macs += planes * rows * b.rows * b.columns
         return tile
 
-    def map(
-        self,
-        first: Tile,
-        second: Tile | None = None,
-        *,
-        type: Type,
-        arithmetic: Arithmetic = IDENTITY,
-        window: Window = POINT,
-        bias: Tile | None = None,
-        multipliers: Tile | None = None,
-        shifts: Tile | None = None,
-        table: Tile | None = None,
-        unit: UnitSpec | None = None,
-        transpose: bool = False,
-    ) -> Tile:
-        """A new tile from the vector unit: see `ir.Map`."""
-        _expect_plain("a map", type, first.type, (second or first).type)
-        own = planes, rows = _places(first, window)
-        columns = first.columns
-        if second:
-            planes, rows = max(planes, second.planes), max(rows, second.rows)
-            repeats = all(p in (1, planes) and r in (1, rows) for p, r in (own, _places(second)))
-            if second.columns != columns or not repeats:
-                raise CompileError(
-                    f"a map cannot combine a {shape_text(first)} tile with a "
-                    f"{shape_text(second)} tile"
-                )
-        for row in filter(None, (bias, multipliers, shifts)):
-            _expect_shape(row, 1, 1, columns, Type.INT32)
-        if (multipliers is None) != (shifts is None):
-            raise CompileError("a map takes the columns' multipliers and shifts together")
-        if table:
-            wanted = Type.UINT8 if type is Type.UINT8 and not unit else Type.INT8
-            _expect_shape(table, 1, 1, TABLE_BYTES, wanted)
-        if unit and not unit.elementwise:
-            if columns != unit.inputs:
-                raise CompileError(f"{unit.name} takes rows of {unit.inputs}, not of {columns}")
-            columns = unit.outputs
-        if transpose:
-            if second or bias or multipliers or table or unit or window != POINT or planes > 1:
-                raise CompileError("a map that transposes takes one flat tile, and arithmetic")
-            rows, columns = columns, rows
-
-        # The accumulators can only be the first operand, read once and in order.
-        if window != POINT or transpose or own != (planes, rows):
-            first = self._in_scratchpad(first)
-        second, bias, multipliers, shifts = (
-            operand and self._in_scratchpad(operand)
-            for operand in (second, bias, multipliers, shifts)
-        )
-        tile = Tile(len(self.ops), rows, columns, type, planes)
-        rest = bias, multipliers, shifts, table, unit, transpose
-        self.ops.append(Map(tile, first, second, arithmetic, window, *rest))
-        return tile
+    def map(self, first: Tile, second: Tile | None = None, *, type: Type, **options: Any) -> Tile:
+        """A new tile from the vector unit. The options are the fields of `ir.Map`."""
+        op = Map(first, first, second, **options)
+        shape = check_map(op, type)
+        for name in scratchpad_operands(op):
+            setattr(op, name, self._in_scratchpad(getattr(op, name)))
+        op.tile = shape._replace(number=len(self.ops))
+        self.ops.append(op)
+        return op.tile
 
     def store(self, target: View, tile: Tile, bias: Tile | None = None) -> None:
         """Write a tile to a view of its shape and type. Only the result of a dot takes a bias."""
@@ -149,9 +99,9 @@ class Kernel:
             raise CompileError(f"the pitches of a store cannot be negative, as in {target}")
         if target.type is not tile.type:
             raise CompileError(f"a store of {tile} writes {tile.type}, not {target.type}")
-        _expect_shape(tile, target.planes, target.rows, target.columns, target.type)
+        expect_shape(tile, target.planes, target.rows, target.columns, target.type)
         if bias or not self.is_sums(tile):
-            _expect_plain("a store with a bias, or of anything but sums,", tile.type)
+            expect_plain("a store with a bias, or of anything but sums,", tile.type)
         if bias:
             if not self.is_sums(tile):
                 raise CompileError(f"{tile} must be the result of a dot to take a bias")
@@ -171,20 +121,6 @@ class Kernel:
         return listing(self.ops)
 
 
-def _places(tile: Tile, window: Window = POINT) -> tuple[int, int]:
-    if window == POINT:
-        return tile.planes, tile.rows
-    if min(map(min, window)) < 1 or 0 in (places := window.places((tile.planes, tile.rows))):
-        raise CompileError(f"{window} does not fit a {shape_text(tile)} tile")
-    return places
-
-
-def _expect_plain(what: str, *types: Type) -> None:
-    for type in types:
-        if not type.is_plain:
-            raise CompileError(f"{what} takes plain integers, not {type}")
-
-
 def _expect_elements(tile: Tile | View) -> None:
     if min(tile.planes, tile.rows, tile.columns) < 1:
         raise CompileError(f"a tile cannot be empty, as {shape_text(tile)} is")
@@ -194,14 +130,3 @@ def _expect_view(view: View) -> None:
     _expect_elements(view)
     if view.span.start < 0:
         raise CompileError(f"an address cannot be negative, as in {view}")
-
-
-def _expect_shape(tile: Tile, planes: int, rows: int, columns: int, type: Type) -> None:
-    if tile != (wanted := Tile(tile.number, rows, columns, type, planes)):
-        raise CompileError(f"{tile} is {shape_text(tile)} where {shape_text(wanted)} is needed")
-
-
-def _expect_byte(value: int, type: Type, what: str) -> None:
-    low, high = type.limits if type in _BYTES else (0, 0)
-    if not low <= value <= high:
-        raise CompileError(f"{what} for a tile of {type} must be from {low} to {high}, not {value}")

@@ -16,7 +16,7 @@ from ...errors import CompileError
 from ..executable import Role, Slot
 from ..vector.arithmetic import IDENTITY, Arithmetic
 from .builder import Kernel
-from .ir import Chip, Store, Tile, Type, View
+from .ir import MemorySpace, Store, Tile, Type, View
 from .printer import VERSION
 from .reader import NEWLINE, Reader
 from .windows import POINT, Window
@@ -159,7 +159,7 @@ class _Parser:
         reader, start, buffer = self._reader, self._reader.place, None
         if self._buffers:
             buffer = reader.named(self._buffers, "the name of a .buffer")
-        elif reader.peek() in {chip.value for chip in Chip}:
+        elif reader.peek() in {chip.value for chip in MemorySpace}:
             reader.fail("only a kernel from before allocation can be read; it has no addresses")
         slot = buffer.index if buffer else reader.choice(_SLOTS, "a slot, such as slot0")
         reader.expect("[")

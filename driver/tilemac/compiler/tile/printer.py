@@ -6,7 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from ..executable import Slot
 from ..vector.arithmetic import IDENTITY
-from .ir import Dot, Fill, Load, Map, Op, PlacedOp, Store, Tile, View, shape_text
+from .ir import Dot, Fill, Load, Map, Op, PlacedOp, Store, Tile, View
+from .types import shape_text
 from .windows import NO_PADDING, POINT
 
 VERSION = 1

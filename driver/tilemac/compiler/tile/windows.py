@@ -1,16 +1,19 @@
-"""The geometry of a window that slides over an image. Each pair is (down, across)."""
+"""Images: the window that slides over one, and its padding. Each pair is (height, width)."""
 
 from typing import NamedTuple
 
+from ...errors import CompileError
+from .types import Tile, Type, View, expect_plain, shape_text
+
 Pair = tuple[int, int]
-#: The places added (before, after), down and then across.
+#: The elements added (before, after), in height and then in width.
 Padding = tuple[Pair, Pair]
 
 NO_PADDING: Padding = ((0, 0), (0, 0))
 
 
 class Window(NamedTuple):
-    """The taps of a convolution or a pool. The default is one point, which visits every place."""
+    """The kernel of a convolution or a pool. `taps` is its height and width."""
 
     taps: Pair = (1, 1)
     stride: Pair = (1, 1)
@@ -18,25 +21,49 @@ class Window(NamedTuple):
 
     @property
     def size(self) -> int:
-        """Taps in all."""
+        """The kernel's elements."""
         return self.taps[0] * self.taps[1]
 
-    def span(self, axis: int, places: int = 1) -> int:
-        """The input that so many neighbouring places of the window cover."""
-        return (places - 1) * self.stride[axis] + (self.taps[axis] - 1) * self.dilation[axis] + 1
+    def span(self, axis: int, outputs: int = 1) -> int:
+        """The input that so many neighbouring output positions cover."""
+        return (outputs - 1) * self.stride[axis] + (self.taps[axis] - 1) * self.dilation[axis] + 1
 
     def same_padding(self, axis: int, size: int) -> Pair:
-        """The padding that gives ceil(size / stride) places, with any odd one at the end."""
+        """The padding that gives ceil(size / stride) outputs, with any odd one at the end."""
         total = max(0, self.span(axis, -(-size // self.stride[axis])) - size)
         return total // 2, total - total // 2
 
     def places(self, size: Pair, padding: Padding = NO_PADDING) -> Pair:
-        """How often it fits into an image of this size."""
-        down, across = (
+        """The output's height and width, for an image of this size."""
+        height, width = (
             max(0, (size[axis] + sum(padding[axis]) - self.span(axis)) // self.stride[axis] + 1)
             for axis in (0, 1)
         )
-        return down, across
+        return height, width
 
 
 POINT = Window()
+
+
+def positions(tile: Tile, window: Window = POINT) -> Pair:
+    """The planes and rows of what a window makes of a tile, which it must fit."""
+    if window == POINT:
+        return tile.planes, tile.rows
+    if min(map(min, window)) < 1 or 0 in (size := window.places((tile.planes, tile.rows))):
+        raise CompileError(f"{window} does not fit a {shape_text(tile)} tile")
+    return size
+
+
+def expect_padding(source: View, padding: Padding, value: int) -> None:
+    """Refuse an image that a load cannot pad in this way."""
+    expect_byte(value, source.type, "padding")
+    expect_plain("a load with padding or planes", source.type)
+    if min(map(min, padding)) < 0:
+        raise CompileError(f"padding cannot be negative, as {padding} is")
+
+
+def expect_byte(value: int, type: Type, what: str) -> None:
+    """Refuse a zero point or a fill's value that the type cannot take. Any type can take 0."""
+    low, high = type.limits if type in (Type.INT8, Type.UINT8) else (0, 0)
+    if not low <= value <= high:
+        raise CompileError(f"{what} for a tile of {type} must be from {low} to {high}, not {value}")

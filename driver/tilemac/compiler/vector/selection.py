@@ -9,7 +9,7 @@ from tilemac_spec.custom import UnitSpec
 from tilemac_spec.vector import Configure, Custom, Vector, Width
 
 from ...errors import CompileError
-from ..tile.ir import Chip, Map, Type, View
+from ..tile.ir import Map, MemorySpace, Type, View
 from ..tile.layout import SCRATCHPADS, flip
 
 _WIDTHS = {width.nbytes: width for width in Width}
@@ -51,7 +51,7 @@ def _by_elements(op: Map[View]) -> Map[View]:
 
 def _columns(op: Map[View], start: int, count: int, config: Config) -> Map[View]:
     def cut(view: View) -> View:
-        if view.space is Chip.ACCUMULATOR:
+        if view.space is MemorySpace.ACCUMULATOR:
             offset = view.offset + start // config.cols * view.pitch
             return view._replace(offset=offset, columns=count)
         return view.part(0, view.rows, start, count)
@@ -75,7 +75,7 @@ def _configure(op: Map[View], *, copy_table: bool) -> Configure:
         command.look_up, command.copy_table, command.table = True, copy_table, op.table.offset
     elif not op.unit:
         low, high = op.tile.type.limits
-        stored_less = flip(op.tile.type) if isinstance(op.tile.space, Chip) else 0
+        stored_less = flip(op.tile.type) if isinstance(op.tile.space, MemorySpace) else 0
         command.output_offset -= stored_less
         command.low = min(max(command.low, low), high) - stored_less
         command.high = min(max(command.high, low), high) - stored_less
@@ -90,12 +90,12 @@ def _vector(op: Map[View], config: Config) -> Vector:
     command.rows, command.planes = result.rows, result.planes
     command.offset, command.width = result.offset, _WIDTHS[result.type.nbytes]
     command.row_stride, command.plane_stride = result.pitch, result.plane_pitch
-    if isinstance(result.space, Chip):
+    if isinstance(result.space, MemorySpace):
         command.to_scratchpad, command.target = True, SCRATCHPADS[result.space]
     else:
         command.slot = result.space
 
-    if first.space is Chip.ACCUMULATOR:
+    if first.space is MemorySpace.ACCUMULATOR:
         command.from_accumulators, command.accumulator = True, first.offset
         command.accumulator_tile_stride = first.pitch
         command.accumulator_plane_stride = first.plane_pitch
@@ -131,6 +131,6 @@ def require_unit(unit: UnitSpec, config: Config) -> None:
 def _unit_number(op: Map[View], config: Config) -> int:
     assert op.unit is not None
     require_unit(op.unit, config)
-    if op.tile.type is Type.UINT8 and isinstance(op.tile.space, Chip):
+    if op.tile.type is Type.UINT8 and isinstance(op.tile.space, MemorySpace):
         raise CompileError(f"{op.unit.name}'s results can be stored as u8, but used only as i16")
     return config.units.index(op.unit)

@@ -8,11 +8,11 @@ import numpy as np
 
 from tilemac_spec.config import Config
 from tilemac_spec.formats import Format
+from tilemac_spec.memory import round_up
 
 from ...compiler import compile_matmul
 from ...compiler.executable import Executable
 from ...compiler.ops.problem import MatmulProblem
-from ...compiler.tile.layout import round_up
 from ...driver import Buffer, Fence
 from ...driver.context import Binding
 from ...errors import OutOfDeviceMemory

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from tilemac_spec.config import Config
+from tilemac_spec.memory import round_up
 
-from ...compiler.tile.layout import round_up
 from ..shape_text import parse_shape
 
 

@@ -1,0 +1,54 @@
+"""What images add to allocation and to instruction selection: padding, fills and kernel loops."""
+
+from tilemac_spec import commands
+
+from ..tile.ir import Dot, Fill, Load, MemorySpace, Tile, View
+from ..tile.layout import SCRATCHPADS, flip
+
+
+def borders(op: Load[Tile], place: View) -> tuple[list[Fill[View]], View]:
+    """The fills that pad a load's tile, and the part of its place that they leave."""
+    (top, bottom), (left, right) = op.padding
+    source, middle = op.source, _planes(place, top, op.source.planes)
+    parts = (
+        _planes(place, 0, top),
+        _planes(place, top + source.planes, bottom),
+        middle.part(0, left, 0, place.columns),
+        middle.part(left + source.rows, right, 0, place.columns),
+    )
+    fills = [Fill(part, op.value) for part in parts if part.planes and part.rows]
+    return fills, middle.part(left, source.rows, 0, place.columns)
+
+
+def _planes(view: View, first: int, count: int) -> View:
+    return view._replace(offset=view.offset + first * view.plane_pitch, planes=count)
+
+
+def select_fill(op: Fill[View]) -> commands.Fill:
+    """The command of a fill."""
+    place = op.tile
+    assert isinstance(place.space, MemorySpace) and place.pitch == place.columns * place.type.nbytes
+    return commands.Fill(
+        target=SCRATCHPADS[place.space],
+        local=place.offset,
+        length=place.rows * place.pitch,
+        planes=place.planes,
+        local_plane_stride=place.plane_pitch,
+        value=op.value - flip(place.type),
+    )
+
+
+def set_kernel_loops(matmul: commands.Matmul, op: Dot[View]) -> None:
+    """Make a dot's command slide its window."""
+    a, b, ((height, width), _, dilation) = op.a, op.b, op.window
+    if dilation[1] == 1 and a.pitch == a.columns:
+        # The kernel's width is one run of bytes, so few channels still fill the array's rows.
+        matmul.depth *= width
+    elif width > 1:
+        matmul.taps_x = width
+        matmul.activation_tap_x_stride = dilation[1] * a.pitch
+        matmul.weight_tap_x_stride = a.columns * b.pitch
+    if height > 1:
+        matmul.taps_y = height
+        matmul.activation_tap_y_stride = dilation[0] * a.plane_pitch
+        matmul.weight_tap_y_stride = width * a.columns * b.pitch
