@@ -12,7 +12,7 @@ from tilemac.tools.fpga import programs
 from tilemac_build import cache
 from tilemac_hw import export
 from tilemac_hw.engine import accumulators, scratchpad
-from tilemac_hw.engine.units import matrix_unit
+from tilemac_hw.engine.matrix.unit import MatrixUnit
 from tilemac_spec.commands import Scratchpad
 from tilemac_spec.config import Config
 
@@ -36,7 +36,7 @@ class MatrixSide(wiring.Component):
     """The matrix unit, its two scratchpads and the accumulators, which is what options change."""
 
     def __init__(self, config, source_hash):
-        self._config, self._unit = config, matrix_unit(config)
+        self._config, self._unit = config, MatrixUnit(config)
         self._outer = ("order", "finish", "fault")
         super().__init__(
             {name: self._unit.signature.members[name] for name in self._outer}

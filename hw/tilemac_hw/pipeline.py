@@ -27,6 +27,11 @@ def fires(channel: Any) -> Value:
     return channel.valid & channel.ready
 
 
+def link(source: Any, sink: Any) -> list[Any]:
+    """The statements that join two streams' `valid` and `ready`, when their payloads differ."""
+    return [sink.valid.eq(source.valid), source.ready.eq(sink.ready)]
+
+
 @contextmanager
 def stage(m: Module, source: Any, sink: Any, *, name: str) -> Iterator[Any]:
     """One register from stream to stream, at full rate. The body sets it from the source."""

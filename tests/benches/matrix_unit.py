@@ -10,7 +10,7 @@ from amaranth.lib import data
 from tests.benches import block
 from tests.benches.designs import CONFIG
 from tilemac_hw.engine import accumulators
-from tilemac_hw.engine.matrix.array import sum_shape
+from tilemac_hw.engine.matrix.interface import sum_shape
 from tilemac_spec.commands import Matmul, Scratchpad
 
 SUMS = data.ArrayLayout(sum_shape(CONFIG.rows), CONFIG.cols)

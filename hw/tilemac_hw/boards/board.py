@@ -1,6 +1,7 @@
 """What tilemac needs to know about a board, and where boards are found."""
 
 import dataclasses
+import functools
 import importlib
 import math
 import runpy
@@ -90,10 +91,9 @@ class Board:
         It shows the hash of its sources in a register, or else the value of a `stamp`.
         `units` are the custom units' components, if not those that this process has compiled.
         """
-        from ..engine.matrix.array import MacArray
-        from ..engine.matrix.broadcast import BroadcastArray
+        from ..engine.matrix.unit import systolic_array
         from ..engine.matrix.winograd import WinogradArray
-        from ..engine.records import Reach
+        from ..engine.records import PLAIN, Reach
         from ..engine.vector.serial_scalers import SerialScalers
         from ..export import source_hash
         from ..hls.unit import find_unit
@@ -104,13 +104,14 @@ class Board:
             "reach": Reach.just_enough(self.config, self.memory_bytes),
             "scalers": SerialScalers,
         }
-        plain = BroadcastArray if self.compact else MacArray
+        plain = self.config.formats == PLAIN
+        systolic = functools.partial(systolic_array, broadcast=self.compact and plain)
         return System(
             self.config,
             memory_bytes=self.memory_bytes,
             divisor=divisor or self.divisor,
             source_hash=source_hash() if stamp is None else stamp.value,
-            array=WinogradArray if self.share_multipliers else plain,
+            array=WinogradArray if self.share_multipliers and plain else systolic,
             core_domain="core",
             units=units or [find_unit(spec).component() for spec in self.config.units],
             **(savings if self.compact else {}),

@@ -3,14 +3,14 @@
 from typing import Any
 
 from amaranth import Cat, Module, Mux, Signal, signed
-from amaranth.lib import data, memory, wiring
+from amaranth.lib import memory, wiring
 from amaranth.lib.wiring import In, Out
 
 from tilemac_spec.config import Config
 
 from ..pipeline import delay
 from . import float32
-from .matrix.array import sum_shape
+from .matrix.interface import sums_layout
 from .records import ROW_BITS
 from .scratchpad import UNORDERED
 
@@ -23,14 +23,9 @@ UPDATE_LATENCY = 4
 FLOAT_UPDATE_LATENCY = READ_LATENCY + float32.ADD_LATENCY
 
 
-def update_sum_shape(config: Config) -> Any:
-    """What holds one column's sum of a pass."""
-    return signed(32) if config.bf16 else sum_shape(config.rows)
-
-
 def update_signature(config: Config) -> wiring.Signature:
     """Set a row to `sums`, or with `accumulate` add them to it: as `floats`, if it says so."""
-    sums = data.ArrayLayout(update_sum_shape(config), config.cols)
+    sums = sums_layout(config)
     return wiring.Signature(
         {"valid": Out(1), "accumulate": Out(1), "row": Out(ROW_BITS), "sums": Out(sums)}
         | ({"floats": Out(1)} if config.bf16 else {})

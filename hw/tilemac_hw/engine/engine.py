@@ -12,8 +12,8 @@ from tilemac_spec.faults import Cause
 
 from .. import axi
 from .interface import CONTROL, JOB
-from .matrix.array import MacArray
-from .matrix.unit import ArrayKind
+from .matrix.interface import ArrayKind
+from .matrix.unit import systolic_array
 from .ports import ReadPort, WritePort
 from .records import FULL_REACH, Check, Reach, passed_on, record_fault
 from .tokens import QUEUE_DEPTH
@@ -33,7 +33,7 @@ class Engine(wiring.Component):
         self,
         config: Config,
         *,
-        array: ArrayKind = MacArray,
+        array: ArrayKind = systolic_array,
         scalers: ScalerKind = Scalers,
         queue_depth: int = QUEUE_DEPTH,
         reach: Reach = FULL_REACH,

@@ -16,21 +16,14 @@ from .decode import Decoder
 from .fetch import Fetcher
 from .interface import EVENTS, FAULT, JOB
 from .load import LoadUnit
-from .matrix.array import MacArray
-from .matrix.formats.matrix import FormatMatrixUnit
-from .matrix.unit import ArrayKind, MatrixUnit
+from .matrix.interface import ArrayKind
+from .matrix.unit import MatrixUnit
 from .ports import read_beat_layout, request_layout, write_beat_layout
-from .records import FULL_REACH, PLAIN, Reach, passed_on, record_fault
+from .records import Reach, passed_on, record_fault
 from .scratchpad import ScratchpadRam
 from .store import StoreUnit
 from .tokens import CommandQueue, Tokens
 from .vector.scalers import ScalerKind
-
-
-def matrix_unit(config: Config, reach: Reach = FULL_REACH, array: ArrayKind = MacArray) -> Any:
-    """The plain unit, unless the Config has more formats."""
-    kind = MatrixUnit if config.formats == PLAIN else FormatMatrixUnit
-    return kind(config, reach, array=array)
 
 
 class Units(wiring.Component):
@@ -55,7 +48,7 @@ class Units(wiring.Component):
         self._fetcher = Fetcher(config, reach)
         self._decoder = Decoder(config, reach)
         self._load = LoadUnit(config, reach)
-        self._matrix = matrix_unit(config, reach, array)
+        self._matrix = MatrixUnit(config, reach, array=array)
         self._store = StoreUnit(config, reach, units=custom, scalers=scalers)
         request = stream.Signature(request_layout(config))
         super().__init__(

@@ -1,38 +1,35 @@
-"""The MAC array: weights stay, activations pass from column to column, and sums fall out below."""
+"""A weight-stationary systolic array: activations pass along the columns, and sums fall out."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from operator import add
 from typing import Any
 
-from amaranth import Cat, Module, Signal, signed
-from amaranth.lib import data, wiring
+from amaranth import Cat, Module, Signal
+from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
-from amaranth.utils import ceil_log2
+
+from tilemac_spec.config import Config
 
 from ...pipeline import delay
+from .interface import OPERAND, PRODUCT, array_signature, sum_shape, wave_layout
 
-#: A byte less its zero point: from -255 to 255, which covers int8 and uint8 alike.
-OPERAND = signed(9)
-PRODUCT = signed(17)
 #: Terms that one stage of an adder tree takes.
 FAN_IN = 4
 
 
-def sum_shape(terms: int) -> Any:
-    """What holds the sum of so many products."""
-    return signed(PRODUCT.width + ceil_log2(terms))
-
-
 def tree_latency(terms: int, fan_in: int = FAN_IN) -> int:
-    """The cycles that `add_up` takes."""
+    """The cycles that `reduce_tree` takes."""
     return 0 if terms == 1 else 1 + tree_latency(-(-terms // fan_in), fan_in)
 
 
-def add_up(m: Module, terms: Sequence[Any], *, name: str, fan_in: int = FAN_IN) -> Any:
-    """The sum of `terms`, through a tree of adders with a register after every `fan_in`."""
+def reduce_tree(
+    m: Module, terms: Sequence[Any], *, name: str, fan_in: int = FAN_IN, join: Callable = add
+) -> Any:
+    """The sum of `terms`, or another `join` of them, with a register after every `fan_in`."""
 
     def balanced(group: Sequence[Any]) -> Any:
         half = len(group) // 2
-        return balanced(group[:half]) + balanced(group[half:]) if half else group[0]
+        return join(balanced(group[:half]), balanced(group[half:])) if half else group[0]
 
     for level in range(tree_latency(len(terms), fan_in)):
         groups = [terms[at : at + fan_in] for at in range(0, len(terms), fan_in)]
@@ -43,26 +40,23 @@ def add_up(m: Module, terms: Sequence[Any], *, name: str, fan_in: int = FAN_IN) 
     return terms[0]
 
 
-def wave_layout(rows: int) -> data.StructLayout:
-    """What passes from each column to the next, one column a cycle.
-
-    `shift` moves the column's next weights up a row, and takes in one more. `swap` puts the next
-    weights to work, from these `activations` on. Both may come in the same cycle.
-    """
-    return data.StructLayout(
-        {"activations": data.ArrayLayout(OPERAND, rows), "shift": 1, "swap": 1}
-    )
+def registers(name: str, shape: Any, count: int) -> list[Any]:
+    """So many data registers, numbered from 0."""
+    return [Signal(shape, name=f"{name}_{n}", reset_less=True) for n in range(count)]
 
 
-def shift_and_swap(
-    m: Module, wave: Any, weight: Any, next_weights: Sequence[Signal], weights: Sequence[Signal]
-) -> None:
-    """Drive one column's two sets of weights, as `wave` says. `weight` is the one to take in."""
-    for row, arriving in enumerate([*next_weights[1:], weight]):
+def double_buffer(
+    m: Module, wave: Any, entering: Any, count: int, name: str = "weight"
+) -> tuple[list[Any], list[Any]]:
+    """A column's weights at work and its next ones, which `shift` and `swap` as `wave` says."""
+    weights = registers(name, entering.shape(), count)
+    next_weights = registers(f"next_{name}", entering.shape(), count)
+    for row, arriving in enumerate([*next_weights[1:], entering]):
         with m.If(wave.shift):
             m.d.sync += next_weights[row].eq(arriving)
         with m.If(wave.swap):
             m.d.sync += weights[row].eq(next_weights[row])
+    return weights, next_weights
 
 
 class Column(wiring.Component):
@@ -87,16 +81,9 @@ class Column(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-
-        def registers(name: str, shape: Any) -> list[Signal]:
-            return [Signal(shape, name=f"{name}_{r}", reset_less=True) for r in range(self._rows)]
-
-        activations = registers("activation", OPERAND)
-        weights = registers("weight", OPERAND)
-        next_weights = registers("next_weight", OPERAND)
-        products = registers("product", PRODUCT)
-
-        shift_and_swap(m, self.west, self.weight, next_weights, weights)
+        activations = registers("activation", OPERAND, self._rows)
+        products = registers("product", PRODUCT, self._rows)
+        weights, _ = double_buffer(m, self.west, self.weight, self._rows)
         for row in range(self._rows):
             m.d.sync += activations[row].eq(self.west.activations[row])
             m.d.sync += products[row].eq(activations[row] * weights[row])
@@ -105,43 +92,34 @@ class Column(wiring.Component):
             self.east.activations.eq(Cat(activations)),
             self.east.shift.eq(delay(m, self.west.shift, 1, name="shift")),
             self.east.swap.eq(delay(m, self.west.swap, 1, name="swap")),
-            self.sum.eq(add_up(m, products, name="partial")),
+            self.sum.eq(reduce_tree(m, products, name="partial")),
         ]
         return m
 
 
-def array_members(rows: int, cols: int) -> dict[str, wiring.Member]:
-    """The ports of any MAC array. `weights` is the row that `wave.shift` takes in."""
-    return {
-        "wave": In(wave_layout(rows)),
-        "weights": In(data.ArrayLayout(OPERAND, cols)),
-        "sums": Out(data.ArrayLayout(sum_shape(rows), cols)),
-    }
-
-
-class MacArray(wiring.Component):
+class SystolicArray(wiring.Component):
     """Multiplies a vector of activations by a tile of weights in every cycle.
 
     Column n sees each wave n cycles late, so its weight is held back by as much, and its sum by the
-    rest. A board may put another component with these ports and a `latency` in its place.
+    rest. With `broadcast` all the `columns` take a wave at once, which saves those registers on a
+    part so small that one wire can reach them all in a cycle.
     """
 
-    def __init__(self, rows: int, cols: int) -> None:
-        self._columns = [Column(rows) for _ in range(cols)]
-        #: Cycles from a wave to its sums.
-        self.latency = cols - 1 + self._columns[0].latency
-        super().__init__(array_members(rows, cols))
+    def __init__(self, config: Config, columns: Sequence[Any], *, broadcast: bool = False) -> None:
+        self._columns, self._broadcast = columns, broadcast
+        self._skew = [0 if broadcast else n for n in range(config.cols)]
+        self.latency = self._skew[-1] + columns[0].latency
+        super().__init__(array_signature(config))
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        wave = self.wave
-        for n, column in enumerate(self._columns):
+        wave = self.operands.wave
+        for n, (column, skew) in enumerate(zip(self._columns, self._skew, strict=True)):
             m.submodules[f"column_{n}"] = column
-            to_go = len(self._columns) - 1 - n
             m.d.comb += [
                 column.west.eq(wave),
-                column.weight.eq(delay(m, self.weights[n], n, name=f"weight_{n}")),
-                self.sums[n].eq(delay(m, column.sum, to_go, name=f"sum_{n}")),
+                column.weight.eq(delay(m, self.operands.weights[n], skew, name=f"weight_{n}")),
+                self.sums[n].eq(delay(m, column.sum, self._skew[-1] - skew, name=f"sum_{n}")),
             ]
-            wave = column.east
+            wave = wave if self._broadcast else column.east
         return m

@@ -15,16 +15,12 @@ from amaranth import Module, Mux, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
+from tilemac_spec.config import Config
+
 from ...pipeline import delay
-from .array import (
-    OPERAND,
-    add_up,
-    array_members,
-    shift_and_swap,
-    sum_shape,
-    tree_latency,
-    wave_layout,
-)
+from ..records import PLAIN
+from .array import double_buffer, reduce_tree, tree_latency
+from .interface import OPERAND, array_signature, sum_shape, wave_layout
 
 FACTOR_BITS = OPERAND.width + 1
 BIAS = 1 << OPERAND.width
@@ -65,7 +61,7 @@ def _sum_of_pairs(m: Module, factors: list[Any], cycles: int, *, name: str) -> A
         _multiply(m, factors[r], factors[r + 1], name=f"{name}_product_{r // 2}")
         for r in range(0, len(factors), 2)
     ]
-    total = add_up(m, products, name=f"{name}_partial", fan_in=_FAN_IN)
+    total = reduce_tree(m, products, name=f"{name}_partial", fan_in=_FAN_IN)
     return delay(m, total, cycles - 2 - tree_latency(len(products), _FAN_IN), name=name)
 
 
@@ -88,11 +84,7 @@ class PairedColumn(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         rows, bits = range(self._rows), len(self.sum)
-        w, next_w = (
-            [Signal(OPERAND, name=f"{name}_{r}", reset_less=True) for r in rows]
-            for name in ("weight", "next_weight")
-        )
-        shift_and_swap(m, self, self.weight, next_w, w)
+        w, _ = double_buffer(m, self, self.weight, self._rows)
 
         # Each activation meets the weight of the other row of its pair.
         factors = [self.activations[r] + w[r ^ 1] for r in rows]
@@ -148,22 +140,23 @@ class WeightTerms(wiring.Component):
 
 
 class WinogradArray(wiring.Component):
-    """Has the ports of `MacArray`, and gives the same sums. A wave passes from group to group.
+    """Gives a plain systolic array's sums. A wave passes from group to group.
 
     A tile's rows must shift in on consecutive cycles.
     """
 
-    def __init__(self, rows: int, cols: int) -> None:
-        if rows % 2:
-            raise ValueError(f"this board pairs the array's rows, so rows must be even, not {rows}")
-        self._rows, self._cols = rows, cols
+    def __init__(self, config: Config) -> None:
+        self._rows, self._cols = rows, cols = config.rows, config.cols
+        if rows % 2 or config.formats != PLAIN:
+            raise ValueError(f"Winograd's array needs int8 only, and even rows, not {config}")
         self._groups = -(-cols // GROUP)
         self.latency = self._groups - 1 + _term_latency(rows) + 2
-        super().__init__(array_members(rows, cols))
+        super().__init__(array_signature(config))
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        activations, shift, swap = self.wave.activations, self.wave.shift, self.wave.swap
+        wave, weights = self.operands.wave, self.operands.weights
+        activations, shift, swap = wave.activations, wave.shift, wave.swap
         term = _sum_of_pairs(m, list(activations), _term_latency(self._rows), name="alone")
         for group in range(self._groups):
             activations = delay(m, activations, 1, name=f"activations_{group}")
@@ -172,7 +165,7 @@ class WinogradArray(wiring.Component):
                 if n % 2 == 0:
                     m.submodules[f"terms_{n // 2}"] = terms = WeightTerms(self._rows)
                     m.d.comb += [terms.shift.eq(shift), terms.swap.eq(swap)]
-                weight = delay(m, self.weights[n], group, name=f"weight_{n}")
+                weight = delay(m, weights[n], group, name=f"weight_{n}")
                 to_go = self._groups - 1 - group
                 m.d.comb += [
                     column.shift.eq(shift),

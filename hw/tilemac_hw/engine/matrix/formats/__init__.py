@@ -1,4 +1,4 @@
-"""The matrix unit of a Config with `bf16`, `int4` or `sparse`. The others never build any of it.
+"""The matrix unit's parts for `bf16`, `int4` and `sparse`. Other Configs build none of them.
 
-Read `operands`, the two feeders and `array`; then, for bfloat16, `fused_dot` and `float32`.
+Read `operands`, `weights` and `column`; then, for bfloat16, `fused_dot`.
 """

@@ -12,7 +12,7 @@ from tilemac_spec.formats import ALIGNED_BITS
 
 from ....pipeline import delay
 from ... import float32
-from ..array import FAN_IN, add_up, tree_latency
+from ..array import reduce_tree, tree_latency
 
 #: The product of two significands is below 4, and has this many bits after its point.
 _PRODUCT_POINT = 14
@@ -23,21 +23,6 @@ _FURTHEST = 31
 def latency(terms: int) -> int:
     """Cycles from the operands to their sum: multiply, compare, align, add, and round."""
     return 1 + tree_latency(terms) + 2 + tree_latency(terms + 1) + 1 + float32.ROUND_LATENCY
-
-
-def _largest(m: Module, values: Sequence[Any]) -> Any:
-    def balanced(group: Sequence[Any]) -> Any:
-        if len(group) == 1:
-            return group[0]
-        a, b = balanced(group[: len(group) // 2]), balanced(group[len(group) // 2 :])
-        return Mux(a > b, a, b)
-
-    for level in range(tree_latency(len(values))):
-        values = [
-            delay(m, balanced(values[at : at + FAN_IN]), 1, name=f"largest_{level}_{at}")
-            for at in range(0, len(values), FAN_IN)
-        ]
-    return values[0]
 
 
 def fused_dot(m: Module, operands: Sequence[tuple[Any, Any]], products: Sequence[Any]) -> Any:
@@ -54,7 +39,7 @@ def fused_dot(m: Module, operands: Sequence[tuple[Any, Any]], products: Sequence
         infinities.append(Mux(a.infinite | w.infinite, Cat(zero | ~negative, zero | negative), 0))
 
     comparing, adding = tree_latency(len(operands)), tree_latency(len(operands) + 1)
-    largest = _largest(m, exponents)
+    largest = reduce_tree(m, exponents, name="largest", join=lambda a, b: Mux(a > b, a, b))
     negatives = delay(m, Cat(signs), comparing + 2, name="negatives")
     terms = []
     for n, (exponent, product) in enumerate(zip(exponents, products, strict=True)):
@@ -66,7 +51,7 @@ def fused_dot(m: Module, operands: Sequence[tuple[Any, Any]], products: Sequence
         terms.append(delay(m, inverted, 1, name=f"term_{n}"))
     # Negating is inverting and adding one. All the ones make one more term.
     ones = reduce(add, negatives)[: len(negatives).bit_length()]
-    total = add_up(m, [*terms, delay(m, ones, 1, name="ones")], name="aligned_sum")
+    total = reduce_tree(m, [*terms, delay(m, ones, 1, name="ones")], name="aligned_sum")
 
     width = _TERM_BITS + ceil_log2(len(terms))
     exponent = delay(m, largest, 2 + adding, name="scale")

@@ -7,16 +7,17 @@ SPARSE  the two weights kept of four, and where    chosen from four bytes by tho
 BF16    one value: its significand, its exponent   one value, likewise
 """
 
-from collections.abc import Callable
 from typing import Any
 
-from amaranth import Cat, Mux
+from amaranth import Cat, Module, Mux
 from amaranth.lib import data
 
 from tilemac_spec.config import Config
 from tilemac_spec.formats import Format
 
-from ..array import OPERAND
+from ....pipeline import delay
+from ...scratchpad import READ_LATENCY
+from ..interface import OPERAND
 
 #: A bfloat16 in the bits of two operands, so that the first row's multiplier takes its significand.
 #: That has its leading one, or is zero. NaN is a zero that is `infinite`, so that it needs no case
@@ -31,16 +32,28 @@ def unpack_float(bits: Any) -> Any:
     return Cat(Mux(zero, 0, Cat(fraction, 1)), exponent.all(), exponent, negative)
 
 
-def pair_layout(config: Config) -> data.StructLayout:
-    """Two weights of a column. Each one's `place` picks its activation, in an array that can."""
-    return data.StructLayout(
-        {"weights": data.ArrayLayout(OPERAND, 2), "places": data.ArrayLayout(2 * config.sparse, 2)}
-    )
+def unpack_activations(m: Module, config: Config, found: Any, vector: Any, valid: Any) -> Any:
+    """The operands in the bytes `found` by a read, OPERAND_LATENCY after its `vector` was `valid`.
 
-
-def by_format(config: Config, format: Any, value: Callable[[Format], Any]) -> Any:
-    """`value` of the format that a signal holds. Only the Config's own formats are built."""
-    chosen = value(Format.INT8)
-    for other in config.formats[1:]:
-        chosen = Mux(format == other, value(other), chosen)
-    return chosen
+    Bytes past the vector's `length` go in as zeros, since a weight of zero cannot cancel a NaN.
+    """
+    format = delay(m, vector.format, READ_LATENCY, name="format")
+    zero = delay(m, vector.zero, READ_LATENCY, name="zero")
+    length = delay(m, Mux(valid, vector.length, 0), READ_LATENCY - 1, name="length")
+    used = delay(m, Cat(length > n for n in range(config.activation_bytes)), 1, name="used")
+    operands = [
+        Mux(inside, found.word_select(n, 8).as_signed() - zero, 0)[: OPERAND.width]
+        for n, inside in enumerate(used)
+    ]
+    pairs = []
+    for n in range(0, config.rows, 2):
+        pair = Cat(operands[n : n + 2])
+        if config.bf16:
+            value = Mux(used[n], unpack_float(found.word_select(n // 2, 16)), 0)
+            pair = Mux(format == Format.BF16, value, pair)
+        if config.sparse:
+            # A dense pair takes the first two of the four places that its weights can pick.
+            four = Cat(operands[2 * n : 2 * n + 4])
+            pair = Cat(Mux(format == Format.SPARSE, four[: len(pair)], pair), four[len(pair) :])
+        pairs.append(delay(m, pair, 1, name=f"operands_{n}"))
+    return Cat(pairs)

@@ -1,24 +1,22 @@
 """The reader that expands a tile of stored weights, in any format, on its way into the array."""
 
+import functools
 from typing import Any, NamedTuple
 
 from amaranth import Cat, Const, Module, Mux, Signal, signed
 from amaranth.lib import data, wiring
-from amaranth.lib.wiring import In, Out
 
 from tilemac_spec.commands import INDEX_BITS, Scratchpad
 from tilemac_spec.config import Config
-from tilemac_spec.faults import Cause
 from tilemac_spec.formats import Format
 
-from ....pipeline import delay, fires
+from ....pipeline import delay, fires, link
 from ... import scratchpad
-from ...interface import FAULT
 from ...loops import Loop, LoopNest
-from ...records import Check, Reach, record_fault
-from ..array import OPERAND
-from ..feeders import LATENCY
-from .operands import by_format, pair_layout, unpack_float
+from ...records import Reach
+from ..interface import OPERAND, by_format
+from ..weights import reader_signature
+from .operands import unpack_float
 
 
 class Group(NamedTuple):
@@ -26,20 +24,20 @@ class Group(NamedTuple):
 
     reads: int
     stored_rows: int
-    #: The bytes of the activation vector that those weights meet.
-    reach: int
+    #: The bytes of the activation vector that those weights multiply.
+    covers: int
 
 
 GROUPS = {
-    Format.INT8: Group(reads=2, stored_rows=2, reach=2),
-    Format.BF16: Group(reads=2, stored_rows=1, reach=2),
-    Format.INT4: Group(reads=1, stored_rows=1, reach=2),
-    Format.SPARSE: Group(reads=5, stored_rows=5, reach=8),
+    Format.INT8: Group(reads=2, stored_rows=2, covers=2),
+    Format.BF16: Group(reads=2, stored_rows=1, covers=2),
+    Format.INT4: Group(reads=1, stored_rows=1, covers=2),
+    Format.SPARSE: Group(reads=5, stored_rows=5, covers=8),
 }
 
 
-class PairFeeder(wiring.Component):
-    """A `WeightFeeder` that shifts in two rows at once. It still reads a byte a column a cycle.
+class PairReader(wiring.Component):
+    """A reader that shifts in two rows at once. It still reads a byte a column a cycle.
 
     So a tile of 4-bit weights takes half the cycles of an 8-bit one, and a sparse tile, which is
     twice as deep, a quarter more. Rows that meet none of the vector's `length` bytes are not used.
@@ -55,52 +53,59 @@ class PairFeeder(wiring.Component):
                 {"format": 2, "length": bits, "zero": signed(8), "index": INDEX_BITS}
             ),
         )
-        super().__init__(
-            {
-                "tile": self._reads.signature.members["plan"],
-                "read": Out(scratchpad.read_signature(config.cols)),
-                "loaded": Out(1),
-                "swap": In(1),
-                "shift": Out(1),
-                "weights": Out(data.ArrayLayout(pair_layout(config), config.cols)),
-                "fault": Out(FAULT),
-            }
-        )
+        super().__init__(reader_signature(config, reach))
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         m.submodules.reads = reads = self._reads
-        wiring.connect(m, wiring.flipped(self.tile), reads.plan)
-        config, read, reading = self._config, reads.step.p, fires(reads.step)
-        format, first = read.carry.format, read.first.as_value().all()
+        config, step, read = self._config, reads.step.p, self.read.p
+        self._plan(m, self.tile.p, reads.plan.p)
 
-        free = Signal(init=1)
-        m.d.comb += reads.step.ready.eq(free | ~first)
-        with m.If(reading & first):
-            m.d.sync += free.eq(0)
-        last_but_one = by_format(config, format, lambda f: max(0, f.load_cycles(config.rows) - 2))
-        with m.If(reading & (read.at.number == last_but_one)):
-            m.d.sync += self.loaded.eq(1)
-        with m.If(self.swap):
-            m.d.sync += [free.eq(1), self.loaded.eq(0)]
-
-        used = reading & (read.at.meets < read.carry.length)
-        # A sparse group has a pair in its third read too.
-        has_pair = read.last.read | (read.left.read == 3)
-        m.d.comb += [
-            self.read.enable.eq(reading),
-            self.read.address.eq(read.at.weight),
-            self.shift.eq(delay(m, reading & has_pair, LATENCY, name="shift", reset=True)),
-        ]
-        self._expand(m, read, used)
-
+        used = step.at.meets < step.carry.length
+        last_but_one = by_format(
+            config, step.carry, lambda f: max(0, f.load_cycles(config.rows) - 2)
+        )
         # A bfloat16 row is two reads, and the first answers for both.
         room = Scratchpad.WEIGHT.size(config) - config.cols
-        highest = by_format(config, format, lambda f: room - (f.nbytes - 1) * config.cols)
-        beyond = used & (read.at.weight > Mux(read.first.read, highest, room))
-        check = Check(beyond, Cause.OUTSIDE_SCRATCHPAD, read.carry.index, read.at.weight)
-        record_fault(m, self.fault, check)
+        highest = by_format(config, step.carry, lambda f: room - (f.nbytes - 1) * config.cols)
+        m.d.comb += [
+            *link(self.tile, reads.plan),
+            *link(reads.step, self.read),
+            read.address.eq(step.at.weight),
+            read.index.eq(step.carry.index),
+            read.first.eq(step.first.as_value().all()),
+            read.loaded.eq(step.at.number == last_but_one),
+            # A sparse group has a pair in its third read too.
+            read.shifts.eq(step.last.read | (step.left.read == 3)),
+            read.beyond.eq(used & (step.at.weight > Mux(step.first.read, highest, room))),
+        ]
+        self._expand(m, step, fires(self.read) & used)
         return m
+
+    def _plan(self, m: Module, tile: Any, plan: Any) -> None:
+        command, config, stride = tile.command, self._config, tile.command.weight_row_stride
+        each = functools.partial(by_format, config, command)
+
+        def rows_on(count: int) -> Any:
+            """`stride` times `count`, by shifts and adds."""
+            return sum(stride.shift_left(bit) for bit in range(3) if count >> bit & 1)
+
+        reads = each(lambda f: GROUPS[f].reads)
+        m.d.comb += [
+            plan.start.weight.eq(tile.at.weight),
+            plan.read.count.eq(reads),
+            plan.read.stride.weight.eq(each(lambda f: config.cols if f is Format.BF16 else stride)),
+            plan.read.stride.meets.eq(command.format == Format.INT8),
+            plan.read.stride.number.eq(1),
+            plan.group.count.eq(each(lambda f: f.load_cycles(config.rows) // GROUPS[f].reads)),
+            plan.group.stride.weight.eq(each(lambda f: rows_on(GROUPS[f].stored_rows))),
+            plan.group.stride.meets.eq(each(lambda f: GROUPS[f].covers)),
+            plan.group.stride.number.eq(reads),
+            plan.carry.format.eq(command.format),
+            plan.carry.length.eq(tile.length),
+            plan.carry.zero.eq(command.weight_zero),
+            plan.carry.index.eq(tile.index),
+        ]
 
     def _expand(self, m: Module, read: Any, used: Any) -> None:
         """Make each column's pair from the bytes that have just come, and those before them."""
@@ -110,7 +115,7 @@ class PairFeeder(wiring.Component):
 
         config = self._config
         format, zero = on_arrival(read.carry.format, "format"), on_arrival(read.carry.zero, "zero")
-        latest = Mux(on_arrival(used, "used"), self.read.data, 0)
+        latest = Mux(on_arrival(used, "used"), self.data, 0)
         before = delay(m, latest, 1, name="before")
         if config.sparse:
             positions = Signal.like(before, reset_less=True)
@@ -129,7 +134,7 @@ class PairFeeder(wiring.Component):
                 bits = Cat(before, latest).word_select(n, 16)
                 weights = Mux(format == Format.BF16, unpack_float(bits), weights)
 
-            pair = Signal(pair_layout(config), name=f"pair_{n}", reset_less=True)
+            pair = Signal(self.weights.shape().elem_shape, name=f"pair_{n}", reset_less=True)
             m.d.comb += self.weights[n].eq(pair)
             m.d.sync += pair.weights.eq(weights)
             if config.sparse:

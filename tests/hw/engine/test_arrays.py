@@ -1,14 +1,17 @@
-"""The array that shares multipliers gives NumPy's sums, as the plain one does."""
+"""Every MAC array gives NumPy's sums."""
+
+import functools
 
 import numpy as np
 import pytest
 from amaranth.hdl import Fragment
+from amaranth.lib import wiring
 from amaranth.sim import Simulator
 
 from tilemac_hw.convert import to_rtlil
-from tilemac_hw.engine.matrix.array import MacArray
-from tilemac_hw.engine.matrix.broadcast import BroadcastArray
+from tilemac_hw.engine.matrix.unit import MatrixUnit, systolic_array
 from tilemac_hw.engine.matrix.winograd import WinogradArray, multipliers
+from tilemac_spec.config import Config
 
 
 def run(array, tiles, passes, rng):
@@ -31,11 +34,12 @@ def run(array, tiles, passes, rng):
     async def bench(ctx):
         for cycle in range(max(expected) + 1):
             wave = waves.get(cycle, {})
-            ctx.set(array.wave.shift, "weights" in wave)
-            ctx.set(array.wave.swap, "swap" in wave)
-            ctx.set(array.weights, wave.get("weights", rng.integers(-255, 256, cols)).tolist())
+            ctx.set(array.operands.wave.shift, "weights" in wave)
+            ctx.set(array.operands.wave.swap, "swap" in wave)
+            weights = wave.get("weights", rng.integers(-255, 256, cols))
+            ctx.set(array.operands.weights, weights.tolist())
             noise = rng.integers(-255, 256, rows)
-            ctx.set(array.wave.activations, wave.get("activations", noise).tolist())
+            ctx.set(array.operands.wave.activations, wave.get("activations", noise).tolist())
             if cycle in expected:
                 found[cycle] = [ctx.get(array.sums[n]) for n in range(cols)]
             await ctx.tick()
@@ -47,7 +51,9 @@ def run(array, tiles, passes, rng):
     return found, expected
 
 
-@pytest.mark.parametrize("kind", [MacArray, WinogradArray, BroadcastArray])
+@pytest.mark.parametrize(
+    "kind", [systolic_array, WinogradArray, functools.partial(systolic_array, broadcast=True)]
+)
 @pytest.mark.parametrize(("rows", "cols"), [(2, 2), (6, 3), (16, 2), (4, 9)])
 def test_sums_are_exact_to_the_ends_of_the_range(kind, rows, cols, rng):
     tiles = [np.full((rows, cols), value) for value in (255, -255, -255, 255, 0)]
@@ -55,15 +61,28 @@ def test_sums_are_exact_to_the_ends_of_the_range(kind, rows, cols, rng):
     for length in (1, 1, rows, rows + 3, 2, 1):
         tiles.append(rng.integers(-255, 256, (rows, cols)))
         passes.append(rng.integers(-255, 256, (length, rows)))
-    found, expected = run(kind(rows, cols), tiles, passes, rng)
+    found, expected = run(kind(Config(rows=rows, cols=cols)), tiles, passes, rng)
     assert found == expected
 
 
 @pytest.mark.parametrize(("rows", "cols"), [(16, 16), (6, 3)])
 def test_the_count_of_multipliers_is_true(rows, cols):
-    assert to_rtlil(WinogradArray(rows, cols), "array").count("cell $mul ") == multipliers(
-        rows, cols
+    netlist = to_rtlil(WinogradArray(Config(rows=rows, cols=cols)), "array")
+    assert netlist.count("cell $mul ") == multipliers(rows, cols)
+
+
+@pytest.mark.parametrize("config", [Config(rows=3), Config(int4=True)])
+def test_winograds_array_refuses_what_it_cannot_pair(config):
+    with pytest.raises(ValueError, match="int8 only, and even rows"):
+        WinogradArray(config)
+
+
+def test_an_array_of_another_size_cannot_be_connected():
+    unit = MatrixUnit(
+        Config(rows=4, cols=4), array=lambda _: systolic_array(Config(rows=2, cols=4))
     )
+    with pytest.raises(wiring.ConnectionError, match="wave"):
+        Fragment.get(unit, None)
 
 
 def test_256_macs_leave_12_of_the_ecp5s_multipliers():
