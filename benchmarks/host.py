@@ -10,7 +10,7 @@ from typing import Any
 from unittest import mock
 
 import tilemac as tm
-from tilemac.runtime.device import Device
+from tilemac.runtime.device import Device, launcher_of
 from tilemac.tools.bench.measure import check
 from tilemac.tools.operands import random_operands
 
@@ -18,7 +18,7 @@ from tilemac.tools.operands import random_operands
 def time_outside_simulator(device: Device) -> float:
     """The share of a first 512^3 product, from NumPy to NumPy, not spent waiting for the device."""
     a, b = random_operands(512, 512, 512)
-    transport = device._driver.transport
+    transport = launcher_of(device).driver.transport
     wait, waited = transport.wait, 0.0
 
     def timed_wait(*args: Any, **options: Any) -> Any:

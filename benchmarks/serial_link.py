@@ -10,6 +10,7 @@ import numpy as np
 
 from tests.conformance.oracle import assert_exact, random_integers
 from tests.transport.serial.lines import SimulatedLine
+from tilemac.runtime.device import launcher_of
 from tilemac_spec.link import BITS_PER_BYTE
 
 #: An FTDI adapter's delay on Linux, where tilemac can lower it, and by default.
@@ -47,7 +48,7 @@ def measure(board: str, latency: float) -> None:
             weights = device.asarray(b) if resident else b
             # The first call also sends the commands, which later ones find on the board.
             device.matmul(a, weights)
-            device._driver.transport.channel.finish()
+            launcher_of(device).driver.transport.channel.finish()
             lap()
             result = np.asarray(device.matmul(a, weights))
             seconds = lap()

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from .language.scalars import cdiv
     from .loading import load_model
     from .runtime.array import DeviceArray
-    from .runtime.convolution import conv2d
+    from .runtime.conv.conv2d import conv2d
     from .runtime.device import Device
     from .runtime.group.group import DeviceGroup
     from .runtime.opening import matmul, open
@@ -72,7 +72,7 @@ _HOMES = {
     "disassemble": "tilemac.compiler.assembly",
     "autotune": "tilemac.language.autotune",
     "cdiv": "tilemac.language.scalars",
-    "conv2d": "tilemac.runtime.convolution",
+    "conv2d": "tilemac.runtime.conv.conv2d",
     "DeviceGroup": "tilemac.runtime.group.group",
     "explain": "tilemac.tools.explain",
     "jit": "tilemac.language.jit",

@@ -5,7 +5,7 @@ from unittest import mock
 
 import numpy as np
 
-from tilemac.compiler import C_SLOT
+from tilemac.runtime.matmul import jobs, pieces
 
 GUARD = 128
 
@@ -13,8 +13,8 @@ GUARD = 128
 @contextlib.contextmanager
 def guard_results(device):
     """Give every buffer margins, and compare a result's margins and padding after each launch."""
-    context, launcher, transport = device._context, device._launcher, device._driver.transport
-    allocate, launch = context.allocate, launcher.launch
+    context, transport = device._context, device._driver.transport
+    allocate, launch = context.allocate, jobs.launch
     noise = np.random.default_rng(0)
 
     def allocate_with_margins(nbytes):
@@ -31,20 +31,21 @@ def guard_results(device):
         transport.read_memory(buffer.address - GUARD, around.data)
         return around
 
-    def launch_and_check(launches, keep):
-        result = launches[0][1][C_SLOT]
+    def launch_and_check(launcher, problem, matrices):
+        if launcher.context is not context:
+            return launch(launcher, problem, matrices)
+        result = matrices[2].buffer
         before = snapshot(result)
-        fences = launch(launches, keep)
+        launch(launcher, problem, matrices)
         changed = snapshot(result) != before
-        for problem, _ in launches:
-            for _, _, offset in problem.batch:
-                rows = changed[GUARD + offset :][: problem.m * problem.c_pitch]
-                rows.reshape(problem.m, -1)[:, : 4 * problem.n] = False
+        for _, _, offset in problem.batch:
+            rows = changed[GUARD + offset :][: problem.m * problem.c_pitch]
+            rows.reshape(problem.m, -1)[:, : 4 * problem.n] = False
         assert not changed.any(), f"stray writes at offsets {np.flatnonzero(changed) - GUARD}"
-        return fences
 
     with (
         mock.patch.object(context, "allocate", allocate_with_margins),
-        mock.patch.object(launcher, "launch", launch_and_check),
+        mock.patch.object(jobs, "launch", launch_and_check),
+        mock.patch.object(pieces, "launch", launch_and_check),
     ):
         yield

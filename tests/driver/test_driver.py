@@ -120,7 +120,7 @@ def test_a_device_that_was_reset_or_went_away(driver, context, rng, session, mes
 
 
 def test_a_device_that_stops_working_times_out_and_is_started_again(driver, context, rng):
-    driver.transport.patience //= 20
+    driver.transport.timeout //= 20
     kept = Product(context, rng)
     kept.check()
     write, doorbell = driver.transport.write, HOST["doorbell"].of(0)

@@ -112,7 +112,7 @@ def test_a_slow_memory_trips_nothing(rng, latency):
 
 def test_a_command_that_outlasts_the_watchdog_and_the_timeout_trips_neither():
     with open_driver("sim:verilator", watchdog=1000) as driver:
-        driver.transport.patience = 50_000
+        driver.transport.timeout = 50_000
         driver.context.submit(driver.context.load(busy_for(200_000))).wait()
         assert driver.counters()["load_busy"] == 200_000
 

@@ -19,7 +19,7 @@ int dive(volatile int depth) { volatile int frame[6] = {depth}; return dive(dept
 
 def connect(elf):
     transport = connect_tiny("sim:verilator", firmware=elf)
-    transport.patience = 50_000
+    transport.timeout = 50_000
     return transport
 
 

@@ -154,7 +154,7 @@ MUTANTS = [
     ),
     Mutant(
         "driver: a copy may run one byte past its buffer",
-        DRIVER + "buffer.py",
+        DRIVER + "heap.py",
         "<= self.nbytes - view.nbytes:",
         "<= self.nbytes - view.nbytes + 1:",
         first(HEAP, "misuse"),

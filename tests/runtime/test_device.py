@@ -101,7 +101,7 @@ def test_a_fault_is_raised_once_and_spoils_only_its_result(device, faulty_produc
         notice(device, faulty_product)
     device.synchronize()
     assert_exact(device.matmul(A, A), A, A)
-    assert device._heap.evict()
+    assert device._launcher.memory.evict()
     with pytest.raises(tm.DeviceFault, match="unknown opcode"):
         np.asarray(faulty_product)
 

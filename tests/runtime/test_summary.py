@@ -22,7 +22,7 @@ def profile_of(uri, m, n, k):
 )
 def test_each_kind_of_run_is_told_its_limit(uri, shape, limit, words):
     profile = profile_of(uri, *shape)
-    summary = profile._summary()
+    summary = profile._meter.summary()
     assert (summary["limit"], words in profile.summary()) == (limit, True), profile.summary()
     for states in summary["units"].values():
         assert sum(states.values()) == profile.cycles
@@ -34,7 +34,7 @@ def test_each_kind_of_run_is_told_its_limit(uri, shape, limit, words):
 
 def test_the_model_has_a_roofline_and_no_cycles():
     profile = profile_of("model", 64, 64, 2)
-    assert profile._summary()["roofline"] == {
+    assert profile._meter.summary()["roofline"] == {
         "macs_per_byte": 0.5,
         "ridge_macs_per_byte": 4,
         "roof_macs_per_cycle": 2,

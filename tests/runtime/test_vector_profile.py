@@ -34,7 +34,7 @@ def test_the_cycles_that_a_command_keeps_the_unit_busy(command, cycles):
 
 def test_vector_work_is_not_blamed_on_memory():
     profile = profile_of("vector slot=c columns=2048 taps_x=4")
-    summary = profile._summary()
+    summary = profile._meter.summary()
     assert summary["limit"] == "vector", profile.summary()
     assert profile.counters["store_stall_memory"] < 100 < 4096 < profile.counters["vector_busy"]
     for states in summary["units"].values():

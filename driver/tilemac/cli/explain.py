@@ -45,7 +45,7 @@ def explain(
     with files.replacing(output) as file:
         page = explain_call(left, right, parse_config(config), origin)
         file.write(page.html.encode())
-    print(f"wrote {output}: {page._summary}")
+    print(f"wrote {output}: {page}")
 
 
 def _loading(name: str, path: Path) -> str:

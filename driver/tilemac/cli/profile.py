@@ -25,6 +25,7 @@ def profile(
 ) -> None:
     """Run a script, say what limits its work on the device, and write a trace."""
     from ..runtime.profiling import perfetto
+    from ..runtime.profiling.profile import Profile
     from ..tools.profiling import Profiler
 
     script, output = script.expanduser(), output.expanduser().absolute()
@@ -35,21 +36,21 @@ def profile(
     with contextlib.suppress(_NoTrace), files.replacing(output) as file:
         with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
             status = profiler.run(script, arguments or [])
-        traces = [each._traced for each in profiler.profiles if each._traced]
+        traces = [each.traced for each in profiler.meters if each.traced]
         if not traces:
             raise _NoTrace
         file.write(perfetto.encode(traces))
-    if not profiler.profiles:
+    if not profiler.meters:
         if status:
             raise typer.Exit(status)
         raise ValueError(f"{script} opened no device, so there is nothing to profile")
 
-    parts = [f"{each._uri}: {each.summary()}" for each in profiler.profiles]
+    parts = [f"{each.uri}: {Profile(each).summary()}" for each in profiler.meters]
     if traces:
         parts.append(f"Wrote {output}, which opens at https://ui.perfetto.dev")
     else:
         parts.append("No trace was written: only `sim` devices can see inside themselves.")
-    summaries = [{"uri": each._uri} | each._summary() for each in profiler.profiles]
+    summaries = [{"uri": each.uri} | each.summary() for each in profiler.meters]
     result = {"trace": output if traces else None, "devices": summaries}
     report.show(result, "\n\n".join(parts), as_json)
     raise typer.Exit(status)

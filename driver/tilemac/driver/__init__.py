@@ -3,9 +3,9 @@
 Read `context` first, for how work is submitted; then `ring` and `link`, for how it comes back.
 """
 
-from .buffer import Buffer
-from .context import CommandBuffer, Context
+from .context import Context
 from .driver import Driver
+from .heap import Buffer
 from .ring import Fence
 
-__all__ = ["Buffer", "CommandBuffer", "Context", "Driver", "Fence"]
+__all__ = ["Buffer", "Context", "Driver", "Fence"]

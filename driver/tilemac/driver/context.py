@@ -3,15 +3,13 @@
 import operator
 import struct
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Self
 
 from tilemac_spec.commands import COMMAND_BYTES, SLOTS
 from tilemac_spec.mailbox import MAX_COMMANDS, RING_ENTRIES, Entry, Request, window_words
 from tilemac_spec.memory import ADDRESS_BITS, PAGE_BITS, PAGE_BYTES, WINDOWS, Window
 
-from .buffer import Block, Buffer
-from .heap import Heap
+from .heap import Block, Buffer, Heap
 from .link import Link
 from .ring import Fence, Ring
 
@@ -27,16 +25,6 @@ Binding = Buffer | tuple[Buffer, int] | None
 def window_over(region: range) -> Window:
     """A window that lets jobs read and write these whole pages."""
     return Window(region.start // PAGE_BYTES, region.stop // PAGE_BYTES - 1, True, True)
-
-
-@dataclass(frozen=True, slots=True)
-class CommandBuffer:
-    """Encoded commands. They go to the device when first submitted, and are cached there."""
-
-    commands: bytes
-
-    def __len__(self) -> int:
-        return len(self.commands) // COMMAND_BYTES
 
 
 class Context:
@@ -66,7 +54,7 @@ class Context:
         """The largest buffer that can be allocated. Submitting needs room for the commands too."""
         self.heap.check()
         with self._link.lock:
-            return self.heap.usage().largest_free
+            return self.heap.usage()[1]
 
     def allocate(self, nbytes: int) -> Buffer:
         """A new buffer, aligned to 64 bytes. If need be, this waits for freed ones to drain."""
@@ -77,8 +65,8 @@ class Context:
         with self._link.lock:
             return self.heap.allocate(nbytes)
 
-    def load(self, commands: bytes) -> CommandBuffer:
-        """Make encoded commands ready to submit. It is the engine that checks each of them."""
+    def load(self, commands: bytes) -> bytes:
+        """Encoded commands, as `submit` takes them. It is the engine that checks each one."""
         self.heap.check()
         commands = commands if type(commands) is bytes else bytes(memoryview(commands))
         count, rest = divmod(len(commands), COMMAND_BYTES)
@@ -87,14 +75,14 @@ class Context:
                 f"a command buffer holds 1 to {MAX_COMMANDS:,} commands of {COMMAND_BYTES} bytes "
                 f"each, which {len(commands):,} bytes are not"
             )
-        return CommandBuffer(commands)
+        return commands
 
     def forget_commands(self) -> None:
         """Give up the cached copies of command buffers, which may split the free memory."""
         with self._link.lock:
             self.heap.forget_commands()
 
-    def submit(self, command_buffer: CommandBuffer, buffers: Sequence[Binding] = ()) -> Fence:
+    def submit(self, commands: bytes, buffers: Sequence[Binding] = ()) -> Fence:
         """Run commands with `buffers` bound to their slots. This waits only if the ring is full."""
         if len(buffers) > SLOTS:
             raise ValueError(f"a submission can bind {SLOTS} buffers, not {len(buffers)}")
@@ -106,12 +94,13 @@ class Context:
                 # Commands that went wrong once may also have written over their neighbours.
                 self.heap.forget_commands()
                 ring.faulted = False
-            commands = self.heap.resident(command_buffer.commands)
+            resident = self.heap.resident(commands)
             bases, blocks = self._bind(buffers)
             bindings = self._bindings + ring.submitted % RING_ENTRIES * COMMAND_BYTES
-            link.transport.write_memory(bindings, _BINDINGS.pack(*bases))
-            entry = Entry(len(command_buffer), commands.span.start, bindings)
-            return self._post(entry, [commands, *blocks])
+            link.write_memory(bindings, _BINDINGS.pack(*bases))
+            entry = Entry(len(commands) // COMMAND_BYTES, resident.span.start, bindings)
+            link.traffic["submissions"] += 1
+            return self._post(entry, [resident, *blocks])
 
     def timestamp(self) -> Fence:
         """A fence whose `clock` is taken once all earlier submissions have ended."""
@@ -144,7 +133,7 @@ class Context:
 
     def close(self) -> None:
         """Wait for the submissions, then give up the memory. Closing twice is harmless."""
-        if self.heap.closed or not self._link.usable:
+        if self.heap.closed or not self._link.recovery.usable:
             return
         self.synchronize()
         with self._link.lock:

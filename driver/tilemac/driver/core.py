@@ -11,7 +11,7 @@ from tilemac_spec.faults import Cause
 from tilemac_spec.mailbox import FIRMWARE_VERSION, LOG_RECORDS, LOG_TEXT, MAILBOX, Log, Record
 from tilemac_spec.registers import HOST, HOST_RAM_BASE, STOPPED, Status
 
-from .timeout import Patience
+from .timeout import Timeout
 
 if TYPE_CHECKING:
     from tilemac_fw.image import Image
@@ -46,7 +46,7 @@ class Core:
         if not self._await(Status.QUIET):
             raise DeviceTimeout(
                 f"the memory of {self._transport.uri} has left a burst unanswered for "
-                f"{self._patience()}. Reset the device."
+                f"{self.time_allowed()}. Reset the device."
             )
 
     def start(self) -> None:
@@ -61,7 +61,7 @@ class Core:
         status = self._await(Status.READY | STOPPED)
         if not status:
             raise DeviceTimeout(
-                f"the firmware was not ready after {self._patience()}. "
+                f"the firmware was not ready after {self.time_allowed()}. "
                 f"It was last at {self.whereabouts()}."
             )
         if status & STOPPED:
@@ -72,6 +72,10 @@ class Core:
                 f"the firmware is of version {version}, and this driver needs {FIRMWARE_VERSION}. "
                 "Rebuild it against this version's header."
             )
+
+    def time_allowed(self) -> str:
+        """How long a device may make no progress, in words."""
+        return f"{self._transport.timeout:,.10g} {self._transport.tick}"
 
     def whereabouts(self) -> str:
         """The last instruction that the core fetched, with its line of C."""
@@ -114,21 +118,18 @@ class Core:
 
     def _await(self, wanted: Status) -> int:
         """The status once it has any of these bits, or 0 if it never does."""
-        with Patience(self._transport, "Starting the firmware") as patience:
+        with Timeout(self._transport, "Starting the firmware") as timeout:
             while True:
                 notices, status = self._read([HOST["notices"].address, HOST["status"].address])
                 self._transport.write(HOST["noticed"].address, [notices])
                 if status & wanted:
                     return status
-                if patience.exhausted():
+                if timeout.expired():
                     return 0
                 self._transport.wait()
 
     def _locate(self, address: int) -> str:
         return self.image.locate(address) if self.image else f"{address:#x}"
-
-    def _patience(self) -> str:
-        return f"{self._transport.patience:,.10g} {self._transport.tick}"
 
 
 def _text(record: Record) -> str:

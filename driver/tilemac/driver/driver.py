@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any, Self
 
 from tilemac.errors import OutOfDeviceMemory, TilemacError
@@ -12,15 +12,15 @@ from tilemac.transport.tracing import Trace
 from tilemac_spec.counters import COUNTERS, UNTIMED_COUNTERS
 from tilemac_spec.custom import UnitSpec
 from tilemac_spec.mailbox import FIRMWARE_VERSION, WATCHDOG_CYCLES
-from tilemac_spec.memory import PAGE_BYTES
+from tilemac_spec.memory import PAGE_BYTES, round_up
 from tilemac_spec.registers import HOST, INTERFACE_VERSION, WATCHDOG_BITS
 from tilemac_spec.vector import Custom
 
 from .context import BINDINGS_BYTES, Context, window_over
-from .heap import round_up
+from .heap import FreeList
 from .identity import identify
 from .link import Link
-from .ranges import RangeSet
+from .ring import Fence
 
 
 class Driver:
@@ -39,6 +39,7 @@ class Driver:
                 )
             self.config, self._source_hash = identify(transport)
             self._link = Link(transport, self.config.contexts, watchdog)
+            self.core = self._link.core
             #: The first context. It has all the memory below the others'; closing it closes all.
             self.context = Context(self._link, self._link.rings[0], transport.memory, self.close)
         except BaseException:
@@ -53,11 +54,11 @@ class Driver:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def info(self) -> dict[str, Any]:
+    def info(self, context: Context | None = None) -> dict[str, Any]:
         """What the device is and how it is doing, as values that JSON can hold."""
         self._link.check()
         with self._link.lock:
-            image = self._link.core.image
+            image = self.core.image
             return {
                 "uri": self.transport.uri,
                 "config": dataclasses.asdict(self.config),
@@ -67,9 +68,9 @@ class Driver:
                 "firmware_version": FIRMWARE_VERSION,
                 "firmware": str(image.path) if image else "emulated",
                 "memory_bytes": len(self.transport.memory),
-                "free_bytes": self.context.heap.usage().free,
+                "free_bytes": (context or self.context).heap.usage()[0],
                 "open_contexts": 1 + len(self._regions),
-                "log": self._link.core.log(),
+                "log": self.core.log(),
             }
 
     def counters(self) -> dict[str, int]:
@@ -82,6 +83,17 @@ class Driver:
             name: (before if low >> 31 else after) << 32 | low
             for name, before, low, after in zip(names, words, words, words, strict=False)
         }
+
+    def traffic(self) -> dict[str, int]:
+        """What the host has counted: submissions, bytes copied each way, and time on the link."""
+        with self._link.lock:
+            return dict(self._link.traffic)
+
+    def cancel(self, fences: Collection[Fence]) -> None:
+        """Drop submissions whose results nobody wants, without disturbing any other."""
+        with self._link.lock:
+            if self._link.recovery.usable and (fences := [f for f in fences if not f.done()]):
+                self._link.recovery.cancel(fences)
 
     @contextlib.contextmanager
     def tracing(self) -> Iterator[Callable[[], Trace] | None]:
@@ -128,16 +140,14 @@ class Driver:
 
     def close(self) -> None:
         """Stop the device, without waiting for its work. Closing twice is harmless."""
-        self._link.close()
+        self._link.recovery.close()
 
     def _find_room(self, size: int) -> range:
         """Memory for a new context: a gap between the others, or else the top of the first's."""
         boundary = self._boundary()
-        gaps = RangeSet([range(boundary, self.transport.memory.stop)])
-        for region in self._regions.values():
-            gaps.remove(region)
-        if gap := gaps.first_fit(size):
-            return gap
+        gaps = FreeList(range(boundary, self.transport.memory.stop), self._regions.values())
+        if gaps.largest >= size:
+            return gaps.take(size)
         if not self.context.heap.resize(boundary - size):
             raise OutOfDeviceMemory(
                 f"no room for a context of {size:,} bytes at the top of the memory of "

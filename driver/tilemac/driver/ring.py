@@ -6,8 +6,7 @@ import copy
 from collections import deque
 from typing import TYPE_CHECKING
 
-from tilemac.errors import DeviceFault, TilemacError
-from tilemac_spec.faults import MEANINGS, Cause, Fault
+from tilemac.errors import TilemacError
 from tilemac_spec.mailbox import ENTRY_BYTES, MAILBOX, RING_BYTES, Entry
 from tilemac_spec.registers import HOST, POSITION_BITS
 
@@ -20,19 +19,6 @@ _POSITIONS = 1 << POSITION_BITS
 def position(entries: int) -> int:
     """What a doorbell, head or fence register holds after this many entries."""
     return entries * ENTRY_BYTES % _POSITIONS
-
-
-def fault_error(fault: Fault, remark: str = "") -> DeviceFault:
-    """A fault in words."""
-    what, address = MEANINGS[fault.cause]
-    return DeviceFault(
-        f"the device stopped a submission at command {fault.command} because of {what} "
-        f"({fault.cause.name}; address {fault.address:#x} is {address})"
-        + (f": {remark}" if remark else ""),
-        cause=fault.cause,
-        command=fault.command,
-        address=fault.address,
-    )
 
 
 class Fence:
@@ -86,6 +72,8 @@ class Ring:
         self.rung = 0
         #: Whether a submission has failed since the context last looked.
         self.faulted = False
+        #: Failed submissions whose last writes may still be on their way to memory.
+        self.unsettled: list[Fence] = []
 
     @property
     def submitted(self) -> int:
@@ -99,15 +87,16 @@ class Ring:
     def retire(self) -> None:
         """Mark the oldest pending fence as reached. If interrupted, this can be done again."""
         fence = self.pending[0]
-        self.faulted |= fence.error is not None
+        if fence.error:
+            self.faulted = True
+            self.unsettled.append(fence)
         fence.settled = fence.error is None
         self.reached = fence.number
         fence.reached = True
         self.pending.popleft()
 
-
-def reply_error(reply: Entry, remark: str) -> DeviceFault:
-    """The error that an entry's reply reports."""
-    if reply.outcome not in MEANINGS:
-        return DeviceFault(f"the firmware failed a submission with unknown cause {reply.outcome}")
-    return fault_error(Fault(Cause(reply.outcome), reply.first, reply.second), remark)
+    def settle(self) -> None:
+        """Note that the engine has no write on its way to memory."""
+        while self.unsettled:
+            self.unsettled[-1].settled = True
+            self.unsettled.pop()

@@ -2,16 +2,26 @@
 
 import itertools
 from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 from tilemac_build import progress
 
 from ..compiler.executable import Executable
-from ..runtime.device import Device
-from .importer import Arrays
+from ..runtime.array import DeviceArray
+from ..runtime.device import Device, launcher_of
 from .plan import DeviceStep, HostStep, Plan, Step
-from .stages import GraphStage, HostStage, Layer, ProductStage, Stage, warn_of_host_products
+from .stages import (
+    GraphStage,
+    HostStage,
+    Layer,
+    ProductStage,
+    Stage,
+    Values,
+    on_host,
+    warn_of_host_products,
+)
 from .weights import Weights
 
 
@@ -47,7 +57,7 @@ class LoadedPlan:
         ready: Sequence[Sequence[Executable]] = (),
     ) -> None:
         compiled = iter(ready)
-        self.plan, self._outputs = plan, tuple(outputs)
+        self.plan, self._outputs, self._device = plan, tuple(outputs), weights.device
         self.stages: list[Stage] = []
         for steps, wanted in groups(plan, outputs):
             first = steps[0]
@@ -73,26 +83,28 @@ class LoadedPlan:
         products = [stage for stage in self.stages if isinstance(stage, ProductStage)]
         weights = {weight for stage in products for weight in stage.weights.values()}
         total = sum(graph.nbytes for graph in graphs) + sum(w.nbytes(precision) for w in weights)
-        with device._using() as heap:
-            room = heap.context.heap.usage().free + heap.evictable_bytes()
+        with (launcher := launcher_of(device)).using():
+            room = launcher.context.heap.usage()[0] + launcher.memory.evictable_bytes()
         return total if total > room or any(graph.streams for graph in graphs) else 0
 
-    def run(self, inputs: Arrays) -> dict[str, np.ndarray]:
-        """The outputs by name."""
-        return self._run(inputs, lambda stage, values: stage.run(values))
+    def run(self, inputs: Values, *, on_device: bool = False) -> dict[str, Any]:
+        """The outputs by name: NumPy arrays, or DeviceArrays that are not waited for."""
+        return self._run(inputs, lambda stage, values: stage.run(values), on_device)
 
-    def run_by_layer(self, inputs: Arrays) -> tuple[dict[str, np.ndarray], list[Layer]]:
+    def run_by_layer(self, inputs: Values) -> tuple[dict[str, np.ndarray], list[Layer]]:
         """As `run`, but each layer is a submission of its own, so that it can be measured."""
         layers: list[Layer] = []
 
-        def measure(stage: Stage, values: Arrays) -> Arrays:
+        def measure(stage: Stage, values: Values) -> Values:
             outputs, measured = stage.run_by_layer(values)
             layers.extend(measured)
             return outputs
 
-        return self._run(inputs, measure), layers
+        return self._run(inputs, measure, False), layers
 
-    def _run(self, inputs: Arrays, run: Callable[[Stage, Arrays], Arrays]) -> dict[str, np.ndarray]:
+    def _run(
+        self, inputs: Values, run: Callable[[Stage, Values], Values], on_device: bool
+    ) -> dict[str, Any]:
         values = {**self.plan.constants, **inputs}
         with progress.task("Running the model", len(self.plan.steps)) as task:
             for stage in self.stages:
@@ -101,5 +113,12 @@ class LoadedPlan:
                     if self._last_reader[name] is stage:
                         values.pop(name, None)
                 task.advance(len(stage.steps))
-        # An output may be a view of a constant or of an input, and the caller may change it.
-        return {name: np.array(values[name], order="C") for name in self._outputs}
+        # An output may be a constant or an input, or a view of one, and the caller may change it.
+        if not on_device:
+            return {name: np.array(on_host(values[name]), order="C") for name in self._outputs}
+        given = {id(value) for value in inputs.values() if isinstance(value, DeviceArray)}
+        outputs = {name: values[name] for name in self._outputs}
+        return {
+            name: it.astype(it.dtype) if id(it) in given else self._device.asarray(it)
+            for name, it in outputs.items()
+        }

@@ -1,9 +1,11 @@
 """Checking the inputs of a run against a model's ports."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
+from ..runtime.array import DeviceArray
 from .importer import Port
 
 
@@ -31,7 +33,9 @@ def _either(names: Sequence[object]) -> str:
     return " or ".join(map(repr, names))
 
 
-def _array(port: Port, value: object) -> np.ndarray:
+def _array(port: Port, value: object) -> Any:
+    if isinstance(value, DeviceArray) and value.dtype == port.dtype:
+        return value
     array = np.asarray(value)
     if array.dtype.newbyteorder("=") == port.dtype:
         return array.astype(port.dtype, copy=False)

@@ -3,7 +3,7 @@
 import threading
 import warnings
 from collections.abc import Hashable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from tilemac_spec.link import BITS_PER_BYTE
 
 from ..runtime import dtypes
-from ..runtime.device import Device
+from ..runtime.device import Device, launcher_of
 from .execution import LoadedPlan
 from .importer import Arrays, Comparison, Importer, Port
 from .inputs import checked
@@ -40,7 +40,7 @@ class Network:
 
     def __init__(self, importer: Importer, device: Device, precision: str | None = None) -> None:
         dtypes.check_precision(precision)
-        device._check_usable()
+        self._launcher = launcher_of(device)
         self._importer, self._device, self._precision = importer, device, precision
         self._weights = Weights(device)
         # Its holder gives up on a device that makes no progress, so it needs no timeout of its own.
@@ -68,11 +68,11 @@ class Network:
         plan = self._latest or self._importer.plan(self._importer.example())
         return tuple(Placement(step.name, step.op, step.where) for step in plan.steps)
 
-    def run(self, inputs: Mapping[str, ArrayLike]) -> dict[str, np.ndarray]:
-        """The model's outputs for these inputs, both by name."""
+    def run(self, inputs: Mapping[str, ArrayLike], *, on_device: bool = False) -> dict[str, Any]:
+        """The model's outputs for these inputs, both by name. `on_device` gives DeviceArrays."""
         arrays = checked(self.inputs, inputs)
         with self._lock:
-            return self._load(arrays).run(arrays)
+            return self._load(arrays).run(arrays, on_device=on_device)
 
     def __repr__(self) -> str:
         inputs, outputs = (", ".join(map(str, ports)) for ports in (self.inputs, self.outputs))
@@ -95,7 +95,7 @@ class Network:
         return self._importer.compare(arrays, {**plan.constants, **arrays, **values})
 
     def _load(self, inputs: Arrays) -> LoadedPlan:
-        self._device._check_usable()
+        self._launcher.check()
         key = self._importer.key(inputs)
         loaded = self._loaded.pop(key, None)
         if loaded is None:
@@ -113,7 +113,7 @@ class Network:
 
 
 def _link_cost(device: Device, nbytes: int) -> str:
-    transport = device._driver.transport
+    transport = launcher_of(device).driver.transport
     text = (
         f"the model does not fit the {len(transport.memory):,} bytes of {device.uri}, so it is "
         f"streamed by layer: about {nbytes:,} bytes cross the link on every run"

@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import importlib
 import warnings
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,9 +13,11 @@ import numpy as np
 from ..compiler.executable import Executable
 from ..compiler.graph.nodes import Graph
 from ..errors import CompileError
-from ..runtime.convolution import conv2d
-from ..runtime.device import Device
-from ..runtime.graphs import LoadedGraph
+from ..runtime.array import DeviceArray
+from ..runtime.conv.conv2d import conv2d
+from ..runtime.device import Device, launcher_of
+from ..runtime.graph.loaded import LoadedGraph
+from ..runtime.operand import Operand
 from ..runtime.profiling.profile import Profile
 from .importer import Arrays
 from .plan import DeviceStep, HostStep, ProductStep, Step
@@ -24,6 +26,9 @@ from .weights import Weights
 #: The module that runs each framework's host steps.
 _HOSTS = {"onnx": ".onnx.host", "tflite": ".tflite.host"}
 _NAMED_PRODUCTS = 5
+
+#: NumPy arrays, and DeviceArrays for what a stage left on the device.
+Values = Mapping[str, Any]
 
 
 class Layer(NamedTuple):
@@ -39,10 +44,10 @@ class Stage(abc.ABC):
     steps: tuple[Step, ...]
 
     @abc.abstractmethod
-    def run(self, values: Arrays) -> Arrays:
+    def run(self, values: Values) -> Values:
         """The values that it makes."""
 
-    def run_by_layer(self, values: Arrays) -> tuple[Arrays, list[Layer]]:
+    def run_by_layer(self, values: Values) -> tuple[Values, list[Layer]]:
         """As `run`, with the cost of each layer."""
         return self.run(values), [Layer((step,), None) for step in self.steps]
 
@@ -77,14 +82,15 @@ class GraphStage(Stage):
         self.steps = tuple(steps)
         self._step_of = {node: step for step in steps for node in step.nodes}
         self.graph = graph_of(steps, wanted)
-        self._loaded = LoadedGraph(device, self.graph, ready)
+        self._launcher = launcher_of(device)
+        self._loaded = LoadedGraph(self._launcher, self.graph, ready)
         self.precompiled = self._loaded.precompiled
         self.nbytes, self.streams = self._loaded.nbytes, bool(self._loaded.streamed_bytes)
 
-    def run(self, values: Arrays) -> Arrays:
-        return self._loaded.run(self._inputs(values))
+    def run(self, values: Values) -> Values:
+        return self._arrays(self._loaded.run(self._inputs(values)))
 
-    def run_by_layer(self, values: Arrays) -> tuple[Arrays, list[Layer]]:
+    def run_by_layer(self, values: Values) -> tuple[Values, list[Layer]]:
         outputs, costs = self._loaded.run_by_layer(self._inputs(values))
         layers = [
             Layer(tuple(dict.fromkeys(self._step_of[node] for node in nodes)), profile)
@@ -95,10 +101,16 @@ class GraphStage(Stage):
         measured = {step for layer in layers for step in layer.steps}
         layers += [Layer((step,), None) for step in self.steps if step not in measured]
         place = {step: number for number, step in enumerate(self.steps)}
-        return outputs, sorted(layers, key=lambda layer: place[layer.steps[0]])
+        return self._arrays(outputs), sorted(layers, key=lambda layer: place[layer.steps[0]])
 
-    def _inputs(self, values: Arrays) -> dict[str, np.ndarray]:
-        return {tensor.name: values[tensor.name] for tensor in self.graph.inputs}
+    def _inputs(self, values: Values) -> dict[str, Operand]:
+        names = (tensor.name for tensor in self.graph.inputs)
+        return {
+            name: Operand.of(values[name], f"the input {name!r}", self._launcher) for name in names
+        }
+
+    def _arrays(self, outputs: Mapping[str, Operand]) -> Values:
+        return {name: DeviceArray(self._launcher, operand) for name, operand in outputs.items()}
 
 
 class ProductStage(Stage):
@@ -111,7 +123,7 @@ class ProductStage(Stage):
         self._device, self._precision = weights.device, precision
         self.weights = {n: weights.of(constants[n]) for n in step.inputs[:2] if n in constants}
 
-    def run(self, values: Arrays) -> Arrays:
+    def run(self, values: Values) -> Values:
         step = self._step
         a, b, *bias = (
             self.weights[name].operand if name in self.weights else values[name]
@@ -126,9 +138,9 @@ class ProductStage(Stage):
         if self._precision == "bf16" and result.dtype == np.float32:
             # That precision gives float32 whatever the operands, and the next step expects theirs.
             result = np.asarray(result).astype(np.result_type(a.dtype, b.dtype), copy=False)
-        return {step.outputs[0]: np.asarray(result)}
+        return {step.outputs[0]: result if result.dtype == np.int32 else np.asarray(result)}
 
-    def run_by_layer(self, values: Arrays) -> tuple[Arrays, list[Layer]]:
+    def run_by_layer(self, values: Values) -> tuple[Values, list[Layer]]:
         with self._device.profile() as profile:
             outputs = self.run(values)
         return outputs, [Layer(self.steps, profile)]
@@ -154,8 +166,14 @@ class HostStage(Stage):
         else:
             self._run = functools.partial(_run_kernel, host.kernel(first), first)
 
-    def run(self, values: Arrays) -> Arrays:
-        return self._run(values)
+    def run(self, values: Values) -> Values:
+        read = (name for step in self.steps for name in step.inputs if name in values)
+        return self._run({name: on_host(values[name]) for name in dict.fromkeys(read)})
+
+
+def on_host(value: Any) -> Any:
+    """A value as the host's operators take it."""
+    return np.asarray(value) if isinstance(value, DeviceArray) else value
 
 
 def _run_kernel(kernel: Callable[..., Sequence[Any]], step: HostStep, values: Arrays) -> Arrays:

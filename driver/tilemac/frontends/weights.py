@@ -1,12 +1,13 @@
 """The constant operands of a model's products."""
 
 import weakref
+from functools import partial
 
 import numpy as np
 
 from ..runtime import dtypes
 from ..runtime.array import DeviceArray
-from ..runtime.device import Device
+from ..runtime.device import Device, launcher_of
 from ..runtime.operand import Operand
 from ..runtime.residency import Matrix
 
@@ -23,7 +24,7 @@ def weight_on(device: Device, array: np.ndarray) -> DeviceArray:
     operand = Operand.of(array, "a weight")
     if dtypes.is_native(array.dtype) and array.size and array.ndim:
         operand = Operand(array.shape, Matrix.of(array.reshape(-1, array.shape[-1])))
-    return DeviceArray(device, operand)
+    return DeviceArray(launcher_of(device), operand)
 
 
 class Weight:
@@ -44,9 +45,12 @@ class Weights:
 
     def __init__(self, device: Device) -> None:
         self.device = device
-        self._by_id: weakref.WeakValueDictionary[int, Weight] = weakref.WeakValueDictionary()
+        self._by_id: dict[int, weakref.ref[Weight]] = {}
 
     def of(self, array: np.ndarray) -> Weight:
         """The one Weight of this array."""
-        weight = self._by_id.get(id(array)) or Weight(self.device, array)
-        return self._by_id.setdefault(id(array), weight)
+        if not (weight := self._by_id.get(id(array), lambda: None)()):
+            weight = Weight(self.device, array)
+            # The callback is C, so unlike a WeakValueDictionary's it cannot swallow Ctrl-C.
+            self._by_id[id(array)] = weakref.ref(weight, partial(self._by_id.pop, id(array)))
+        return weight

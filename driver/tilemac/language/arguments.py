@@ -13,7 +13,7 @@ from tilemac_spec.commands import INDEX_BITS, SLOTS
 
 from ..errors import CompileError
 from ..runtime.array import DeviceArray
-from ..runtime.operand import check_plain
+from ..runtime.operand import held
 from .arrays import Array
 from .machine import AXES, Shape
 from .scalars import constexpr
@@ -69,7 +69,7 @@ def is_constexpr(parameter: inspect.Parameter) -> bool:
 def _array(name: str, value: Any) -> Any:
     if isinstance(value, ArraySpec):
         return value
-    check_plain(value, name)
+    held(value, name)
     if not hasattr(type(value), "__array__") or not np.ndim(value):
         return None
     if isinstance(value, DeviceArray):

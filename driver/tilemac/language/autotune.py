@@ -14,7 +14,7 @@ import numpy as np
 from tilemac_build import BuildError, cache
 
 from ..errors import CompileError
-from ..runtime.device import Device
+from ..runtime.device import Device, launcher_of
 from ..runtime.opening import chosen_device
 from . import running
 from .arguments import Arguments
@@ -185,7 +185,7 @@ def _measured(plan: Plan, launch: Arguments, device: Device) -> int:
         np.array(value) if buffer.written else value
         for value, buffer in zip(launch.values, plan.trace.buffers, strict=True)
     ]
-    with device._using(), device.profile() as profile:
+    with launcher_of(device).using(), device.profile() as profile:
         running.run(device, plan, replace(launch, values=values))
     if profile.cycles is None:
         raise ValueError(

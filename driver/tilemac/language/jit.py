@@ -15,8 +15,9 @@ from tilemac_spec.config import Config
 
 from ..compiler.tile.builder import Kernel
 from ..runtime.array import DeviceArray
-from ..runtime.device import Device
+from ..runtime.device import Device, launcher_of
 from ..runtime.opening import chosen_device
+from ..runtime.operand import Operand
 from . import machine, outputs, running
 from .arguments import Arguments, is_constexpr
 from .fingerprint import fingerprint
@@ -112,16 +113,16 @@ class Jit:
 
     def plan(self, arguments: Arguments, device: Device) -> Plan:
         """The launch, compiled for a device. It is kept until something that it saw changes."""
-        device._check_usable()
+        launcher = launcher_of(device)
         for array, value in zip(arguments.arrays, arguments.values, strict=True):
             if isinstance(value, DeviceArray):
-                device._operand(value, array.name)
+                Operand.of(value, array.name, launcher)
         key = (digest := self.fingerprint(arguments)), device.config
         with self._lock:
             if plan := self._plans.get(key):
                 self._plans.move_to_end(key)
                 return plan
-        plan = Plan(trace(self.function, arguments), device.config, device._heap.pitch)
+        plan = Plan(trace(self.function, arguments), device.config, launcher.memory.pitch)
         if digest:
             with self._lock:
                 self._plans[key] = plan

@@ -5,13 +5,16 @@ from collections.abc import Collection
 
 import numpy as np
 
+from ..runtime.arguments import check_writeable
 from ..runtime.array import DeviceArray
-from ..runtime.residency import upload
+from ..runtime.device import launcher_of
 from .arguments import Arguments
 
 
 def check_outputs(arguments: Arguments, slots: Collection[int]) -> None:
     """Refuse to store to these slots if that could not be done, or would depend on an order."""
+    for slot in slots:
+        check_writeable(arguments.arrays[slot].name, arguments.values[slot])
     outputs = {
         arguments.arrays[slot].name: array
         for slot in sorted(slots)
@@ -34,12 +37,12 @@ def write(array: np.ndarray | DeviceArray, values: np.ndarray, stored: np.ndarra
     if isinstance(array, np.ndarray):
         np.copyto(array, values, where=stored.reshape(array.shape))
         return
-    with array.device._using() as heap:
-        matrix = array._operand.rows()
+    with launcher_of(array.device).using():
+        operand = array.__tilemac_operand__()
+        operand.derived.clear()
+        matrix = operand.rows()
         rows = values.reshape(matrix.rows, matrix.columns)
-        array._operand.forget_derived()
-        if matrix.pinned and matrix.buffer:
-            upload(matrix.buffer, rows, matrix.pitch)
+        if matrix.pinned:
+            matrix.upload(rows)
         else:
-            heap.release(matrix)
-            matrix.host = rows
+            matrix.host, matrix.buffer = rows, None

@@ -9,12 +9,12 @@ from tilemac_build import progress
 
 from ..compiler.executable import Executable
 from ..driver import Fence
-from ..driver.context import Binding
 from ..errors import OutOfDeviceMemory
 from ..runtime.array import DeviceArray
-from ..runtime.device import Device
+from ..runtime.device import Device, launcher_of
+from ..runtime.launch import Argument, Launcher
 from ..runtime.limits import check_fits_host
-from ..runtime.residency import Matrix, download
+from ..runtime.residency import Matrix
 from .arguments import Arguments
 from .outputs import check_outputs, write
 from .plan import Box, Plan, Reach
@@ -24,9 +24,9 @@ def run(device: Device, plan: Plan, arguments: Arguments) -> None:
     """Run a launch and wait for it."""
     written = [slot for slot, buffer in enumerate(plan.trace.buffers) if buffer.written]
     check_outputs(arguments, written)
-    with device._using(), device._calls.call("kernel", *arguments.values):
-        results = _Launch(device, plan, arguments).run() if plan.steps else {}
-        device._tally.add(passes=int(any(step.program.macs for step in plan.steps)))
+    with (launcher := launcher_of(device)).using("kernel", *arguments.values):
+        results = _Launch(launcher, plan, arguments).run() if plan.steps else {}
+        launcher.count(passes=int(any(step.program.macs for step in plan.steps)))
         for slot, values in results.items():
             write(arguments.values[slot], values, stored_elements(plan, slot))
 
@@ -43,73 +43,67 @@ def stored_elements(plan: Plan, slot: int) -> np.ndarray:
 class _Launch:
     """`run` gives the rows of each output that has not been changed where it lies."""
 
-    def __init__(self, device: Device, plan: Plan, arguments: Arguments) -> None:
-        self._launcher, self._heap = device._launcher, device._heap
+    def __init__(self, launcher: Launcher, plan: Plan, arguments: Arguments) -> None:
+        self._launcher, self._memory = launcher, launcher.memory
         self._plan, self._buffers, self._values = plan, plan.trace.buffers, arguments.values
         used = (slot for slot, b in enumerate(self._buffers) if b.read or b.written)
         self._matrices = {slot: self._matrix(slot) for slot in used}
 
     def run(self) -> dict[int, np.ndarray]:
-        heap, matrices = self._heap, self._matrices.values()
+        matrices, context = self._matrices.values(), self._launcher.context
         commands = max(len(step.program.commands) for step in self._plan.steps)
         try:
-            try:
-                heap.place(matrices)
-                heap.with_room(lambda: heap.context.allocate(commands), matrices).free()
-            except OutOfDeviceMemory:
-                self._release()
-                return self._in_parts()
-            return self._whole()
-        finally:
-            self._release()
+            self._memory.place(matrices)
+            self._memory.with_room(lambda: context.allocate(commands), matrices)
+        except OutOfDeviceMemory:
+            for slot, matrix in self._matrices.items():
+                if not isinstance(self._values[slot], DeviceArray):
+                    matrix.buffer = None
+            return self._in_parts()
+        return self._whole()
 
     def _matrix(self, slot: int) -> Matrix:
         value, buffer = self._values[slot], self._buffers[slot]
         if isinstance(value, DeviceArray):
-            matrix = value._operand.rows()
-            for fence in matrix.fences:
-                fence.wait()
-            return matrix
+            operand = value.__tilemac_operand__()
+            if buffer.written:
+                operand.derived.clear()
+                operand.rows().in_place = True
+            return operand.rows()
         check_fits_host(2 * value.nbytes, f"{buffer.name}, of shape {value.shape},")
         shape = value.size // value.shape[-1], value.shape[-1]
         if not buffer.read:
             return Matrix(shape, buffer.dtype)
         return Matrix.of(value.astype(buffer.dtype, copy=False).reshape(shape))
 
-    def _release(self) -> None:
-        for slot, matrix in self._matrices.items():
-            if not isinstance(self._values[slot], DeviceArray):
-                self._heap.release(matrix)
-
     def _whole(self) -> dict[int, np.ndarray]:
-        fences = [self._submit(step.program, step.reach, {}) for step in self._plan.steps]
+        pitches = {slot: matrix.pitch for slot, matrix in self._matrices.items()}
+        # The plan's own commands expect rows that start on a beat, which a dense array lacks.
+        aligned = all(self._memory.pitch(pitch) == pitch for pitch in pitches.values())
+        fences = []
+        for step in self._plan.steps:
+            lowered = step.program if aligned else self._plan.lower(*step[:2], pitches)
+            fences.append(self._submit(lowered, step.reach, {}))
         for fence in fences:
             fence.wait()
         return {
-            slot: _download(matrix)
+            slot: matrix.read()
             for slot, matrix in self._matrices.items()
             if self._buffers[slot].written and not isinstance(self._values[slot], DeviceArray)
         }
 
-    def _submit(self, program: Executable, reach: Reach, parts: Mapping[int, Matrix]) -> Fence:
+    def _submit(self, executable: Executable, reach: Reach, parts: Mapping[int, Matrix]) -> Fence:
         """Bind each slot to a copy of its box, or else to that box within the whole array."""
-        bindings: list[Binding] = [None] * len(self._buffers)
+        arguments: dict[str, Argument] = {}
         for slot, box in reach.boxes.items():
-            matrix = parts.get(slot) or self._matrices[slot]
-            corner = box.top * matrix.pitch + box.left * matrix.dtype.itemsize
-            assert matrix.buffer is not None
-            bindings[slot] = matrix.buffer, 0 if slot in parts else corner
-        keep = [*self._matrices.values(), *parts.values()]
-        fence = self._launcher.submit(program, bindings, keep)
-        for slot in reach.stored.keys() - parts.keys():
-            if isinstance(array := self._values[slot], DeviceArray):
-                self._matrices[slot].host, self._matrices[slot].fences = None, [fence]
-                array._operand.forget_derived()
-        return fence
+            whole = self._matrices[slot]
+            corner = box.top * whole.pitch + box.left * whole.dtype.itemsize
+            arguments[self._buffers[slot].name] = parts.get(slot) or (whole, corner)
+        return self._launcher.launch(executable, arguments)
 
     def _in_parts(self) -> dict[int, np.ndarray]:
         """Run as many programs at a time as there is room for the boxes of."""
-        self._heap.evict_all()
+        self._memory.evict_all()
         hosts = {}
         for slot, matrix in self._matrices.items():
             if matrix.host is None and not matrix.pinned:
@@ -141,23 +135,14 @@ class _Launch:
             for slot, box in reach.boxes.items()
             if slot in hosts
         }
-        try:
-            self._heap.place(parts.values())
-            pitches = {slot: matrix.pitch for slot, matrix in (self._matrices | parts).items()}
-            self._submit(self._plan.lower(programs, reach, pitches), reach, parts).wait()
-            for slot in reach.stored.keys() & parts.keys():
-                values = _download(parts[slot])
-                for box in reach.stored[slot]:
-                    hosts[slot][box.slices()] = values[box.slices(within=reach.boxes[slot])]
-        finally:
-            for part in parts.values():
-                self._heap.release(part)
+        self._memory.place(parts.values())
+        pitches = {slot: matrix.pitch for slot, matrix in (self._matrices | parts).items()}
+        self._submit(self._plan.lower(programs, reach, pitches), reach, parts).wait()
+        for slot in reach.stored.keys() & parts.keys():
+            values = parts[slot].read()
+            for box in reach.stored[slot]:
+                hosts[slot][box.slices()] = values[box.slices(within=reach.boxes[slot])]
 
     @staticmethod
     def _part(rows: np.ndarray, box: Box, read: bool) -> Matrix:
         return Matrix.of(rows[box.slices()]) if read else Matrix(box.shape, rows.dtype)
-
-
-def _download(matrix: Matrix) -> np.ndarray:
-    assert matrix.buffer is not None
-    return download(matrix.buffer, (matrix.rows, matrix.columns), matrix.pitch, matrix.dtype)

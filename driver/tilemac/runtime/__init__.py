@@ -1,18 +1,17 @@
-"""NumPy's matmul on top of a device that multiplies 8-bit matrices.
+"""NumPy's arrays and products, on top of a device that multiplies 8-bit matrices.
 
 Read in this order to follow one product down:
 
     opening, device     what users call
-    product             checks the operands (shapes, dtypes) and picks a method
-    jobs                runs 8-bit products on the device, whose memory `heap` manages
+    matmul/product      checks the operands and picks a method
+    matmul/jobs         compiles 8-bit products
+    launch, residency   run any Executable, and keep device memory for it
 
 That is all an int8 product needs. The rest:
 
-    pieces              streams a job that does not fit the device
-    slices, integers    wider integers, as sums of 8-bit products
-    floats              floats likewise, by way of `digits` and `ozaki`
-    group, shares       one product on several devices
-    weights, packing    4-bit and sparse weights, and the bytes that the array takes them as
-    formats             products of bfloat16, and of quantised weights
-    array, streams, profile, limits
+    matmul/pieces       streams a product that does not fit the device
+    numerics/, weights  wider integers, floats and packed weights, as sums of 8-bit products
+    graph/, conv/       graphs: of models, of convolutions, and of copies of an array
+    arguments           binds whole arrays by name, for `handwritten` and saved kernels
+    array, streams, profiling/, group/
 """

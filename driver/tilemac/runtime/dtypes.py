@@ -8,14 +8,8 @@ PRECISIONS = ("int8", "float32", "bf16")
 #: The dtypes that the array multiplies as they are, with their largest magnitudes.
 _NATIVE = {np.dtype(bool): 1, np.dtype(np.int8): 128, np.dtype(np.uint8): 255}
 
-#: Each float's eps, and the power of two at which it overflows. They go by name so that
-#: bfloat16 needs no import of ml_dtypes.
-_FLOATS = {
-    "float16": (2.0**-10, 16),
-    "bfloat16": (2.0**-7, 128),
-    "float32": (2.0**-23, 128),
-    "float64": (2.0**-52, 1024),
-}
+#: They go by name, so that bfloat16 needs no import of ml_dtypes.
+_FLOATS = ("float16", "bfloat16", "float32", "float64")
 
 
 def is_native(dtype: np.dtype) -> bool:
@@ -63,15 +57,3 @@ def product_dtype(a: np.dtype, b: np.dtype, k: int, bias: np.ndarray | None) -> 
     if bias is not None and bias.size:
         largest += max(int(bias.max()), -int(bias.min()))
     return np.dtype(np.int32 if largest <= INT32_MAX else np.int64)
-
-
-def epsilon(dtype: np.dtype, precision: str | None) -> float:
-    """The eps in the bound 4 x eps x (|a| @ |b|)."""
-    own, _ = _FLOATS[dtype.name]
-    return max(own, _FLOATS["float32"][0]) if precision == "float32" else own
-
-
-def half_range(dtype: np.dtype) -> float:
-    """Half of the magnitude at which this float overflows."""
-    _, exponent = _FLOATS[dtype.name]
-    return 2.0 ** (exponent - 1)

@@ -4,44 +4,39 @@ import contextlib
 import functools
 import os
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
-
-import numpy as np
 
 from tilemac_spec.config import Config
 from tilemac_spec.encoding import IllegalCommand, decode
 from tilemac_spec.faults import Cause
 
 from ..compiler.assembly import Assembly, parse_assembly
-from ..compiler.executable import Executable
+from ..compiler.executable import Executable, Role, Slot
 from ..compiler.passes.reach import reach
 from ..compiler.tile.reader import read_text
 from ..errors import CompileError, DeviceFault
-from .bound import checked_outputs, dense, run_bound
-
-if TYPE_CHECKING:
-    from .device import Device
+from . import arguments
+from .launch import Launcher
 
 _parse = functools.lru_cache(maxsize=16)(parse_assembly)
 
 
 def execute(
-    device: "Device", source: str | os.PathLike[str], buffers: Mapping[str, object]
+    launcher: Launcher, source: str | os.PathLike[str], buffers: Mapping[str, object]
 ) -> None:
     """`Device.execute`."""
     assembly = _read(source)
-    _check_config(assembly, device.config)
+    _check_config(assembly, launcher.config)
     if buffers.keys() != assembly.buffers.keys():
         wanted, given = (", ".join(names) or "none" for names in (assembly.buffers, buffers))
         raise TypeError(f"the assembly's buffers are {wanted}, and those given are {given}")
-    # One array under two names is one buffer.
-    distinct = {id(value): dense(f"buffer {name}", value) for name, value in buffers.items()}
-    arrays = {name: distinct[id(value)] for name, value in buffers.items()}
-    written = _written(assembly, arrays, device.config)
-    outputs = checked_outputs({name: value for name, value in buffers.items() if name in written})
-    by_slot = ({assembly.buffers[name]: each[name] for name in each} for each in (arrays, outputs))
+    arrays = {name: arguments.checked_array(f"buffer {name}", it) for name, it in buffers.items()}
+    written = _written(assembly, arrays, launcher.config)
+    slots = tuple(
+        Slot(name, Role.OUTPUT if name in written else Role.INPUT, index)
+        for name, index in assembly.buffers.items()
+    )
     try:
-        run_bound(device, Executable(assembly.commands), *by_slot)
+        arguments.run(launcher, Executable(assembly.commands, slots=slots), arrays, trusted=False)
     except DeviceFault as fault:
         known = Cause.NONE < fault.cause < Cause.WATCHDOG or fault.cause == Cause.RACE
         if known and fault.command < len(assembly.places):
@@ -70,7 +65,7 @@ def _check_config(assembly: Assembly, config: Config) -> None:
             )
 
 
-def _written(assembly: Assembly, arrays: Mapping[str, np.ndarray], config: Config) -> set[str]:
+def _written(assembly: Assembly, arrays: Mapping[str, arguments.Array], config: Config) -> set[str]:
     """The buffers that are written. A command that leaves its buffer is refused."""
     names, written = {slot: name for name, slot in assembly.buffers.items()}, set()
     for index, record in enumerate(assembly.records):

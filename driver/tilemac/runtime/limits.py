@@ -2,10 +2,13 @@
 
 import contextlib
 import functools
+import importlib
 import os
 from pathlib import Path
 
 from ..errors import OutOfHostMemory
+
+resource = importlib.import_module("resource") if os.name == "posix" else None
 
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 #: Where the system will not say, assume the most that a process can address.
@@ -13,7 +16,7 @@ _ADDRESSABLE = 1 << 47
 
 
 @functools.cache
-def host_bytes() -> int:
+def _machine_bytes() -> int:
     """The machine's memory, or the container's share of it."""
     limits = [_ADDRESSABLE]
     with contextlib.suppress(AttributeError, ValueError, OSError):
@@ -26,8 +29,11 @@ def host_bytes() -> int:
 
 def check_fits_host(nbytes: int, what: str) -> None:
     """A broadcast view takes no memory, so a small operand can ask for any amount."""
-    if nbytes > host_bytes():
+    limit = _machine_bytes()
+    if resource and (cap := resource.getrlimit(resource.RLIMIT_AS)[0]) > 0:
+        limit = min(limit, cap)
+    if nbytes > limit:
         raise OutOfHostMemory(
             f"{what} needs about {nbytes / 2**30:,.1f} GiB of host memory, and this host has "
-            f"{host_bytes() / 2**30:,.1f} GiB; split it into smaller ones"
+            f"{limit / 2**30:,.1f} GiB; split it into smaller ones"
         )

@@ -7,7 +7,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -31,8 +31,17 @@ _defaults: dict[str, Device] = {}
 _defaults_lock = threading.Lock()
 
 Opener = Callable[[str, Config | str | None], Device]
-#: While `tilemac profile` runs a script: what opens its devices, and any default URI and Config.
-_redirections: list[tuple[Opener, str | None, Config | None]] = []
+
+
+class Redirection(NamedTuple):
+    """While `tilemac profile` runs a script: what opens its devices, and any defaults."""
+
+    opener: Opener
+    uri: str | None
+    config: Config | None
+
+
+_redirections: list[Redirection] = []
 
 
 def open(
@@ -47,12 +56,12 @@ def open(
         raise TypeError(f"units must be a list of functions, such as [f], not {units!r}")
     uri = default_uri() if uri is None else uri
     if _redirections:
-        config = config or _redirections[0][2]
+        config = config or _redirections[0].config
     wanted = tuple(dict.fromkeys(describe(unit, afresh=True) for unit in units))
     if wanted and (config is not None or Uri.parse(uri).scheme in _BUILT_TO_ORDER):
         config = dataclasses.replace(resolve_config(config or "default"), units=wanted)
     if _redirections:
-        device = _redirections[0][0](uri, config)
+        device = _redirections[0].opener(uri, config)
     else:
         device = open_through(lambda transport: transport, uri, config)
     with contextlib.ExitStack() as unless_all_are_there:
@@ -68,7 +77,7 @@ def redirected(opener: Opener, uri: str | None, config: Config | None) -> Iterat
     """During the block `opener` opens every device, even those that `matmul` keeps."""
     global _defaults
     outside, _defaults = _defaults, {}
-    _redirections.insert(0, (opener, uri, config))
+    _redirections.insert(0, Redirection(opener, uri, config))
     try:
         yield
     finally:
@@ -148,7 +157,7 @@ def resolve_device(device: Device | str | None) -> Device:
 
 def default_uri() -> str:
     """The URI that is used when none is given."""
-    if _redirections and (uri := _redirections[0][1]):
+    if _redirections and (uri := _redirections[0].uri):
         return uri
     return os.environ.get("TILEMAC_DEVICE", "").strip() or "sim"
 

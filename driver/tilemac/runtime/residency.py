@@ -1,13 +1,16 @@
-"""Matrices in one context's device memory, and which of them give way when it is full."""
+"""Matrices in one context's device memory, and which of them are evicted when it is full."""
 
 import functools
+import itertools
 import weakref
+from collections import OrderedDict
 from collections.abc import Callable, Collection
 from typing import TypeVar
 
 import numpy as np
 
 from tilemac_spec.formats import Format
+from tilemac_spec.memory import round_up
 
 from ..driver import Buffer, Context, Fence
 from ..errors import OutOfDeviceMemory, TilemacError
@@ -16,112 +19,86 @@ T = TypeVar("T")
 
 
 class Matrix:
-    """A 2-D array that is on the host, on the device, or on both."""
+    """A 2-D array that is on the host, on the device, or on both. `dense` rows have no padding."""
 
-    def __init__(self, shape: tuple[int, ...], dtype: np.dtype) -> None:
+    def __init__(self, shape: tuple[int, ...], dtype: np.dtype, *, dense: bool = False) -> None:
         self.rows, self.columns = shape
         self.dtype = dtype
         #: What the array is to make of its rows, as a right operand.
         self.format = Format.INT8
-        #: A pinned matrix is never evicted.
-        self.pinned = False
+        #: A pinned matrix is never evicted. One that changes `in_place` outlives a failed call.
+        self.pinned = self.in_place = False
         self.host: np.ndarray | None = None
         self.buffer: Buffer | None = None
-        #: The bytes from one row to the next in `buffer`.
-        self.pitch = 0
+        #: The bytes from one row to the next on the device, which are fixed once it is placed.
+        self.pitch = self.columns * dtype.itemsize if dense else 0
         #: Whether `buffer` has yet to be given the host's values.
         self.stale = False
-        #: The submissions that write it.
+        #: The submissions that its values depend on.
         self.fences: list[Fence] = []
 
     @classmethod
-    def of(cls, values: np.ndarray, format: Format = Format.INT8) -> "Matrix":
+    def of(cls, values: np.ndarray, format: Format = Format.INT8, dense: bool = False) -> "Matrix":
         """A matrix that starts on the host."""
-        matrix = cls(values.shape, values.dtype)
+        matrix = cls(values.shape, values.dtype, dense=dense)
         matrix.host, matrix.format = values, format
         return matrix
 
-    def read(self) -> np.ndarray:
-        """The values: the host's own copy if there is one, else a fresh one from the device."""
+    def read(self, rows: int | None = None) -> np.ndarray:
+        """The first rows, or all: the host's own copy if there is one, else a fresh one."""
         if self.host is not None:
-            return self.host
+            return self.host[:rows]
         for fence in self.fences:
             fence.wait()
         assert self.buffer is not None
-        return download(self.buffer, (self.rows, self.columns), self.pitch, self.dtype)
+        padded = np.empty((rows or self.rows, self.pitch), np.uint8)
+        self.buffer.read(padded)
+        return np.ascontiguousarray(padded.view(self.dtype)[:, : self.columns])
+
+    def upload(self, values: np.ndarray) -> None:
+        """Write a 2-D array of any strides to the top left corner of the device's copy."""
+        if values.dtype == bool:
+            # NumPy reads any byte but zero as true, and a view of other data may hold such bytes.
+            values = np.minimum(values.view(np.uint8), 1)
+        if self.pitch != values.shape[1] * values.itemsize or not values.flags.c_contiguous:
+            padded = np.zeros((len(values), self.pitch // values.itemsize), values.dtype)
+            padded[:, : values.shape[1]] = values
+            values = padded
+        assert self.buffer is not None
+        self.buffer.write(values.view(np.uint8))
 
 
-def upload(buffer: Buffer, values: np.ndarray, pitch: int) -> None:
-    """Write a 2-D array of any strides to a buffer, with its rows `pitch` bytes apart."""
-    rows, columns = values.shape
-    if values.dtype == bool:
-        # NumPy reads any byte but zero as true, and a view of other data may hold such bytes.
-        values = np.minimum(values.view(np.uint8), 1)
-    if pitch != columns * values.itemsize or not values.flags.c_contiguous:
-        padded = np.zeros((rows, pitch // values.itemsize), values.dtype)
-        padded[:, :columns] = values
-        values = padded
-    buffer.write(values.data.cast("B"))
-
-
-def download(buffer: Buffer, shape: tuple[int, int], pitch: int, dtype: np.dtype) -> np.ndarray:
-    """Read a 2-D array from a buffer in one transfer."""
-    rows, columns = shape
-    padded = np.empty((rows, pitch // dtype.itemsize), dtype)
-    buffer.read(padded.data.cast("B"))
-    return np.ascontiguousarray(padded[:, :columns])
-
-
-class Heap:
+class Residency:
     """Gives matrices their buffers. When memory is short, the least recently used lose theirs."""
 
     def __init__(self, context: Context, bus_bytes: int) -> None:
-        self.context = context
-        self._bus_bytes = bus_bytes
-        #: The matrices that have a buffer, the least recently used first. A matrix that nothing
-        #: else refers to goes, and its buffer frees itself.
-        self._placed: weakref.WeakKeyDictionary[Matrix, None] = weakref.WeakKeyDictionary()
+        self._context, self._bus_bytes = context, bus_bytes
+        #: The least recently used first. A WeakKeyDictionary's callback could swallow Ctrl-C.
+        self._evictable: OrderedDict[weakref.ref[Matrix], None] = OrderedDict()
 
     def pitch(self, row_bytes: int) -> int:
         """Long rows start on a beat, and short ones share a beat without straddling two."""
         if row_bytes < self._bus_bytes:
             return 1 << (row_bytes - 1).bit_length()
-        return -(-row_bytes // self._bus_bytes) * self._bus_bytes
+        return round_up(row_bytes, self._bus_bytes)
 
     def place(self, matrices: Collection[Matrix]) -> None:
         """Put these matrices on the device. Nothing is copied unless there is room for all."""
         for matrix in matrices:
-            self._placed.pop(matrix, None)
-            self._placed[matrix] = None
+            if not matrix.pinned:
+                self._evictable[key := weakref.ref(matrix, self._evictable.pop)] = None
+                self._evictable.move_to_end(key)
             if matrix.buffer is None:
-                matrix.pitch = self.pitch(matrix.columns * matrix.dtype.itemsize)
+                matrix.pitch = matrix.pitch or self.pitch(matrix.columns * matrix.dtype.itemsize)
                 matrix.stale = matrix.host is not None
-                allocate = functools.partial(self.context.allocate, matrix.rows * matrix.pitch)
+                allocate = functools.partial(self._context.allocate, matrix.rows * matrix.pitch)
                 matrix.buffer = self.with_room(allocate, keep=matrices)
         for matrix in matrices:
             if matrix.stale:
-                assert matrix.buffer is not None
-                upload(matrix.buffer, matrix.read(), matrix.pitch)
+                matrix.upload(matrix.read())
                 matrix.stale = False
 
-    def pin(self, values: np.ndarray) -> Matrix:
-        """Copy an array's rows to the device, where they stay. The host keeps no copy."""
-        matrix = Matrix((values.size // values.shape[-1], values.shape[-1]), values.dtype)
-        # Room comes first, since reshaping a broadcast view may copy any amount.
-        self.place([matrix])
-        assert matrix.buffer is not None
-        upload(matrix.buffer, values.reshape(matrix.rows, matrix.columns), matrix.pitch)
-        matrix.pinned = True
-        return matrix
-
-    def release(self, matrix: Matrix) -> None:
-        """Take a matrix's buffer away. It is reused once the work that uses it is done."""
-        buffer, matrix.buffer = matrix.buffer, None
-        self._placed.pop(matrix, None)
-        if buffer is not None:
-            buffer.free()
-
-    def with_room(self, allocate: Callable[[], T], keep: Collection[Matrix]) -> T:
+    def with_room(self, allocate: Callable[[], T], keep: Collection[Matrix] = ()) -> T:
         """Call `allocate`, evicting matrices other than `keep` for as long as it finds no room."""
         while True:
             try:
@@ -130,26 +107,28 @@ class Heap:
                 if not self.evict(keep):
                     raise
 
+    def evict(self, keep: Collection[Matrix] = ()) -> bool:
+        """Move the least recently used matrix to the host. Return whether there was one to move."""
+        for key in list(itertools.islice(self._evictable, len(keep) + 1)):
+            if (matrix := key()) and matrix not in keep:
+                try:
+                    matrix.host = matrix.read() if matrix.buffer else matrix.host
+                except TilemacError:
+                    # A failed result has no values to save, and its fence keeps the error.
+                    if not any(fence.error for fence in matrix.fences):
+                        raise
+                matrix.buffer = None
+                del self._evictable[key]
+                return True
+        return False
+
     def evict_all(self) -> None:
-        """Move every matrix that is not pinned to the host."""
+        """Move every matrix that is not pinned to the host, and drop the cached commands."""
         while self.evict():
             pass
+        self._context.forget_commands()
 
     def evictable_bytes(self) -> int:
         """The memory that evicting every matrix would free."""
-        return sum(m.rows * m.pitch for m in self._placed if m.buffer and not m.pinned)
-
-    def evict(self, keep: Collection[Matrix] = ()) -> bool:
-        """Move the least recently used matrix to the host. Return whether there was one to move."""
-        for matrix in list(self._placed):
-            if matrix.buffer and not matrix.pinned and matrix not in keep:
-                try:
-                    matrix.host = matrix.read()
-                except TilemacError:
-                    # A result whose submission failed has no values to save. Its fence keeps the
-                    # error for whoever reads it.
-                    if not any(fence.error for fence in matrix.fences):
-                        raise
-                self.release(matrix)
-                return True
-        return False
+        matrices = (key() for key in list(self._evictable))
+        return sum(m.rows * m.pitch for m in matrices if m and m.buffer)

@@ -1,32 +1,30 @@
 """Work that is not waited for, and marks in it."""
 
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from numpy.typing import ArrayLike
 
 from ..driver import Fence
 from .array import DeviceArray
-
-if TYPE_CHECKING:
-    from .device import Device
+from .launch import Launcher
+from .matmul.product import multiply
 
 
 class Event:
     """A point in a stream, which the device stamps with its clock as it passes."""
 
-    def __init__(self, device: "Device", fence: Fence) -> None:
-        self._device, self._fence = device, fence
+    def __init__(self, launcher: Launcher, fence: Fence) -> None:
+        self._launcher, self._fence = launcher, fence
 
     def done(self) -> bool:
         """Whether the work before this point has ended. It does not wait."""
-        with self._device._using():
+        with self._launcher.using():
             return self._fence.done()
 
     def wait(self) -> None:
         """Wait for the work before this point, and raise its fault if it had one."""
-        with self._device._using():
-            self._fence.wait()
-            self._device._launcher.raise_failure()
+        with self._launcher.using():
+            self._launcher.wait(self._fence)
 
     @property
     def timestamp(self) -> int | None:
@@ -41,8 +39,8 @@ class Stream:
     A context has one ring, so its streams share one order; separate contexts take turns.
     """
 
-    def __init__(self, device: "Device") -> None:
-        self._device = device
+    def __init__(self, launcher: Launcher) -> None:
+        self._launcher = launcher
 
     def matmul(
         self,
@@ -57,16 +55,16 @@ class Stream:
         Only an int32 product that fits the device is left running. The host has a part in any
         other, which is therefore finished on return.
         """
-        return DeviceArray(self._device, self._device._multiply(a, b, bias, precision))
+        return DeviceArray(self._launcher, multiply(self._launcher, a, b, bias, precision))
 
     def record(self) -> Event:
         """An event after all the work so far."""
-        with self._device._using() as heap:
-            return Event(self._device, heap.context.timestamp())
+        with self._launcher.using():
+            return Event(self._launcher, self._launcher.context.timestamp())
 
     def synchronize(self) -> None:
         """Wait for all the work so far, and raise its fault if it had one."""
-        self._device.synchronize()
+        self._launcher.device.synchronize()
 
     def __enter__(self) -> Self:
         return self

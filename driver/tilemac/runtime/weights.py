@@ -2,6 +2,7 @@
 
 import abc
 import operator
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from tilemac_spec.formats import Format
 
-from . import dtypes
+from . import dtypes, interop
 from .limits import check_fits_host
 from .numerics import packing
 from .operand import Operand
@@ -27,7 +28,6 @@ class PackedWeights(abc.ABC):
     shape: tuple[int, ...]
     dtype: np.dtype
     _format: Format
-    _is_packed = True
     #: From each key of a pickle, which never changes, to its attribute.
     _PICKLED: ClassVar[dict[str, str]]
 
@@ -59,6 +59,14 @@ class PackedWeights(abc.ABC):
         if copy is False:
             raise ValueError("packed weights cannot be read without a copy")
         return np.asarray(self._values(), dtype)
+
+    def __tilemac_operand__(self) -> Operand:
+        return PackedOperand(self, self._format, self._matrix)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        if function is np.linalg.matrix_power:
+            raise interop.refusal("linalg.matrix_power")
+        return interop.array_function(function, args, options)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         # Left to NumPy, `a @ w` would multiply on the host and look as if the device had.
@@ -132,22 +140,15 @@ class SparseWeights(PackedWeights):
 class PackedOperand(Operand):
     """Packed weights in a product. Their place on the device lasts as long as this does."""
 
-    def __init__(self, weights: PackedWeights) -> None:
+    def __init__(self, weights: PackedWeights, format: Format, pack: Callable[[], Matrix]) -> None:
         super().__init__(weights.shape, np.empty(0, weights.dtype))
-        self.weights, self.format = weights, weights._format
+        self.weights, self.format, self._pack = weights, format, pack
 
     def values(self) -> np.ndarray:
-        return self.weights._values()
+        return np.asarray(self.weights)
 
     def matrix(self, columns: int) -> Matrix:
-        return self.derive("stored rows", self.weights._matrix)
-
-
-def packed_operand(value: object) -> PackedOperand | None:
-    """A new operand for `value`, if that is packed weights or an operand of them."""
-    if isinstance(value, PackedOperand):
-        value = value.weights
-    return PackedOperand(value) if isinstance(value, PackedWeights) else None
+        return self.derive("stored rows", self._pack)
 
 
 def quantize(w: ArrayLike, *, bits: int = 4, group: int | None = 128) -> QuantizedWeights:

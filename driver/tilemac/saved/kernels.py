@@ -16,8 +16,8 @@ from ..compiler.tile.parser import parse_kernel
 from ..compiler.tile.printer import kernel_text
 from ..errors import CompileError
 from ..frontends.importer import Port
-from ..runtime.bound import checked_outputs, dense, run_bound
-from ..runtime.device import Device
+from ..runtime import arguments
+from ..runtime.device import Device, launcher_of
 from .checks import check_executable
 from .contents import SavedKernel, built_for
 
@@ -58,7 +58,7 @@ class KernelProgram:
     """A saved kernel on a device. Call it with its arrays, in order or by name."""
 
     def __init__(self, saved: SavedKernel, name: str, device: Device) -> None:
-        device._check_usable()
+        self._launcher = launcher_of(device)
         self._saved, self._name, self._device = saved, name, device
         self._signature = _python_signature(saved, name)
         builds = built_for(saved.commands, device.config)
@@ -89,16 +89,13 @@ class KernelProgram:
             given = self._signature.bind(*args, **kwargs).arguments
         except TypeError as error:
             raise TypeError(f"{self._name} takes {self._signature}: {error}") from None
-        slots = self._saved.slots
-        # The commands keep no order between slots, so a new view gives each a buffer of its own.
-        inputs = {s.index: _checked(_port(s), given[s.name]).view() for s in slots}
-        outputs = checked_outputs({port.name: given[port.name] for port in self.outputs})
-        if len(set(map(id, outputs.values()))) < len(outputs):
+        arrays = {port.name: _checked(port, given[port.name]) for port in self.inputs}
+        outputs = [port.name for port in self.outputs]
+        if len({id(arrays[name]) for name in outputs}) < len(outputs):
             raise ValueError(
                 f"{', '.join(outputs)} are written to, so they must be separate arrays"
             )
-        by_slot = {s.index: outputs[s.name] for s in slots if s.name in outputs}
-        run_bound(self._device, self._executable, inputs, by_slot)
+        arguments.run(self._launcher, self._executable, arrays, trusted=True)
 
     def __repr__(self) -> str:
         return f"<kernel of {self._name} on {self._device.uri}: {'; '.join(map(str, self.inputs))}>"
@@ -135,9 +132,9 @@ def _port(slot: Slot) -> Port:
     return Port(name, shape, _DTYPES.get(type, np.dtype(np.uint8)))
 
 
-def _checked(port: Port, value: object) -> np.ndarray:
-    array = dense(port.name, value)
-    if array.dtype != port.dtype:
+def _checked(port: Port, value: object) -> arguments.Array:
+    array = arguments.checked_array(port.name, value)
+    if array.dtype.newbyteorder("<") != port.dtype:
         raise TypeError(f"{port.name} must be {port.dtype}, not {array.dtype}")
     if array.shape != port.shape:
         raise ValueError(

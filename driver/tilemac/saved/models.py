@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import itertools
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -91,11 +92,11 @@ class ModelProgram(Network):
         graphs = [stage for stage in stages if isinstance(stage, GraphStage)]
         return bool(graphs) and all(stage.precompiled for stage in graphs)
 
-    def run(self, inputs: Mapping[str, ArrayLike]) -> dict[str, np.ndarray]:
+    def run(self, inputs: Mapping[str, ArrayLike], *, on_device: bool = False) -> dict[str, Any]:
         """The model's outputs for these inputs, both by name."""
         arrays = checked(self.inputs, inputs)
         with self._blaming_the_file():
-            return super().run(arrays)
+            return super().run(arrays, on_device=on_device)
 
     @contextlib.contextmanager
     def _blaming_the_file(self) -> Iterator[None]:

@@ -1,4 +1,4 @@
-"""Running a script with a profile round the whole life of each device that it opens."""
+"""Running a script with a profile around the whole life of each device that it opens."""
 
 import contextlib
 import runpy
@@ -11,8 +11,8 @@ from tilemac_spec.config import Config
 
 from ..errors import TilemacError
 from ..runtime import opening
-from ..runtime.device import Device
-from ..runtime.profiling.profile import Profile
+from ..runtime.device import Device, launcher_of
+from ..runtime.profiling.meter import Meter
 from ..transport.tracing import probing
 
 
@@ -21,8 +21,8 @@ class Profiler:
 
     def __init__(self, uri: str | None, config: Config | None) -> None:
         self._uri, self._config = uri, config
-        #: Each device's profile, in the order of their closing.
-        self.profiles: list[Profile] = []
+        #: Each device's measurements, in the order of their closing.
+        self.meters: list[Meter] = []
         self._devices: list[Device] = []
 
     def run(self, script: Path, arguments: Sequence[str]) -> int:
@@ -42,7 +42,8 @@ class Profiler:
         device = opening.open_through(lambda same: same, probing(uri), config)
         self._devices.append(device)
         block = contextlib.ExitStack()
-        profile = block.enter_context(device.profile())
+        meter = Meter(launcher := launcher_of(device))
+        block.enter_context(meter.measuring())
 
         def finish() -> None:
             # A fault that the script never asked about should not cost it its profile.
@@ -50,11 +51,11 @@ class Profiler:
                 device.synchronize()
             try:
                 block.close()
-                self.profiles.append(profile)
+                self.meters.append(meter)
             except TilemacError as error:
                 print(f"tilemac: {device.uri} has no profile: {error}", file=sys.stderr)
 
-        device._before_closing = finish
+        launcher.before_closing.append(finish)
         return device
 
 

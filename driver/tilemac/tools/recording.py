@@ -16,7 +16,7 @@ from typing import Any, cast
 from tilemac_spec.config import Config
 from tilemac_spec.mailbox import MAILBOX, RING_BYTES, Entry, Request, window_from_words
 
-from ..runtime.device import Device
+from ..runtime.device import Device, launcher_of
 from ..runtime.opening import open_through
 from ..saved.schema import RECORDS
 from ..transport import Transport
@@ -117,7 +117,7 @@ class Recorder:
         """Forget the steps so far. What follows must not rely on device arrays made before."""
         self.device.synchronize()
         # Cached command buffers are not sent again, so a later recording would lack them.
-        self.device._context.heap.forget_commands()
+        launcher_of(self.device).context.forget_commands()
         self.recording = Recording(self.recording.uri, self.recording.memory, self.device.config)
 
     def _wrap(self, transport: Transport) -> Transport:

@@ -12,7 +12,7 @@ from tilemac_spec.memory import Window
 
 from ..driver import Driver
 from ..errors import DeviceFault, DeviceTimeout
-from ..runtime.device import Device
+from ..runtime.device import Device, launcher_of
 from ..runtime.opening import open as open_device
 from ..transport import Uri
 from .recording import STEPS, Recording
@@ -40,7 +40,7 @@ def replay(recording: Recording, uri: str | None = None, vcd: Path | None = None
 
 def play(recording: Recording, device: Device) -> Outcome:
     """Run the steps on a device that has done nothing yet."""
-    memory, needed = device._driver.transport.memory, recording.memory
+    memory, needed = launcher_of(device).driver.transport.memory, recording.memory
     if needed.start < memory.start or needed.stop > memory.stop:
         raise ValueError(
             f"the recording used addresses {needed.start:#x} to {needed.stop:#x}, but "
@@ -51,7 +51,7 @@ def play(recording: Recording, device: Device) -> Outcome:
         raise ValueError(
             f"the recording needs the same versions of the custom units {names}, in that order"
         )
-    player = _Player(device._driver, recording)
+    player = _Player(launcher_of(device).driver, recording)
     with progress.task("Replaying", total=len(recording.steps)) as task:
         for step in recording.steps:
             getattr(player, step["kind"])(*(step[name] for name in STEPS[step["kind"]]))

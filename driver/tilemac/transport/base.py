@@ -19,7 +19,7 @@ class Transport(abc.ABC):
     #: Whether the counters come from RTL. The model has no clock.
     measures_cycles: bool = True
     #: The ticks of `now` after which a device that makes no progress counts as dead.
-    patience: float
+    timeout: float
     #: What `now` counts, for messages.
     tick: str = "seconds"
     #: The path of an ELF file to load in place of the packaged firmware.

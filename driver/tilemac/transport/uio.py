@@ -58,7 +58,7 @@ def connect(uri: Uri, config: Config | None) -> "UioTransport":
 class UioTransport(Transport):
     """Map 0 is the register port. `memory` names another map, or a device of u-dma-buf's."""
 
-    patience = 5.0
+    timeout = 5.0
 
     def __init__(self, uri: Uri, memory: str, resources: contextlib.ExitStack) -> None:
         self.uri, self.resources = str(uri), resources

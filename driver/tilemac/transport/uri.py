@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, SupportsIndex
 from urllib.parse import unquote
 
 _SHAPE = re.compile(r"(?P<scheme>[A-Za-z][\w+.-]*)(?::(?P<target>[^?]*))?(?:\?(?P<query>.*))?")
@@ -99,3 +99,13 @@ def size(low: int, high: int, multiple: int = 1) -> Callable[[str], int]:
         return int(value)
 
     return read
+
+
+def memory_size(memory: int | str) -> int:
+    """The bytes that a `memory=` argument means."""
+    if isinstance(memory, bool) or not isinstance(memory, str | SupportsIndex):
+        raise TypeError(f"memory must be bytes or a size such as '1MiB', not {memory!r}")
+    try:
+        return size(1, 1 << 62)(str(memory).strip())
+    except ValueError:
+        raise ValueError(f"memory must be a positive size, such as '1MiB', not {memory}") from None

@@ -24,7 +24,7 @@ class CocotbTransport(Transport):
 
     uri = "cocotb"
     tick = "cycles"
-    patience = 300_000
+    timeout = 300_000
 
     def __init__(self, bench: Bench) -> None:
         self._bench = bench

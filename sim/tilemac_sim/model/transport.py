@@ -31,7 +31,7 @@ class ModelTransport(Transport):
 
     measures_cycles = False
     has_core = False
-    patience = 100
+    timeout = 100
     tick = "polls"
 
     def __init__(self, config: Config, memory_bytes: int, uri: str = "model") -> None:

@@ -57,7 +57,7 @@ class RtlTransport(Transport):
         self.uri = uri
         self.memory = range(options.memory)
         self.firmware = options.firmware
-        self.patience = 1_000_000 + 100 * options.latency
+        self.timeout = 1_000_000 + 100 * options.latency
         self._library = load(library, _FUNCTIONS)
         vcd = os.fsencode(options.vcd) if options.vcd else None
         self._handle = self._library.sim_open(

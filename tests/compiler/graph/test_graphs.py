@@ -2,6 +2,7 @@ import dataclasses
 
 import numpy as np
 import pytest
+from tilemac.runtime.graphs import LoadedGraph
 
 import tilemac as tm
 from tests.compiler.graph.networks import Net, random_network
@@ -11,7 +12,6 @@ from tilemac.compiler.graph.schedule import Schedule
 from tilemac.compiler.tile.ir import Type
 from tilemac.compiler.tile.windows import Window
 from tilemac.compiler.vector.arithmetic import fixed_point
-from tilemac.runtime.graphs import LoadedGraph
 from tilemac_spec.config import PRESETS
 from tilemac_spec.vector import Combine
 

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...runtime.convolution import conv2d
+from ...runtime.conv.conv2d import conv2d
 from .operands import Site, array_of, tensor_of
 
 aten = torch.ops.aten

@@ -15,8 +15,9 @@ from tilemac_spec.config import Config
 
 from ...errors import TilemacError
 from .. import dtypes, opening
-from ..device import Device
+from ..device import Device, launcher_of
 from ..matmul.product import Product
+from ..matmul.shapes import check_out
 from ..operand import Operand
 from ..profiling.profile import Profile
 from .shares import SPLITS, Shares, share_out
@@ -79,8 +80,9 @@ class DeviceGroup:
             raise ValueError(f"split must be None, 'rows', 'columns' or 'k', not {split!r}")
         left, right = Operand.of(a, "the left operand"), Operand.of(b, "the right operand")
         bias = None if bias is None else Operand.of(bias, "bias").values()
-        product = Product(left, right, bias, precision, out)
+        product = Product(left, right, bias, precision)
         geometry = product.geometry
+        check_out(out, geometry.result, product.dtype)
         if geometry.k == 0 or 0 in geometry.result:
             a, b = left.values(), right.values()
             return self._devices[0].matmul(a, b, out=out, bias=bias, precision=precision)
@@ -152,7 +154,7 @@ def _checked_members(devices: Iterable[Device | str]) -> list[Device | str]:
     for member in members:
         if not isinstance(member, Device | str):
             raise TypeError(f"a group's device must be a Device or a URI, not {member!r}")
-    hardware = [member._driver for member in members if isinstance(member, Device)]
+    hardware = [launcher_of(member).driver for member in members if isinstance(member, Device)]
     if len(set(hardware)) < len(hardware):
         raise ValueError(
             "a DeviceGroup was given one device twice, or two contexts of it, which would only "

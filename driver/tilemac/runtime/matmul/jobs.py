@@ -1,7 +1,6 @@
-"""Products on the device: place the operands, compile, submit."""
+"""8-bit products on the device: place the operands, compile, launch."""
 
-import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,15 +9,11 @@ from tilemac_spec.config import Config
 from tilemac_spec.formats import Format
 from tilemac_spec.memory import round_up
 
-from ...compiler import compile_matmul
-from ...compiler.executable import Executable
-from ...compiler.ops.problem import MatmulProblem
-from ...driver import Buffer, Fence
-from ...driver.context import Binding
+from ...compiler import Executable, MatmulProblem, compile_matmul
 from ...errors import OutOfDeviceMemory
 from ..dtypes import INT32_MAX, largest_term
-from ..profiling.profile import Tally
-from ..residency import Heap, Matrix
+from ..launch import Argument, Launcher
+from ..residency import Matrix
 
 INT32 = np.dtype("<i4")
 #: Products in one submission, which bounds the size of a command buffer and the time to compile.
@@ -86,80 +81,34 @@ class Job:
         return parts[0] if len(parts) == 1 else parts.sum(axis=0, dtype=np.int64)
 
 
-Launch = tuple[MatmulProblem, list[Buffer | None]]
-
-
-class Launcher:
-    """Runs jobs in one context."""
-
-    def __init__(self, heap: Heap, config: Config, tally: Tally) -> None:
-        self.heap = heap
-        self.config = config
-        self.tally = tally
-        #: Submissions that are still running, or that failed with nobody told yet.
-        self._watched: list[Fence] = []
-
-    def start(self, jobs: Sequence[Job]) -> Matrix:
-        """Start jobs of equal n, and return without waiting: their results fill one matrix.
-
-        If they do not all fit the device at once, raise OutOfDeviceMemory.
-        """
-        result = Matrix((sum(job.result_rows for job in jobs), jobs[0].n), INT32)
-        matrices = [*dict.fromkeys(matrix for job in jobs for matrix in job.operands), result]
-        self.heap.place(matrices)
-        launches: list[Launch] = []
-        first_row = 0
+def try_start(launcher: Launcher, jobs: Sequence[Job]) -> Matrix | None:
+    """Start jobs of equal n, whose results fill one matrix, unless they do not fit the device."""
+    result, first_row = Matrix((sum(job.result_rows for job in jobs), jobs[0].n), INT32), 0
+    try:
+        launcher.memory.place([*(matrix for job in jobs for matrix in job.operands), result])
         for job in jobs:
-            bias = job.bias.buffer if job.bias else None
-            buffers = [job.a.buffer, job.b.buffer, result.buffer, bias]
-            launches += [(problem, buffers) for problem in problems(job, result.pitch, first_row)]
+            for problem in problems(job, result.pitch, first_row):
+                launch(launcher, problem, [job.a, job.b, result, job.bias])
             first_row += job.result_rows
-        result.fences = self.launch(launches, keep=matrices)
-        return result
+    except OutOfDeviceMemory:
+        return None
+    return result
 
-    def launch(self, launches: Sequence[Launch], keep: Sequence[Matrix]) -> list[Fence]:
-        """Compile these problems, and submit each with the buffers for its slots."""
-        self._watched = [fence for fence in self._watched if fence.error or not fence.reached]
-        fences = []
-        for problem, buffers in launches:
-            # Binding each slot where its first block starts lets like problems share one program.
-            a, b, c = map(min, zip(*problem.batch, strict=True))
-            batch = tuple((x - a, y - b, z - c) for x, y, z in problem.batch)
-            program = compile_matmul(replace(problem, batch=batch), self.config)
-            bindings = [
-                (buffer, start) if buffer else None
-                for buffer, start in zip(buffers, (a, b, c, 0), strict=False)
-            ]
-            fences.append(self.submit(program, bindings, keep))
-            self._watched.append(fences[-1])
-        return fences
 
-    def submit(
-        self, program: Executable, bindings: Sequence[Binding], keep: Sequence[Matrix]
-    ) -> Fence:
-        """Submit a compiled program, and count its work. The caller must wait for the fence."""
-        context = self.heap.context
-        submit = functools.partial(context.submit, context.load(program.commands), bindings)
-        fence = self.heap.with_room(submit, keep)
-        self.tally.add(macs=program.macs, estimated_cycles=program.estimated_cycles)
-        return fence
-
-    def raise_failure(self) -> None:
-        """Raise the error of a submission that has failed, if nobody has been told of it."""
-        for fence in self._watched:
-            if fence.error:
-                fence.wait()
-
-    def forget_failures(self) -> None:
-        """Somebody has been told."""
-        self._watched = [fence for fence in self._watched if not fence.error]
-
-    def try_start(self, jobs: Sequence[Job]) -> Matrix | None:
-        """As `start`, but return None if the jobs do not fit."""
-        try:
-            return self.start(jobs)
-        except OutOfDeviceMemory:
-            return None
+def launch(
+    launcher: Launcher,
+    problem: MatmulProblem,
+    matrices: Sequence[Matrix | None],
+    compiler: Callable[[MatmulProblem, Config], Executable] | None = None,
+) -> None:
+    """Compile a problem, and submit it with the matrices for a, b, c and the bias."""
+    # Binding each slot where its first block starts lets like problems share one executable.
+    a, b, c = map(min, zip(*problem.batch, strict=True))
+    batch = tuple((x - a, y - b, z - c) for x, y, z in problem.batch)
+    executable = (compiler or compile_matmul)(replace(problem, batch=batch), launcher.config)
+    bound = zip(("a", "b", "c", "bias"), matrices, (a, b, c, 0), strict=False)
+    arguments: dict[str, Argument] = {name: (it, start) for name, it, start in bound if it}
+    launcher.launch(executable, arguments)
 
 
 def problems(job: Job, c_pitch: int, first_row: int) -> Iterator[MatmulProblem]:

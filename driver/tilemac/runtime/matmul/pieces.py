@@ -10,8 +10,9 @@ from tilemac_spec.formats import Format
 
 from ...compiler.ops.problem import MatmulProblem
 from ...errors import OutOfDeviceMemory
-from ..residency import Matrix, download, upload
-from .jobs import INT32, Job, Launcher
+from ..launch import Launcher
+from ..residency import Matrix
+from .jobs import INT32, Job, launch, try_start
 
 #: Jobs share one read while their results stay under this, which bounds the host's memory.
 _SHARED_READ_BYTES = 32 << 20
@@ -25,10 +26,9 @@ def results(launcher: Launcher, jobs: Sequence[Job]) -> Iterator[np.ndarray]:
     if len(jobs) > 1 and sum(4 * job.result_rows * job.n for job in jobs) > _SHARED_READ_BYTES:
         together = None
     else:
-        together = launcher.try_start(jobs) if jobs else None
+        together = try_start(launcher, jobs) if jobs else None
     if together is not None:
-        rows = together.read()
-        launcher.heap.release(together)
+        rows, together.buffer = together.read(), None
         for job in jobs:
             yield job.total(rows[: job.result_rows])
             rows = rows[job.result_rows :]
@@ -41,9 +41,8 @@ def results(launcher: Launcher, jobs: Sequence[Job]) -> Iterator[np.ndarray]:
 
 def stream(launcher: Launcher, job: Job) -> np.ndarray:
     """Run a job through whatever device memory can be freed, one piece after another."""
-    heap = launcher.heap
-    heap.evict_all()
-    free = heap.context.largest_free
+    launcher.memory.evict_all()
+    free = launcher.context.largest_free
     # Commands need room too. How much is known only once a piece is compiled.
     workspace = free * 7 // 8
     while workspace >= _LEAST_WORKSPACE_BYTES:
@@ -72,7 +71,7 @@ class _Stream:
 
     def run(self) -> np.ndarray:
         job = self._job
-        self._launcher.heap.place([self._a, self._b, self._c])
+        self._launcher.memory.place([self._a, self._b, self._c])
         wide = job.k > job.safe_depth
         total = np.zeros((len(job.a_rows), job.m, job.n), np.int64 if wide else np.int32)
         all_rows, all_columns, all_depths = map(_cut, (job.m, job.n, job.k), self._size)
@@ -111,26 +110,22 @@ class _Stream:
             batch=((a_offset, b_offset, 0),),
             format=job.format,
         )
-        buffers = [a.buffer, b.buffer, c.buffer]
-        [fence] = self._launcher.launch([(problem, buffers)], keep=[a, b, c])
-        fence.wait()
-        assert c.buffer is not None
-        return download(c.buffer, (len(rows), len(columns)), c.pitch, INT32)
+        launch(self._launcher, problem, [a, b, c])
+        return c.read(len(rows))[:, : len(columns)]
 
     def _bring(self, whole: Matrix, into: Matrix, pitch: int, rows: range, columns: range) -> int:
         """See that a block of `whole` is in the buffer of `into`, and return its offset there."""
         if into is whole:
             return rows.start * pitch + columns.start * whole.dtype.itemsize
         if self._holds.get(into) != (rows, columns):
-            assert into.buffer is not None
             block = whole.read()[rows.start : rows.stop, columns.start : columns.stop]
-            upload(into.buffer, block, pitch)
+            into.upload(block)
             self._holds[into] = rows, columns
         return 0
 
     def _choose_size(self, workspace: int) -> tuple[int, int, int]:
         """The (m, n, k) of the piece that fits the workspace and moves the fewest bytes."""
-        job, config, pitch = self._job, self._launcher.config, self._launcher.heap.pitch
+        job, config, pitch = self._job, self._launcher.config, self._launcher.memory.pitch
         format, deepest, choices = job.format, min(job.k, job.safe_depth), []
         depths = _sizes(deepest, format.step(config.rows), format.block_depth)
         if format is Format.BF16:

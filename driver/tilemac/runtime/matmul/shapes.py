@@ -71,3 +71,27 @@ class Geometry:
             np.arange(math.prod(self.b_batch)).reshape(self.b_batch),
         )
         return a.ravel(), b.ravel()
+
+
+def check_out(out: object, shape: tuple[int, ...], dtype: np.dtype) -> None:
+    """Refuse an `out` that cannot take a result of that shape and dtype."""
+    if out is None:
+        return
+    if not isinstance(out, np.ndarray):
+        raise TypeError(f"out must be a NumPy array, not {type(out).__name__}")
+    if out.shape != shape:
+        raise ValueError(f"out has shape {out.shape}, not the result's {shape}")
+    if not np.can_cast(dtype, out.dtype, "same_kind"):
+        raise TypeError(f"out has dtype {out.dtype}, which cannot hold a {dtype} result")
+    if not out.flags.writeable:
+        raise ValueError("out is read-only")
+
+
+def per_column(bias: np.ndarray, n: int) -> np.ndarray:
+    """A bias as one value for each of `n` columns."""
+    if bias.shape not in ((), (1,), (n,), (1, n)):
+        raise ValueError(
+            f"bias has shape {bias.shape}; it must hold one value for each of the result's "
+            f"columns, so its shape must be ({n},)"
+        )
+    return np.broadcast_to(bias.reshape(-1), (n,))

@@ -1,12 +1,12 @@
 """Running a custom unit: on an array, or fused after a product."""
 
 import contextlib
+import functools
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tilemac_spec.config import Config
 from tilemac_spec.custom import UnitSpec
 from tilemac_spec.vector import INT32_MAX, INT32_MIN
 
@@ -17,11 +17,14 @@ from ...compiler.vector.arithmetic import Arithmetic
 from ...compiler.vector.selection import require_unit
 from ...errors import CompileError, OutOfDeviceMemory
 from ...transport import units
-from ..numerics.formats import check_device
+from ..launch import Launcher
 from ..operand import Operand
 from ..residency import Matrix
-from .jobs import Launcher, problems
-from .product import Product, check_out
+from .jobs import launch, problems
+from .shapes import check_out
+
+if TYPE_CHECKING:
+    from .product import Product
 
 _RESULT_DTYPES = [np.dtype(name) for name in ("i1", "u1", "<i2", "<i4", "<u4")]
 
@@ -37,14 +40,15 @@ def _holds(dtype: np.dtype, low: int, high: int) -> bool:
 class UnitCall:
     """One of a device's units, on raw integers."""
 
-    def __init__(self, function: Any, config: Config) -> None:
+    def __init__(self, function: Any, launcher: Launcher) -> None:
+        self._launcher = launcher
         self._unit: UnitSpec = units.describe(function)
-        require_unit(self._unit, config)
+        require_unit(self._unit, launcher.config)
         self._overflow = function.as_unit().overflow if function is not self._unit else "wrap"
         results = _span(self._unit.output_bits, self._unit.output_signed)
         self._dtype = next(dtype for dtype in _RESULT_DTYPES if _holds(dtype, *results))
 
-    def apply(self, launcher: Launcher, x: Operand) -> Operand:
+    def apply(self, x: Operand) -> Operand:
         """Its results for each element of `x`, or for each row."""
         shape = self._shape(x.shape)
         if x.dtype.kind not in "biu":
@@ -58,9 +62,9 @@ class UnitCall:
             rows = x.rows()
         else:
             rows = Matrix.of(self._narrowed(x.values()).reshape(-1, x.shape[-1] if x.shape else 1))
-        return Operand(shape, self._rows(launcher, rows))
+        return Operand(shape, self._rows(rows))
 
-    def after(self, launcher: Launcher, product: Product, out: object) -> Operand:
+    def after(self, product: "Product", out: object) -> Operand:
         """Its results for a product's sums."""
         a, b, shape = product.a, product.b, product.geometry.result
         if product.dtype != np.int32:
@@ -69,15 +73,14 @@ class UnitCall:
                 f"is {product.dtype}; use 8-bit operands, with a depth and a bias that fit"
             )
         results, step = self._shape(shape), self._step(np.dtype(np.int32))
-        if out is not None:
-            check_out(out, results, self._dtype)
+        check_out(out, results, self._dtype)
         # The sums of a matrix and a vector are a column.
         by_rows = self._unit.elementwise or len(b.shape) > 1
         if by_rows and product.geometry.k and math.prod(shape):
             # If the memories are too small for that, the sums are stored and loaded again.
             with contextlib.suppress(OutOfDeviceMemory, CompileError):
-                return Operand(results, self._fused(launcher, product, step))
-        return self.apply(launcher, product.run(launcher))
+                return Operand(results, self._fused(product, step))
+        return self.apply(product.run(self._launcher))
 
     def _shape(self, given: tuple[int, ...]) -> tuple[int, ...]:
         unit = self._unit
@@ -116,37 +119,33 @@ class UnitCall:
             )
         return UnitStep(unit, arithmetic, TYPES.get(self._dtype, Type.INT32))
 
-    def _rows(self, launcher: Launcher, source: Matrix) -> Matrix:
-        step = self._step(source.dtype)
+    def _rows(self, source: Matrix) -> Matrix:
+        launcher, step = self._launcher, self._step(source.dtype)
         target = Matrix((source.rows, step.columns(source.columns)), self._dtype)
-        matrices = [source, target]
         try:
-            launcher.heap.place(matrices)
+            launcher.memory.place([source, target])
             views = (
                 View(slot, 0, matrix.rows, matrix.columns, matrix.pitch, type)
                 for slot, matrix, type in ((0, source, TYPES[source.dtype]), (1, target, step.type))
             )
-            program = compile_rows(step, *views, launcher.config)
-            launcher.submit(program, [source.buffer, target.buffer], matrices).wait()
+            executable = compile_rows(step, *views, launcher.config)
+            launcher.launch(executable, {"source": source, "target": target}).wait()
             return target
         except OutOfDeviceMemory:
             axis = int(source.rows == 1)
             if axis and (source.columns == 1 or not self._unit.elementwise):
                 raise
-        launcher.heap.release(target)
+        target.buffer = None
         halves = np.array_split(source.read(), 2, axis)
-        parts = [self._rows(launcher, Matrix.of(half)).read() for half in halves]
+        parts = [self._rows(Matrix.of(half)).read() for half in halves]
         return Matrix.of(np.concatenate(parts, axis))
 
-    def _fused(self, launcher: Launcher, product: Product, step: UnitStep) -> Matrix:
-        check_device(product.format, launcher.config)
+    def _fused(self, product: "Product", step: UnitStep) -> Matrix:
         job = product.job(product.bias)
         target = Matrix((job.result_rows, step.columns(job.n)), self._dtype)
-        matrices = [*job.operands, target]
-        launcher.heap.place(matrices)
-        buffers = [job.a.buffer, job.b.buffer, target.buffer, job.bias.buffer if job.bias else None]
-        programs = [compile_fused(step, p, launcher.config) for p in problems(job, target.pitch, 0)]
-        for program in programs:
-            launcher.submit(program, buffers, matrices).wait()
-        launcher.tally.add(passes=1)
+        self._launcher.memory.place([*job.operands, target])
+        for problem in problems(job, target.pitch, 0):
+            compiler = functools.partial(compile_fused, step)
+            launch(self._launcher, problem, [job.a, job.b, target, job.bias], compiler)
+        self._launcher.count(passes=1)
         return target

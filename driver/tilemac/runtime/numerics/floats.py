@@ -7,9 +7,8 @@ import numpy as np
 
 from tilemac_spec.formats import Format
 
-from .. import dtypes
+from ..launch import Launcher
 from ..limits import check_fits_host
-from ..matmul.jobs import Launcher
 from ..matmul.shapes import Geometry, Shape
 from ..operand import Operand
 from . import ozaki
@@ -17,6 +16,19 @@ from .digits import Digits
 from .slices import Slices, multiply_pairs
 
 MAX_PASSES = 1024
+#: Each float's eps, and half of the magnitude at which it overflows.
+_LIMITS = {
+    "float16": (2.0**-10, 2.0**15),
+    "bfloat16": (2.0**-7, 2.0**127),
+    "float32": (2.0**-23, 2.0**127),
+    "float64": (2.0**-52, 2.0**1023),
+}
+
+
+def epsilon(dtype: np.dtype, precision: str | None) -> float:
+    """The eps in the bound 4 x eps x (|a| @ |b|)."""
+    own, _ = _LIMITS[dtype.name]
+    return max(own, _LIMITS["float32"][0]) if precision == "float32" else own
 
 
 class Lines:
@@ -107,9 +119,9 @@ class FloatProduct:
 
     def _bounded(self, precision: str | None, bias: np.ndarray | None) -> np.ndarray:
         a, b = self._a.digits, self._b.digits
-        tolerance = ozaki.DROPPED_EPS * dtypes.epsilon(self._dtype, precision)
+        tolerance = ozaki.DROPPED_EPS * epsilon(self._dtype, precision)
         largest_bias = 0 if bias is None else np.abs(bias).max(where=np.isfinite(bias), initial=0)
-        if a.length * b.length + largest_bias > dtypes.half_range(self._dtype):
+        if a.length * b.length + largest_bias > _LIMITS[self._dtype.name][1]:
             # Here the smallest error could turn a finite element into an infinite one.
             tolerance = 0
         pairs = ozaki.choose_pairs(a, b, tolerance)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..dtypes import is_native
-from ..matmul.jobs import Launcher
+from ..launch import Launcher
 from ..matmul.shapes import Geometry, Shape
 from ..operand import Operand
 from .slices import Slices, multiply_pairs

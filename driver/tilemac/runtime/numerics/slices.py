@@ -7,7 +7,8 @@ import numpy as np
 
 from tilemac_spec.formats import Format
 
-from ..matmul.jobs import Job, Launcher
+from ..launch import Launcher
+from ..matmul.jobs import Job
 from ..matmul.pieces import results
 from ..matmul.shapes import Geometry
 from ..residency import Matrix
@@ -73,7 +74,7 @@ def multiply_pairs(
                 b_rows = b_items * right.format.stored_rows(k)
                 jobs.append(Job(left, right, len(run) * m, n, k, a_rows, b_rows))
                 job_pairs.append([(stack[place], t) for place in run])
-    launcher.tally.add(passes=len(pairs))
+    launcher.count(passes=len(pairs))
     for stacked, products in zip(job_pairs, results(launcher, jobs), strict=True):
         yield from zip(stacked, np.split(products, len(stacked), axis=1), strict=True)
 

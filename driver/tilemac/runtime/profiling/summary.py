@@ -5,12 +5,20 @@ from typing import Any
 
 from tilemac_spec.config import Config
 from tilemac_spec.counters import ENGINE_COUNTERS
+from tilemac_spec.link import BITS_PER_BYTE
+
+from ...transport import Transport
 
 #: A unit that is busy for this share of the cycles leaves little to gain elsewhere.
 _SATURATED = 0.8
 #: A channel gets there sooner, since it also waits out the memory's latency.
 _BUS_SATURATED = 2 / 3
+#: The vector unit's commands hold up the other units' behind them, so it limits sooner still.
+_VECTOR_SATURATED = 0.5
+#: A device that works in less of its time than this is waiting for the host or the link.
+_DEVICE_BOUND = 0.5
 _UNITS = ("load", "matrix", "store")
+_TRAFFIC = ("submissions", "bytes_to_device", "bytes_from_device")
 _STATES = {
     "busy": "busy",
     "stall_memory": "waiting for memory",
@@ -33,9 +41,10 @@ _LOSSES = {
 }
 
 
-def summarize(config: Config, counters: Mapping[str, int], macs: int) -> dict[str, Any]:
+def summarize(config: Config, counters: Mapping[str, int], transport: Transport) -> dict[str, Any]:
     """The summary, ready for JSON. What needs a clock is None without one, or without any work."""
     peak, cycles = config.rows * config.cols, counters.get("cycles")
+    macs, host = counters["macs"], _host(counters, transport)
     # Reads and writes have a channel each, so only the fuller one counts.
     nbytes = max(counters["bytes_read"], counters["bytes_written"])
     intensity = macs / nbytes if nbytes else 0.0
@@ -52,12 +61,15 @@ def summarize(config: Config, counters: Mapping[str, int], macs: int) -> dict[st
     else:
         limit = None
         sentence = "The device did no work." if cycles == 0 else "This device counts no cycles."
+    if cycles and host["device_share"] is not None and host["device_share"] < _DEVICE_BOUND:
+        limit, sentence = _limit_outside(host, sentence)
     return {
         "cycles": cycles,
         "macs": macs,
         "utilization": macs / (cycles * peak) if cycles else None,
         "units": units,
         "roofline": roofline,
+        "host": host,
         "limit": limit,
         "sentence": sentence,
     }
@@ -85,7 +97,47 @@ def as_text(summary: Mapping[str, Any]) -> str:
             roof += f", and this run did {roofline['macs_per_cycle']:,.1f}"
         lines += ["", f"Roofline: {intensity:,.1f} MACs a byte, with the ridge at {ridge:,.1f}."]
         lines.append(f"There the {roof}.")
+    if (host := summary["host"])["submissions"]:
+        lines += ["", *_host_lines(host, cycles)]
     return "\n".join([*lines, "", summary["sentence"]])
+
+
+def _host(figures: Mapping[str, int], transport: Transport) -> dict[str, Any]:
+    """What happened outside the device. A simulator has no link, and no clock of its own."""
+    host: dict[str, Any] = {name: figures[name] for name in _TRAFFIC}
+    own = figures["elapsed_ns"] - figures["waiting_ns"] - figures["copying_ns"]
+    host |= {"host_seconds": max(own, 0) / 1e9, "link_seconds": None, "device_share": None}
+    if transport.baud:
+        nbytes = host["bytes_to_device"] + host["bytes_from_device"]
+        host["link_seconds"] = nbytes * BITS_PER_BYTE / transport.baud
+    elif transport.tick == "seconds":
+        host["link_seconds"] = figures["copying_ns"] / 1e9
+    if host["link_seconds"] is not None:
+        host["device_share"] = figures["cycles"] / max(figures["clock"], 1)
+    return host
+
+
+def _host_lines(host: Mapping[str, Any], cycles: int | None) -> list[str]:
+    count, sent, received = (host[name] for name in _TRAFFIC)
+    lines = [
+        f"Link: {count:,} submission{'s' * (count > 1)}, {sent:,} bytes to the device and "
+        f"{received:,} back. The host worked for {1000 * host['host_seconds']:,.1f} ms."
+    ]
+    if cycles and host["link_seconds"] is None and host["host_seconds"]:
+        lines.append(
+            f"On hardware, the link would be the limit under {(sent + received) / cycles:,.3g} "
+            f"bytes a cycle, and this host above {cycles / host['host_seconds'] / 1e6:,.3g} MHz."
+        )
+    return lines
+
+
+def _limit_outside(host: Mapping[str, Any], inside: str) -> tuple[str, str]:
+    """Whichever of the link and the host takes longer."""
+    name = "link" if host["link_seconds"] >= host["host_seconds"] else "host"
+    return name, (
+        f"The {name} limits this run: it takes {1000 * host[f'{name}_seconds']:,.1f} ms, and the "
+        f"device works in {host['device_share']:.1%} of its time.\nWithin that time: {inside}"
+    )
 
 
 def _states(unit: str, counters: Mapping[str, int]) -> dict[str, int]:
@@ -102,7 +154,7 @@ def _limit(units: Mapping[str, Mapping[str, int]], cycles: int, useful: float) -
     busiest = max(("matrix", "load", "store"), key=lambda unit: units[unit]["busy"])
     share, array = units[busiest]["busy"] / cycles, units["matrix"]
     vector = units["vector"]["busy"] if "vector" in units else 0
-    if vector / cycles >= max(share, _SATURATED):
+    if vector / cycles >= max(share, _VECTOR_SATURATED):
         return (
             "vector",
             f"The vector unit limits this run: it is busy in {vector / cycles:.0%} of the cycles.",
@@ -122,6 +174,12 @@ def _limit(units: Mapping[str, Mapping[str, int]], cycles: int, useful: float) -
         return "array", f"The array limits this run: it is busy in {share:.0%} of the cycles."
     state = max(_LOSSES, key=lambda state: array[state])
     name, cause = _LOSSES[state]
+    # Fetching stops at a full queue, so a wait for commands may be a wait for the unit in front.
+    occupied = {u: s["busy"] + s.get("stall_memory", 0) for u, s in units.items() if u != "matrix"}
+    ahead = max(occupied, key=occupied.__getitem__)
+    if state == "stall_fetch" and occupied[ahead] + array[state] / 2 > cycles:
+        name = {"load": "reads", "store": "writes"}.get(ahead, ahead)
+        cause = f"the array waits for its commands, which queue behind the {ahead} unit's"
     feeder = units["load" if state == "stall_load" else "store"]
     if state in ("stall_store", "idle") and vector > max(feeder["stall_memory"], feeder["busy"]):
         name, cause = "vector", f"{cause}, mostly for the vector unit"

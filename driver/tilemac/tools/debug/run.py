@@ -15,7 +15,7 @@ from tilemac_sim.probe.transport import ProbeTransport
 from tilemac_spec.config import Config
 
 from ...errors import DeviceFault, DeviceTimeout
-from ...runtime.device import Device
+from ...runtime.device import Device, launcher_of
 from ...runtime.opening import open_through
 from ...transport import Transport, Uri
 from ...transport.tracing import probing
@@ -77,7 +77,7 @@ def debug(
     with open_through(from_reset, str(target), config) as device, progress.hidden():
         session, image = (
             Session(_machine(device), lockstep=lockstep),
-            device._driver._link.core.image,
+            launcher_of(device).driver.core.image,
         )
         shell = Shell(session, lines, (timelines[0], image) if image else None)
         session.pause = shell.pause
@@ -103,7 +103,7 @@ def _run(work: Work, device: Device, session: Session) -> None:
 
 
 def _machine(device: Device) -> Machine:
-    transport = device._driver.transport
+    transport = launcher_of(device).driver.transport
     if isinstance(transport, ProbeTransport):
         return RtlMachine(transport, device.config)
     assert isinstance(transport, ModelTransport)

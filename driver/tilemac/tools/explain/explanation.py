@@ -29,6 +29,9 @@ class Explanation:
         with replacing(Path(path)) as file:
             file.write(self._text.encode())
 
+    def __str__(self) -> str:
+        return self._summary
+
     def __repr__(self) -> str:
         return f"<Explanation of {self._summary}; save('page.html') writes it>"
 

@@ -1,6 +1,5 @@
 """Running one product on the probing simulator, and keeping what it did."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,11 +12,13 @@ from tilemac_sim.probe.transport import ProbeTransport
 from tilemac_spec.config import Config
 
 from ...compiler import MatmulProblem
-from ...driver import Fence
+from ...runtime.device import launcher_of
 from ...runtime.dtypes import INT32_MAX, largest_term
-from ...runtime.matmul.jobs import Launch, Launcher
+from ...runtime.launch import Launcher
+from ...runtime.matmul.jobs import problems
+from ...runtime.matmul.product import Product
 from ...runtime.opening import open_through
-from ...runtime.residency import Matrix
+from ...runtime.operand import Operand
 from ...transport import Transport
 
 COLUMN = "engine.units.matrix.array.column_"
@@ -59,16 +60,6 @@ class Run:
     datapath: Samples
 
 
-class _Witness(Launcher):
-    """A launcher that remembers what it asked of the compiler."""
-
-    problems: tuple[MatmulProblem, ...] = ()
-
-    def launch(self, launches: Sequence[Launch], keep: Sequence[Matrix]) -> list[Fence]:
-        self.problems += tuple(problem for problem, _ in launches)
-        return super().launch(launches, keep)
-
-
 def sum_delay(config: Config) -> int:
     """Cycles from operands in a column's registers to their sum: the product, and then the tree."""
     return 1 + tree_latency(config.rows)
@@ -98,7 +89,6 @@ def record(a: np.ndarray, b: np.ndarray, config: Config) -> Run:
 
     with open_through(watch, "sim:probe", config) as device:
         [(probe, timeline)] = watched
-        device._launcher = witness = _Witness(device._heap, config, device._tally)
         with device.profile() as profile:
             start = probe.now()
             cycles = range(start, start + window + write_delay(config) + 1)
@@ -106,7 +96,7 @@ def record(a: np.ndarray, b: np.ndarray, config: Config) -> Run:
             interrupt = probe.record(["irq"], changes=True)
             c = device.matmul(a, b)
             end = probe.now()
-        if len(witness.problems) != 1:
+        if profile.submissions != 1:
             raise ValueError(
                 f"shapes {a.shape} and {b.shape} do not fit the device's memory at once, so they "
                 "take several submissions; explain follows one"
@@ -117,7 +107,7 @@ def record(a: np.ndarray, b: np.ndarray, config: Config) -> Run:
             a=a,
             b=b,
             c=c,
-            problem=witness.problems[0],
+            problem=_problem(launcher_of(device), a, b),
             start=start,
             length=end - start,
             window=min(window, end - start),
@@ -132,6 +122,15 @@ def record(a: np.ndarray, b: np.ndarray, config: Config) -> Run:
             interrupt=interrupt.samples(),
             datapath=datapath.samples(),
         )
+
+
+def _problem(launcher: Launcher, a: np.ndarray, b: np.ndarray) -> MatmulProblem:
+    """What the runtime asked of the compiler for these operands."""
+    job = Product(Operand.of(a, "a"), Operand.of(b, "b"), None, None).job(None)
+    for matrix in job.operands:
+        matrix.pitch = launcher.memory.pitch(matrix.columns)
+    [problem] = problems(job, launcher.memory.pitch(4 * job.n), 0)
+    return problem
 
 
 def _datapath_signals(config: Config) -> list[str]:

@@ -22,7 +22,7 @@ class SerialTransport(Transport):
     # A poll lets the board run for WAIT_BITS, which is at least 16,000 of its cycles. So this is
     # the board's own time, however slowly a virtual one is simulated.
     tick = "polls"
-    patience = 100
+    timeout = 100
 
     def __init__(self, line: Line, uri: str) -> None:
         self.uri, self.baud = uri, line.baud

@@ -8,8 +8,8 @@ import pytest
 
 import tilemac as tm
 from tests.conformance.oracle import assert_exact, assert_within_bound, random_integers
-from tilemac.runtime import residency as heap
 from tilemac.runtime.matmul import jobs
+from tilemac.runtime.residency import Matrix
 from tilemac.tools.recording import Recorder
 
 
@@ -127,7 +127,7 @@ def test_an_interrupted_upload_is_made_again(device, rng, monkeypatch):
     a = random_integers(rng, (9, 9), np.int16)
     w = device.asarray(a)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(heap, "upload", interrupt)
+        patch.setattr(Matrix, "upload", interrupt)
         w @ w
     assert_exact(w @ w, a, a, np.int64)
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tilemac_spec.config import Config
 from tilemac_spec.formats import Format
 
 from .. import dtypes
-from ..matmul.jobs import Job, Launcher
+from ..launch import Launcher
+from ..matmul.jobs import Job
 from ..matmul.pieces import results
 from ..matmul.shapes import Geometry, Shape
 from ..operand import Operand
@@ -23,22 +23,6 @@ _SLICES = 3
 #: A job takes as many groups as keep its results under this, which bounds the host's memory.
 _JOB_BYTES = 16 << 20
 
-_NEEDED_FOR = {
-    Format.BF16: "precision='bf16'",
-    Format.INT4: "4-bit weights",
-    Format.SPARSE: "sparse weights",
-}
-
-
-def check_device(format: Format, config: Config) -> None:
-    """Refuse a format that the device was built without."""
-    if format not in config.formats:
-        option = format.name.lower()
-        raise ValueError(
-            f"this device was built without {option}, the option for {_NEEDED_FOR[format]}; "
-            f"open one with tm.open(config=tm.Config({option}=True))"
-        )
-
 
 def multiply_bfloat16(launcher: Launcher, geometry: Geometry, a: Operand, b: Operand) -> np.ndarray:
     """The float32 product of the operands, once each is rounded to bfloat16."""
@@ -52,7 +36,7 @@ def multiply_bfloat16(launcher: Launcher, geometry: Geometry, a: Operand, b: Ope
     m, n, k = geometry.m, geometry.n, geometry.k
     a_items, b_items = geometry.pairing()
     left, right = rounded(a, geometry.a_stack), rounded(b, geometry.b_stack)
-    launcher.tally.add(passes=1)
+    launcher.count(passes=1)
     [bits] = results(launcher, [Job(left, right, m, n, k, a_items * m, b_items * k)])
     return bits.view(np.float32)
 
@@ -71,7 +55,7 @@ def multiply_quantized(
         None if dtypes.is_native(a.dtype) else Lines.of(a, geometry.a_stack, _FLOAT64, left=True)
     )
     left, units = _sliced(lines, precision) if lines else (a.matrix(geometry.k), np.ones((1, m)))
-    launcher.tally.add(passes=len(units))
+    launcher.count(passes=len(units))
 
     jobs = list(_group_jobs(left, b.matrix(n), weights))
     total, done = np.zeros((left.rows, n)), 0

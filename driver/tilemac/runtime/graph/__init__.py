@@ -1,0 +1,1 @@
+"""Running graphs: those of models and convolutions, and those that copy a DeviceArray."""

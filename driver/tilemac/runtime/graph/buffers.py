@@ -1,0 +1,123 @@
+"""The memory for one run of a graph: its arena, its state, and its inputs and outputs."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from tilemac_build import progress
+
+from ...compiler.executable import Executable, Role, Slot
+from ...compiler.graph.memory import ARENA_SLOT
+from ...compiler.graph.nodes import DTYPES
+from ...driver import Buffer
+from ...errors import OutOfDeviceMemory
+from ..launch import Launcher
+from ..operand import Operand
+from ..residency import Matrix
+
+
+def in_arena(slot: Slot) -> bool:
+    """Whether an input or an output has no slot of its own, so that the host must copy it."""
+    return slot.index == ARENA_SLOT and slot.role is not Role.ARENA
+
+
+def padded_pitch(operand: Operand) -> int:
+    """The bytes from one row to the next on the device if there is a gap between them, else 0."""
+    matrix = operand.storage
+    if not isinstance(matrix, Matrix) or matrix.rows == 1:
+        return 0
+    row_bytes = matrix.columns * matrix.dtype.itemsize
+    # The tensor may be the padded rows themselves.
+    whole = math.prod(operand.shape) * operand.dtype.itemsize == matrix.rows * matrix.pitch
+    return 0 if whole or matrix.pitch <= row_bytes else matrix.pitch
+
+
+def dense_rows(operand: Operand) -> Matrix:
+    """An operand's values with no padding: its own matrix if that will do, or else a copy."""
+    if not isinstance(matrix := operand.storage, Matrix):
+        return operand.rows(dense=True)
+    if padded_pitch(operand):
+        return Matrix.of(matrix.read(), dense=True)
+    matrix.pitch = matrix.pitch or matrix.columns * matrix.dtype.itemsize
+    return matrix
+
+
+class State:
+    """What a graph keeps from one run to the next."""
+
+    def __init__(self, slots: Sequence[Slot]) -> None:
+        ends = (slot.offset + slot.nbytes for slot in slots if slot.role is Role.STATE)
+        self._nbytes = max(ends, default=0)
+        self.reset()
+
+    def reset(self) -> None:
+        """Start again from zeros."""
+        self.matrix = Matrix.of(np.zeros((1, self._nbytes), np.uint8), dense=True)
+        self.matrix.in_place = True
+
+
+class Buffers:
+    """A matrix for each of a graph's slots, which all its submissions share."""
+
+    def __init__(
+        self,
+        launcher: Launcher,
+        slots: Sequence[Slot],
+        inputs: Mapping[str, Operand],
+        state: State | None = None,
+    ) -> None:
+        self._launcher, self._slots = launcher, slots
+        self._named: dict[str, Matrix] = {}
+        self._shared = {Role.STATE: state.matrix} if state else {}
+        for slot in slots:
+            if slot.role is Role.ARENA:
+                self._shared[slot.role] = Matrix((1, slot.nbytes), np.dtype(np.uint8), dense=True)
+            elif slot.role is Role.INPUT and not in_arena(slot):
+                self._named[slot.name] = dense_rows(inputs[slot.name])
+            elif slot.role is Role.OUTPUT and not in_arena(slot):
+                shape = math.prod(slot.shape[:-1]), math.prod(slot.shape[-1:])
+                self._named[slot.name] = Matrix(shape, DTYPES[slot.type], dense=True)
+        for slot in filter(in_arena, slots):
+            if slot.role is Role.INPUT:
+                values = np.ascontiguousarray(inputs[slot.name].values(), DTYPES[slot.type])
+                self._arena().write(values.reshape(-1), slot.offset)
+
+    def submit(self, parts: Sequence[Executable], *, keep: bool = True) -> None:
+        """Launch these in turn. Unless it is to `keep` them, each one's weights then leave."""
+        launcher = self._launcher
+        with progress.task("Running layers", total=sum(part.nbytes for part in parts)) as task:
+            for part in parts:
+                try:
+                    fence = launcher.launch(part, self._named, self._shared)
+                except OutOfDeviceMemory:
+                    # The free memory may only be in pieces.
+                    launcher.memory.evict_all()
+                    fence = launcher.launch(part, self._named, self._shared)
+                if not keep:
+                    fence.wait()
+                    launcher.constants(part).buffer = None
+                    launcher.context.forget_commands()
+                task.advance(part.nbytes)
+
+    def outputs(self) -> dict[str, Operand]:
+        """The results by name. Only those in the arena are waited for."""
+        found = {}
+        for slot in self._slots:
+            if slot.role is Role.OUTPUT and in_arena(slot):
+                found[slot.name] = Operand(
+                    slot.shape, values := np.empty(slot.shape, DTYPES[slot.type])
+                )
+                self._arena().read(values.reshape(-1), slot.offset)
+            elif slot.role is Role.OUTPUT:
+                found[slot.name] = Operand(slot.shape, self._named[slot.name])
+        return found
+
+    def _arena(self) -> Buffer:
+        arena = self._shared[Role.ARENA]
+        for fence in arena.fences:
+            fence.wait()
+        self._launcher.memory.place([arena])
+        arena.host = None
+        assert arena.buffer is not None
+        return arena.buffer

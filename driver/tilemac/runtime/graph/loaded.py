@@ -1,0 +1,151 @@
+"""A graph on a device: its constants and its state stay there, and its activations never leave."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from ...compiler.executable import Executable
+from ...compiler.graph.nodes import DTYPES, Conv, Graph, Node, Slice, Tensor
+from ...compiler.graph.schedule import Schedule
+from ...errors import OutOfDeviceMemory
+from ..launch import Launcher
+from ..operand import Operand
+from ..profiling.profile import Profile, profiled
+from ..residency import Matrix
+from .buffers import Buffers, State, in_arena, padded_pitch
+
+#: For the rounding of the arena, the constants and the commands.
+_SLACK_BYTES = 256
+
+Operands = Mapping[str, Operand]
+
+
+class LoadedGraph:
+    """One submission if it fits the device. Otherwise its weights stream through, part by part."""
+
+    def __init__(
+        self,
+        launcher: Launcher,
+        graph: Graph,
+        ready: Sequence[Executable] = (),
+        state: State | None = None,
+    ) -> None:
+        """`ready` is used in place of compiling, if it fits the device."""
+        self._launcher, self.graph = launcher, graph
+        self._schedule = Schedule(graph, launcher.config)
+        #: Whether memory is so short that the inputs and outputs lie in the arena.
+        self.cramped = False
+        self._variants: dict[tuple[int, ...], LoadedGraph] = {}
+        weights = sum(node.weights.size for node in graph.nodes if isinstance(node, Conv))
+        with launcher.using():
+            if weights >= self._measure_room() or not self._compile(ready):
+                self.cramped = True
+                launcher.memory.evict_all()
+                self._schedule = Schedule(graph, launcher.config, in_arena=True)
+                if self._measure_room() <= 0:
+                    needed = self._schedule.memory.nbytes
+                    raise OutOfDeviceMemory(
+                        f"the activations need {needed:,} bytes at once, and the device has "
+                        f"{launcher.context.largest_free:,} for them and the weights; use a "
+                        "smaller input or a device with more memory"
+                    )
+                self._compile(ready)
+        self.state = state or State(self.slots)
+        #: The bytes of its weights and commands, and those that are sent again for every run.
+        self.nbytes = sum(part.nbytes for part in self.parts)
+        self.streamed_bytes = self.nbytes if self.nbytes > self._room else 0
+
+    def run(self, inputs: Operands) -> dict[str, Operand]:
+        """The outputs by name, not waited for."""
+        self._check(inputs)
+        with self._launcher.using("graph", *inputs.values()):
+            loaded, inputs = self._suited_to(inputs)
+            run = Buffers(self._launcher, loaded.slots, inputs, self.state)
+            run.submit(loaded.parts, keep=not loaded.streamed_bytes)
+            return self._finish(run, inputs)
+
+    def run_by_layer(
+        self, inputs: Operands
+    ) -> tuple[dict[str, Operand], list[tuple[tuple[Node, ...], Profile]]]:
+        """The outputs, and the nodes and the cost of each layer in a submission of its own."""
+        self._check(inputs)
+        costs = {}
+        with self._launcher.using():
+            run = Buffers(self._launcher, self._schedule.memory.slots, inputs, self.state)
+            for layer, parts in zip(self._schedule.layers, self._parts_by_layer, strict=True):
+                with profiled(self._launcher) as costs[layer.nodes]:
+                    run.submit(parts, keep=False)
+            return self._finish(run, inputs), list(costs.items())
+
+    def _measure_room(self) -> int:
+        """What is left for weights and commands."""
+        free = self._launcher.context.largest_free
+        self._room = free - self._schedule.memory.nbytes - _SLACK_BYTES
+        return self._room
+
+    def _compile(self, ready: Sequence[Executable]) -> bool:
+        """Whether the weights and commands all fit at once."""
+        named = {slot.name for part in ready for slot in part.slots}
+        complete = named.issuperset(tensor.name for tensor in self.graph.outputs)
+        self.precompiled = complete and 0 < sum(part.nbytes for part in ready) <= self._room
+        try:
+            self.parts = ready if self.precompiled else self._schedule.compile(self._room)
+        except OutOfDeviceMemory:
+            if self.cramped:
+                raise
+            return False
+        self.slots = self.parts[0].slots if self.parts else self._schedule.memory.slots
+        return sum(part.nbytes for part in self.parts) <= self._room
+
+    @functools.cached_property
+    def _parts_by_layer(self) -> list[list[Executable]]:
+        return [self._schedule.compile(self._room, [layer]) for layer in self._schedule.layers]
+
+    def _check(self, inputs: Operands) -> None:
+        for tensor in self.graph.inputs:
+            given, dtype = inputs[tensor.name], DTYPES[tensor.type]
+            if given.shape != tensor.shape or given.dtype != dtype:
+                raise ValueError(
+                    f"{tensor.name} must be {dtype} of shape {tensor.shape}, "
+                    f"not {given.dtype} of shape {given.shape}"
+                )
+
+    def _suited_to(self, inputs: Operands) -> tuple["LoadedGraph", Operands]:
+        """Commands that take these inputs where they lie, and the inputs by their slots' names."""
+        given = [inputs[tensor.name] for tensor in self.graph.inputs]
+        pitches = tuple(map(padded_pitch, given))
+        # Saved commands may expect every input and output in the arena.
+        enclosed = self.precompiled and any(map(in_arena, self.slots))
+        resident = any(isinstance(operand.storage, Matrix) for operand in given)
+        if self.cramped or not self._launcher.config.lanes:
+            return self, inputs
+        if not any(pitches) and not (enclosed and resident):
+            return self, inputs
+        if pitches not in self._variants:
+            graph = _with_padded_inputs(self.graph, pitches)
+            self._variants[pitches] = LoadedGraph(self._launcher, graph, state=self.state)
+        variant = self._variants[pitches]
+        if variant.cramped:
+            return self, inputs
+        slots = zip(variant.graph.inputs, given, strict=True)
+        return variant, {**inputs, **{t.name: Operand(t.shape, x.storage) for t, x in slots}}
+
+    def _finish(self, run: Buffers, inputs: Operands) -> dict[str, Operand]:
+        self._launcher.count(passes=sum(isinstance(node, Conv) for node in self.graph.nodes))
+        found = {**inputs, **run.outputs()}
+        return {tensor.name: found[tensor.name] for tensor in self.graph.outputs}
+
+
+def _with_padded_inputs(graph: Graph, pitches: Sequence[int]) -> Graph:
+    """The same graph, but it first cuts each input with a pitch out of its padded rows."""
+    inputs: list[Tensor] = []
+    nodes: list[Node] = []
+    for tensor, pitch in zip(graph.inputs, pitches, strict=True):
+        shape = (*tensor.shape[:-1], pitch // tensor.type.nbytes)
+        inputs.append(Tensor(f"{tensor.name}, padded", shape, tensor.type) if pitch else tensor)
+        if pitch:
+            ranges = tuple((0, size, 1) for size in tensor.shape)
+            nodes.append(
+                Slice(name=tensor.name, inputs=(inputs[-1],), output=tensor, ranges=ranges)
+            )
+    return replace(graph, inputs=tuple(inputs), nodes=(*nodes, *graph.nodes))
