@@ -61,8 +61,7 @@ def interrupt_at(step, action):
 
     def trace(frame, event, argument):
         code = frame.f_code
-        # A finalizer's exceptions are only printed.
-        if not code.co_filename.startswith(DRIVER_FOLDER) or code.co_name in ("free", "release"):
+        if not code.co_filename.startswith(DRIVER_FOLDER):
             return None
         # Python never takes a signal between the end of a `with` block and the lock's release.
         on_with = linecache.getline(code.co_filename, frame.f_lineno).lstrip().startswith("with ")

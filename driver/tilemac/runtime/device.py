@@ -130,8 +130,9 @@ class Device:
         raise TypeError("a Device cannot be pickled or copied; open one in each process")
 
 
-def launcher_of(device: Device) -> Launcher:
-    """The launcher of a device that can still be used. The other layers work through it."""
+def launcher_of(device: Device, *, usable: bool = True) -> Launcher:
+    """A device's launcher, through which the other layers work. By default it must be open."""
     launcher = device._launcher
-    launcher.check()
+    if usable:
+        launcher.check()
     return launcher

@@ -2,9 +2,9 @@ import dataclasses
 
 import numpy as np
 import pytest
-from tilemac.runtime.graphs import LoadedGraph
 
 import tilemac as tm
+from tests.compiler.graph.loaded import LoadedGraph
 from tests.compiler.graph.networks import Net, random_network
 from tests.compiler.graph.oracle import evaluate
 from tilemac.compiler.graph import nodes

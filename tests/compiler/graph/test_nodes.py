@@ -7,6 +7,7 @@ import pytest
 
 import tilemac as tm
 import tilemac.language as tl
+from tests.compiler.graph.loaded import LoadedGraph
 from tests.compiler.graph.networks import Net
 from tests.compiler.graph.oracle import FUNCTIONS, evaluate
 from tests.compiler.graph.test_graphs import CRAMPED, check, scheduled
@@ -19,7 +20,6 @@ from tilemac.compiler.tile.ir import Type
 from tilemac.compiler.tile.printer import kernel_text
 from tilemac.compiler.vector.arithmetic import Arithmetic
 from tilemac.language.arguments import ArraySpec
-from tilemac.runtime.graphs import LoadedGraph
 from tilemac_spec.encoding import decode_all
 from tilemac_spec.vector import Combine, Rounding, Vector
 

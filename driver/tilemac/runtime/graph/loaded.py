@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from ...compiler.executable import Executable
-from ...compiler.graph.nodes import DTYPES, Conv, Graph, Node, Slice, Tensor
+from ...compiler.graph.nodes import DTYPES, Conv, Graph, Node, Product, Slice, Tensor
 from ...compiler.graph.schedule import Schedule
 from ...errors import OutOfDeviceMemory
 from ..launch import Launcher
@@ -131,7 +131,7 @@ class LoadedGraph:
         return variant, {**inputs, **{t.name: Operand(t.shape, x.storage) for t, x in slots}}
 
     def _finish(self, run: Buffers, inputs: Operands) -> dict[str, Operand]:
-        self._launcher.count(passes=sum(isinstance(node, Conv) for node in self.graph.nodes))
+        self._launcher.count(passes=sum(isinstance(node, Product) for node in self.graph.nodes))
         found = {**inputs, **run.outputs()}
         return {tensor.name: found[tensor.name] for tensor in self.graph.outputs}
 

@@ -154,7 +154,7 @@ def _checked_members(devices: Iterable[Device | str]) -> list[Device | str]:
     for member in members:
         if not isinstance(member, Device | str):
             raise TypeError(f"a group's device must be a Device or a URI, not {member!r}")
-    hardware = [launcher_of(member).driver for member in members if isinstance(member, Device)]
+    hardware = [launcher_of(it, usable=False).driver for it in members if isinstance(it, Device)]
     if len(set(hardware)) < len(hardware):
         raise ValueError(
             "a DeviceGroup was given one device twice, or two contexts of it, which would only "
