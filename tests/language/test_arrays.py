@@ -126,8 +126,8 @@ def test_a_product_that_is_a_vector_can_be_an_argument(device, rng, both_ways):
 def test_device_arrays_stay_on_the_device(device, monkeypatch):
     x = device.asarray(np.zeros(4000, np.int32))
     add[4](x, x, 1, 1000)
-    monkeypatch.setattr("tilemac.runtime.residency.upload", None)
-    monkeypatch.setattr("tilemac.runtime.residency.download", None)
+    monkeypatch.setattr("tilemac.runtime.residency.Matrix.upload", None)
+    monkeypatch.setattr("tilemac.runtime.residency.Matrix.read", None)
     add[4](x, x, 1, 1000)
     monkeypatch.undo()
     assert (np.asarray(x) == 2).all()

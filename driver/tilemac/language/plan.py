@@ -12,7 +12,7 @@ from ..compiler.executable import Executable, Role, Slot
 from ..compiler.graph.nodes import TYPES
 from ..compiler.passes.lower import lower
 from ..compiler.tile.builder import Kernel
-from ..compiler.tile.ir import Dot, Fill, Load, Map, Store, View
+from ..compiler.tile.ir import Dot, Fill, Load, Map, Store, Type, View
 from ..errors import CompileError
 from .refusals import explain
 from .tracing.trace import Trace, join
@@ -136,7 +136,7 @@ class Plan:
         for index, box in reach.boxes.items():
             buffer = self.trace.buffers[index]
             role = Role.OUTPUT if index in reach.stored else Role.INPUT
-            yield Slot(buffer.name, role, index, box.shape, TYPES[buffer.dtype])
+            yield Slot(buffer.name, role, index, box.shape, TYPES.get(buffer.dtype, Type.UINT8))
 
     def _submissions(self) -> Iterator[range]:
         programs, line = self.trace.programs, self.trace.grid[-1]
