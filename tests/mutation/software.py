@@ -10,6 +10,7 @@ HEAP, MATMUL = "tests/driver/test_heap.py", "tests/compiler/test_matmul.py"
 PASSES = ("tests/compiler/test_passes.py", MATMUL)
 PRODUCTS = PASSES[::-1]
 MAPS, GRAPHS = ("tests/compiler/test_maps.py",), "tests/compiler/graph/test_graphs.py"
+NODES = "tests/compiler/graph/test_nodes.py"
 
 MUTANTS = [
     Mutant(
@@ -130,6 +131,27 @@ MUTANTS = [
         "layer.inputs), now)",
         "layer.inputs), now - 1)",
         first(GRAPHS, "random_networks_equal_the_oracle"),
+    ),
+    Mutant(
+        "compiler: a fused node moves past the update of the state that it reads",
+        COMPILER + "graph/fuse.py",
+        "if isinstance(node, Update):",
+        "if False:",
+        first(NODES, "state_lasts_between_runs"),
+    ),
+    Mutant(
+        "compiler: two terms that round differently share a map",
+        COMPILER + "vector/fusion.py",
+        "first.scale[2:] == second.scale[2:]",
+        "True",
+        first(NODES, "give_the_bytes_of_separate_ones"),
+    ),
+    Mutant(
+        "compiler: an offset that must saturate is folded into one that wraps",
+        COMPILER + "vector/fusion.py",
+        "if exact else None",
+        "if True else None",
+        first(NODES, "give_the_bytes_of_separate_ones"),
     ),
     Mutant(
         "compiler: a program may have one command too many",

@@ -53,7 +53,8 @@ class Array:
     __lt__ = __le__ = __gt__ = __ge__ = _refuse
 
     @property
-    def _description(self) -> str:
+    def description(self) -> str:
+        """A few words for it in an error."""
         return f"the array {self.name}"
 
 
@@ -73,10 +74,10 @@ def store(array: Any, start: Any, block: Block) -> None:
     """Write a block with its first element at `array[start]`, except what falls outside."""
     block = checked_block(block, "what tl.store writes")
     start = _start("tl.store", array, start, block.shape)
-    if not block._bounds.within(BOUNDS[array.dtype]):
+    if not block.bounds.within(BOUNDS[array.dtype]):
         raise CompileError(
             f"{array.name} is {array.dtype}, and this block is {block.dtype} that may run "
-            f"{block._bounds}; make {array.name} {dtypes.holding(block._bounds)}, or narrow the "
+            f"{block.bounds}; make {array.name} {dtypes.holding(block.bounds)}, or narrow the "
             f"block with tl.requantize or .to({array.name}.dtype), which saturates"
         )
     machine_of(block).store(array, start, block)

@@ -5,10 +5,9 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ..compiler.vector.bounds import Bounds
 from ..errors import CompileError
 from . import dtypes, operations
-from .machine import Machine, Shape, current
+from .machine import Operand
 from .scalars import describe, integer
 
 _NO_BRANCH = (
@@ -33,17 +32,12 @@ def _refusal(message: str) -> Callable[..., NoReturn]:
     return refuse
 
 
-class Block:
+class Block(Operand):
     """A 2-D or 1-D piece of data in a kernel. It never changes: `x += y` makes a new one."""
 
-    __slots__ = ("_bounds", "_machine", "_value", "dtype", "shape")
+    __slots__ = ()
     # With this a NumPy scalar on the left leaves the operator to the block.
     __array_priority__ = 1000
-
-    def __init__(self, value: Any, shape: Shape, dtype: np.dtype, bounds: Bounds) -> None:
-        self.shape, self.dtype = shape, dtype
-        self._value, self._bounds = value, bounds
-        self._machine: Machine = current()
 
     def to(self, dtype: Any) -> "Block":
         """The same values as another dtype. Those that do not fit saturate."""
@@ -94,14 +88,14 @@ class Block:
         if len(self.shape) < 2:
             return self
         value = operations.machine_of(self).transpose(self)
-        return Block(value, self.shape[::-1], self.dtype, self._bounds)
+        return Block(value, self.shape[::-1], self.dtype, self.bounds)
 
     def __getitem__(self, key: Any) -> "Block":
         """Integers, slices and None, as in NumPy."""
         items = list(key) if isinstance(key, tuple) else [key]
         lengths, spans, shape = list(self.shape), [], []
         if (missing := len(lengths) - sum(item is not None for item in items)) < 0:
-            raise CompileError(f"{self._description} has too few axes for this index")
+            raise CompileError(f"{self.description} has too few axes for this index")
         for item in items + [slice(None)] * missing:
             if item is None:
                 shape.append(1)
@@ -111,7 +105,7 @@ class Block:
         if len(shape) > 2:
             raise CompileError(f"a block has at most two axes, so it cannot be {tuple(shape)}")
         value = operations.machine_of(self).index(self, spans, tuple(shape))
-        return Block(value, tuple(shape), self.dtype, self._bounds)
+        return Block(value, tuple(shape), self.dtype, self.bounds)
 
     def __iter__(self) -> Iterator["Block"]:
         if not self.shape:
@@ -119,15 +113,15 @@ class Block:
         return (self[row] for row in range(self.shape[0]))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        if not isinstance(self._value, np.ndarray):
+        if not isinstance(self.value, np.ndarray):
             raise CompileError(
                 "NumPy cannot compute on a block, which has no values until the device runs. "
                 "Use the functions of tilemac.language, or set TILEMAC_INTERPRET=1 to look at it"
             )
-        return self._value.astype(dtype or self.dtype)
+        return self.value.astype(dtype or self.dtype)
 
     def __repr__(self) -> str:
-        if isinstance(self._value, np.ndarray):
+        if isinstance(self.value, np.ndarray):
             return f"Block({np.array2string(np.asarray(self), prefix='Block(')}, {self.dtype})"
         return f"<Block {self.shape} {self.dtype}; TILEMAC_INTERPRET=1 shows its values>"
 
@@ -136,7 +130,8 @@ class Block:
         return operations.through_unit(unit, self)
 
     @property
-    def _description(self) -> str:
+    def description(self) -> str:
+        """A few words for it in an error."""
         return f"a {self.shape} block of {self.dtype}"
 
 

@@ -42,7 +42,7 @@ def dot(a: Block, b: Block, acc: Block | None = None, *, a_zero: int = 0, b_zero
         )
     a_zero = integer(a_zero, "a_zero", BOUNDS[_byte(a, "the left operand of tl.dot")])
     b_zero = integer(b_zero, "b_zero", BOUNDS[_byte(b, "the right operand of tl.dot")])
-    term = a._bounds.minus(exactly(a_zero)).times(b._bounds.minus(exactly(b_zero)))
+    term = a.bounds.minus(exactly(a_zero)).times(b.bounds.minus(exactly(b_zero)))
     value = machine_of(a, b).dot(a, b, a_zero, b_zero)
     product = Block(value, (a.shape[0], b.shape[1]), int32, term.times(exactly(b.shape[0])).wrap())
     return product if acc is None else acc + product
@@ -55,10 +55,10 @@ def trans(x: Block) -> Block:
 
 def _byte(x: Block, what: str) -> np.dtype:
     """The 8-bit dtype that `x` counts as."""
-    dtype = x.dtype if x.dtype in (int8, uint8) else dtypes.holding(x._bounds)
+    dtype = x.dtype if x.dtype in (int8, uint8) else dtypes.holding(x.bounds)
     if dtype.itemsize > 1:
         raise CompileError(
-            f"{what} must fit int8 or uint8, and this is {x.dtype} that may run {x._bounds}; "
+            f"{what} must fit int8 or uint8, and this is {x.dtype} that may run {x.bounds}; "
             "pass an 8-bit array, or narrow the block with tl.requantize or .to(tl.int8)"
         )
     return dtype
@@ -124,7 +124,7 @@ def requantize(
     # Clamping comes first, so that adding the zero point cannot wrap.
     x = operations.clamp(x, saturated(low - zero_point), saturated(high - zero_point), int32)
     x = x + zero_point if zero_point else x
-    return Block(x._value, x.shape, dtype, x._bounds)
+    return Block(x.value, x.shape, dtype, x.bounds)
 
 
 def lookup(table: Block, index: Block) -> Block:
@@ -136,12 +136,12 @@ def lookup(table: Block, index: Block) -> Block:
             f"not a table of shape {table.shape}"
         )
     dtype = _byte(table, "a table")
-    if not index._bounds.within(indices := Bounds(-TABLE_BYTES, TABLE_BYTES - 1)):
+    if not index.bounds.within(indices := Bounds(-TABLE_BYTES, TABLE_BYTES - 1)):
         raise CompileError(
-            f"an index into a table must be {indices}, and this may run {index._bounds}; "
+            f"an index into a table must be {indices}, and this may run {index.bounds}; "
             "narrow it with tl.requantize, tl.clamp or .to(tl.int8)"
         )
-    return Block(machine_of(table, index).lookup(table, index), index.shape, dtype, table._bounds)
+    return Block(machine_of(table, index).lookup(table, index), index.shape, dtype, table.bounds)
 
 
 def apply(unit: Any, x: Block) -> Block:
@@ -171,8 +171,8 @@ def _reduce(name: str, x: Block, axis: Any, keep_dims: bool) -> Block:
         for _ in range(count):
             x = _reduce(name, x, 0, keep_dims=False)
         return x[(None,) * count] if keep_dims else x
-    axis = integer(axis, f"an axis of {x._description}", (-count, count - 1)) % count
-    dtype, result = x.dtype, x._bounds
+    axis = integer(axis, f"an axis of {x.description}", (-count, count - 1)) % count
+    dtype, result = x.dtype, x.bounds
     if name == "sum":
         dtype, result = int32, result.times(exactly(x.shape[axis])).wrap()
     value = machine_of(x).reduce(name, x, axis, result)

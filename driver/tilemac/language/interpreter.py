@@ -16,8 +16,7 @@ from tilemac_spec.vector import Rounding
 from ..compiler.vector.bounds import Bounds
 from ..transport import units
 from .arrays import Array
-from .block import Block
-from .machine import Machine, Shape
+from .machine import Machine, Operand, Shape
 
 
 def _wrap(x: Any) -> np.ndarray:
@@ -100,45 +99,45 @@ class Interpreter(Machine):
         values[of_block] = self._memory.arrays[array.slot][of_array]
         return values.reshape(shape)
 
-    def store(self, array: Array, start: Shape, block: Block) -> None:
+    def store(self, array: Array, start: Shape, block: Operand) -> None:
         padded, of_array, of_block = _overlap(array, start, block.shape)
-        if (values := block._value.reshape(padded)[of_block]).size:
+        if (values := block.value.reshape(padded)[of_block]).size:
             target, stored = self._memory.writable(array.slot)
             target[of_array], stored[of_array] = values, True
 
-    def dot(self, a: Block, b: Block, a_zero: int, b_zero: int) -> np.ndarray:
-        return _wrap((a._value - a_zero) @ (b._value - b_zero))
+    def dot(self, a: Operand, b: Operand, a_zero: int, b_zero: int) -> np.ndarray:
+        return _wrap((a.value - a_zero) @ (b.value - b_zero))
 
     def elementwise(
         self,
         name: str,
         shape: Shape,
         bounds: Bounds,
-        operands: Sequence[Block | int],
+        operands: Sequence[Operand | int],
         options: Sequence[Any],
     ) -> np.ndarray:
-        values = [np.int64(x) if isinstance(x, int) else x._value for x in operands]
+        values = [np.int64(x) if isinstance(x, int) else x.value for x in operands]
         return np.asarray(_ELEMENTWISE[name](*values, *options), np.int64)
 
-    def lookup(self, table: Block, index: Block) -> np.ndarray:
-        return np.asarray(table._value.reshape(-1)[index._value])
+    def lookup(self, table: Operand, index: Operand) -> np.ndarray:
+        return np.asarray(table.value.reshape(-1)[index.value])
 
-    def unit(self, unit: UnitSpec, x: Block, bounds: Bounds) -> np.ndarray:
-        results = np.asarray(units.function_of(unit)(x._value.reshape(-1, unit.inputs).copy()))
+    def unit(self, unit: UnitSpec, x: Operand, bounds: Bounds) -> np.ndarray:
+        results = np.asarray(units.function_of(unit)(x.value.reshape(-1, unit.inputs).copy()))
         spare = 64 - unit.output_bits
         top = results.astype(np.uint64) << np.uint64(spare)
         results = top.astype(np.int64) >> spare if unit.output_signed else top >> np.uint64(spare)
         return _wrap(results).reshape(x.shape if unit.elementwise else (*x.shape[:-1], -1))
 
-    def reduce(self, name: str, x: Block, axis: int, bounds: Bounds) -> np.ndarray:
-        return _wrap(getattr(x._value, name)(axis))
+    def reduce(self, name: str, x: Operand, axis: int, bounds: Bounds) -> np.ndarray:
+        return _wrap(getattr(x.value, name)(axis))
 
-    def index(self, x: Block, spans: Sequence[range], shape: Shape) -> np.ndarray:
-        part = x._value[tuple(slice(span.start, span.stop) for span in spans)]
+    def index(self, x: Operand, spans: Sequence[range], shape: Shape) -> np.ndarray:
+        part = x.value[tuple(slice(span.start, span.stop) for span in spans)]
         return np.asarray(part).reshape(shape)
 
-    def transpose(self, x: Block) -> np.ndarray:
-        return np.asarray(x._value.T)
+    def transpose(self, x: Operand) -> np.ndarray:
+        return np.asarray(x.value.T)
 
 
 def _overlap(array: Array, start: Shape, shape: Shape) -> tuple[Shape, Any, Any]:

@@ -5,21 +5,33 @@ import contextvars
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from tilemac_spec.custom import UnitSpec
 
+from ..compiler.vector.bounds import Bounds
 from ..errors import CompileError
 from . import origins
 from .scalars import describe, integer
 
 if TYPE_CHECKING:
-    from ..compiler.vector.bounds import Bounds
     from .arrays import Array
-    from .block import Block
 
 Shape = tuple[int, ...]
 AXES = 3
 
 _running: contextvars.ContextVar["Machine | None"] = contextvars.ContextVar("kernel", default=None)
+
+
+class Operand:
+    """What the language knows of a `Block`. Only `shape` and `dtype` are for the kernel's use."""
+
+    __slots__ = ("bounds", "dtype", "machine", "shape", "value")
+
+    def __init__(self, value: Any, shape: Shape, dtype: np.dtype, bounds: Bounds) -> None:
+        self.shape, self.dtype, self.bounds = shape, dtype, bounds
+        #: `value` is whatever this machine keeps for a block: a node, or an array.
+        self.machine, self.value = current(), value
 
 
 class Machine(abc.ABC):
@@ -53,11 +65,11 @@ class Machine(abc.ABC):
         """`tl.load`."""
 
     @abc.abstractmethod
-    def store(self, array: "Array", start: Shape, block: "Block") -> None:
+    def store(self, array: "Array", start: Shape, block: Operand) -> None:
         """`tl.store`."""
 
     @abc.abstractmethod
-    def dot(self, a: "Block", b: "Block", a_zero: int, b_zero: int) -> Any:
+    def dot(self, a: Operand, b: Operand, a_zero: int, b_zero: int) -> Any:
         """`tl.dot`."""
 
     @abc.abstractmethod
@@ -65,30 +77,30 @@ class Machine(abc.ABC):
         self,
         name: str,
         shape: Shape,
-        bounds: "Bounds",
-        operands: Sequence["Block | int"],
+        bounds: Bounds,
+        operands: Sequence[Operand | int],
         options: Sequence[Any],
     ) -> Any:
         """The operation of this name, whose operands broadcast to `shape`."""
 
     @abc.abstractmethod
-    def lookup(self, table: "Block", index: "Block") -> Any:
+    def lookup(self, table: Operand, index: Operand) -> Any:
         """`tl.lookup`."""
 
     @abc.abstractmethod
-    def unit(self, unit: UnitSpec, x: "Block", bounds: "Bounds") -> Any:
+    def unit(self, unit: UnitSpec, x: Operand, bounds: Bounds) -> Any:
         """`tl.apply`."""
 
     @abc.abstractmethod
-    def reduce(self, name: str, x: "Block", axis: int, bounds: "Bounds") -> Any:
+    def reduce(self, name: str, x: Operand, axis: int, bounds: Bounds) -> Any:
         """The "sum", "max" or "min" over an axis, which the result lacks."""
 
     @abc.abstractmethod
-    def index(self, x: "Block", spans: Sequence[range], shape: Shape) -> Any:
+    def index(self, x: Operand, spans: Sequence[range], shape: Shape) -> Any:
         """A span of each axis, in a shape that differs from theirs only by axes of length 1."""
 
     @abc.abstractmethod
-    def transpose(self, x: "Block") -> Any:
+    def transpose(self, x: Operand) -> Any:
         """`tl.trans`."""
 
 

@@ -1,6 +1,6 @@
 """Element-wise operations: their checks, and the shape, dtype and bounds of each result."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -12,10 +12,9 @@ from ..compiler.vector.bounds import FLAG, WORD, Bounds, exactly, unit_bounds
 from ..compiler.vector.recipes import DIVIDENDS
 from ..errors import CompileError
 from ..transport.units import describe as describe_unit
-from . import block as blocks
 from . import dtypes
 from .dtypes import int32
-from .machine import Machine, Shape, current
+from .machine import Machine, Operand, Shape, current
 from .scalars import describe, integer
 
 if TYPE_CHECKING:
@@ -28,7 +27,7 @@ def machine_of(*operands: Any) -> Machine:
     """The machine of the running program, which must have made each of these blocks."""
     machine = current()
     for x in operands:
-        if isinstance(x, blocks.Block) and x._machine is not machine:
+        if isinstance(x, Operand) and x.machine is not machine:
             raise CompileError(
                 "this block was made by another program; programs share data only through arrays"
             )
@@ -37,17 +36,17 @@ def machine_of(*operands: Any) -> Machine:
 
 def block(x: Any, what: str) -> "Block":
     """`x`, which must be a block."""
-    if not isinstance(x, blocks.Block):
+    if not isinstance(x, Operand):
         raise CompileError(
             f"{what} must be a block, as tl.load or tl.full gives, and not {describe(x)}"
         )
-    return x
+    return cast("Block", x)
 
 
 def operand(x: Any) -> "Block | int":
     """`x` as a block or as an int32."""
-    if isinstance(x, blocks.Block):
-        return x
+    if isinstance(x, Operand):
+        return cast("Block", x)
     if isinstance(x, float | np.floating):
         raise CompileError(
             f"the device has only integers, and {x} is a float; scale with tl.requantize(x, {x})"
@@ -63,7 +62,7 @@ def operand(x: Any) -> "Block | int":
 def bounds(x: Any) -> Bounds:
     """The bounds of an operand."""
     x = operand(x)
-    return exactly(x) if isinstance(x, int) else x._bounds
+    return exactly(x) if isinstance(x, int) else x.bounds
 
 
 def elementwise(
@@ -73,7 +72,12 @@ def elementwise(
     checked = [operand(x) for x in operands]
     shape = _broadcast([x.shape for x in checked if not isinstance(x, int)])
     value = machine_of(*checked).elementwise(name, shape, result, checked, options)
-    return blocks.Block(value, shape, dtype, result)
+    return _kind(*checked)(value, shape, dtype, result)
+
+
+def _kind(*operands: "Block | int") -> type["Block"]:
+    """The class of blocks, which is not imported because its operators are these functions."""
+    return next(type(x) for x in operands if not isinstance(x, int))
 
 
 def _broadcast(shapes: list[Shape]) -> Shape:
@@ -89,7 +93,7 @@ def _broadcast(shapes: list[Shape]) -> Shape:
 
 def choice(name: str, result: Bounds, *operands: Any, among: int = 2) -> "Block":
     """An operation that picks among its last operands, and so keeps their dtype if it can."""
-    own = [x.dtype for x in operands[-among:] if isinstance(x, blocks.Block)]
+    own = [x.dtype for x in operands[-among:] if isinstance(x, Operand)]
     dtype = dtypes.holding(result, np.result_type(*own) if own else int32)
     return elementwise(name, dtype, result, *operands)
 
@@ -112,8 +116,8 @@ def multiply(x: Any, y: Any) -> "Block":
 def scale(x: Any, multiplier: Any, shift: Any, rounding: Rounding) -> "Block":
     """x * multiplier / 2**shift, rounded once and saturated."""
     product = bounds(x).times(bounds(multiplier))
-    if isinstance(shift, blocks.Block):
-        shapes = [y.shape for y in (multiplier, shift) if isinstance(y, blocks.Block)]
+    if isinstance(shift, Operand):
+        shapes = [y.shape for y in (multiplier, shift) if isinstance(y, Operand)]
         if any(len(shape) == 2 and shape[0] > 1 for shape in shapes):
             raise CompileError(
                 "the device holds one shift for each column, and one multiplier with it: each must "
@@ -217,14 +221,14 @@ def through_unit(given: Any, x: Any) -> "Block":
         raise CompileError(f"tl.apply takes a custom unit and then a block, not {describe(given)}")
     x = block(x, f"the input of {unit.name}")
     takes, result = unit_bounds(unit)
-    if not x._bounds.within(takes):
+    if not x.bounds.within(takes):
         raise CompileError(
-            f"{unit.name} takes values {takes}, and these may run {x._bounds}; "
+            f"{unit.name} takes values {takes}, and these may run {x.bounds}; "
             "narrow them with tl.clamp or tl.requantize"
         )
     shape = x.shape
     if not unit.elementwise:
         if shape[-1:] != (unit.inputs,):
-            raise CompileError(f"{unit.name} takes rows of {unit.inputs}, not {x._description}")
+            raise CompileError(f"{unit.name} takes rows of {unit.inputs}, not {x.description}")
         shape = (*shape[:-1], unit.outputs)
-    return blocks.Block(machine_of(x).unit(unit, x, result), shape, dtypes.holding(result), result)
+    return _kind(x)(machine_of(x).unit(unit, x, result), shape, dtypes.holding(result), result)

@@ -3,7 +3,6 @@
 import inspect
 import itertools
 import linecache
-import sys
 from collections.abc import Callable
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
@@ -26,7 +25,8 @@ def _is_users(frame: FrameType) -> bool:
 
 def of_caller() -> Origin:
     """The user's innermost call that is under way."""
-    frame = sys._getframe(1)
+    frame = inspect.currentframe()
+    assert frame is not None
     while frame.f_back and not _is_users(frame):
         frame = frame.f_back
     return Origin(frame.f_code, frame.f_lasti)

@@ -9,11 +9,11 @@ from tilemac_build import progress
 from tilemac_spec.config import Config
 
 from ..compiler.executable import Executable, Role, Slot
-from ..compiler.graph.nodes import TYPES
 from ..compiler.passes.lower import lower
 from ..compiler.tile.builder import Kernel
 from ..compiler.tile.ir import Dot, Fill, Load, Map, Store, Type, View
 from ..errors import CompileError
+from .dtypes import TYPES
 from .refusals import explain
 from .tracing.trace import Trace, join
 
@@ -46,7 +46,7 @@ class Box(NamedTuple):
         return cls(top, left, top + view.rows, left + view.columns)
 
     @classmethod
-    def round(cls, boxes: Collection["Box"]) -> "Box":
+    def around(cls, boxes: Collection["Box"]) -> "Box":
         """The least box that holds these."""
         tops, lefts, bottoms, rights = zip(*boxes, strict=True)
         return cls(min(tops), min(lefts), max(bottoms), max(rights))
@@ -63,7 +63,7 @@ class Box(NamedTuple):
 
 
 class Reach(NamedTuple):
-    """What some programs touch, by slot: a box round all of it, and each box that they store."""
+    """What some programs touch, by slot: a box around all of it, and each box that they store."""
 
     boxes: dict[int, Box]
     stored: dict[int, list[Box]]
@@ -113,7 +113,7 @@ class Plan:
                 touched.setdefault(view.slot, []).append(box := Box.of(view))
                 if writes:
                     stored.setdefault(view.slot, []).append(box)
-        return Reach({slot: Box.round(boxes) for slot, boxes in touched.items()}, stored)
+        return Reach({slot: Box.around(boxes) for slot, boxes in touched.items()}, stored)
 
     def lower(self, programs: range, reach: Reach, pitches: dict[int, int]) -> Executable:
         """The commands of these programs, for slots that start at their boxes' corners."""

@@ -1,4 +1,4 @@
-"""Plain numbers, in a kernel and round it."""
+"""Plain numbers, in a kernel and around it."""
 
 import operator
 from typing import Any
@@ -58,8 +58,8 @@ def integers(values: Any, what: str) -> tuple[int, ...]:
 
 def describe(value: Any) -> str:
     """A few words for something that was given in the wrong place."""
-    if hasattr(type(value), "_description"):
-        return str(value._description)
+    if isinstance(getattr(type(value), "description", None), property):
+        return str(value.description)
     if value is None or isinstance(value, int | float | np.generic):
         return str(value)
     return "a NumPy array" if isinstance(value, np.ndarray) else f"a {type(value).__name__}"

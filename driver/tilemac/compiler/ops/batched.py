@@ -31,10 +31,12 @@ def matmul(layer: Fusion, config: Config) -> Iterator[Fragment]:
     # The tiler reads only how many products there are, not where they lie.
     items = ((0, 0, 0),) * math.prod(batch)
     problem = MatmulProblem(m=m, n=n, k=k, a_pitch=k, b_pitch=n, c_pitch=4 * n, batch=items)
-    hooks = (functools.partial(f, config=config) for f in (epilogue.most_rows, epilogue.cycles))
-    tiling = choose_tiling(problem, config, *hooks)
+    most_rows = functools.partial(epilogue.most_rows, config=config)
+    cycles = functools.partial(epilogue.cycles, config=config)
+    tiling = choose_tiling(problem, config, most_rows, cycles)
 
     def block(index: tuple[int, ...], pieces: tuple[Piece, Piece], builder: Builder) -> None:
+        rows, columns = pieces
         item = [range(at, at + 1) for at in index]
         left, right = (
             builder.region(tensor, shape)
@@ -44,7 +46,7 @@ def matmul(layer: Fusion, config: Config) -> Iterator[Fragment]:
             for tensor, shape in ((a, a_shape), (b, b_shape))
         )
         zeros = {"a_zero": node.a_zero, "b_zero": node.b_zero}
-        sums = sum_block(builder.kernel, left, right, *pieces, tiling.k.pieces(), **zeros)
+        sums = sum_block(builder.kernel, left, right, rows, columns, tiling.k.pieces(), **zeros)
         builder.macs += sums.rows * sums.columns * k
         item += [range(start, start + size) for start, size in pieces]
         store_sums(builder, layer, sums, (*batch, m, n), item)

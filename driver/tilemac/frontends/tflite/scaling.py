@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tilemac_spec.vector import INT32_MAX, Rounding
+from tilemac_spec.vector import Rounding
 
+from ...compiler.vector import arithmetic
 from ...compiler.vector.arithmetic import Arithmetic
 from .model import Operator, Value, require
 
@@ -35,11 +36,8 @@ def round_away(values: ArrayLike) -> np.ndarray:
 def fixed_point(scale: float | np.floating) -> tuple[int, int]:
     """The kernels' (multiplier, shift) for a scale. One below 2**-32 becomes zero."""
     require(math.fabs(scale) < 2**30, f"its scales are too far apart, by a factor of {scale:.3g}")
-    fraction, exponent = math.frexp(scale)
-    multiplier = int(round_away(math.ldexp(fraction, 31)))
-    if multiplier > INT32_MAX:
-        multiplier, exponent = multiplier // 2, exponent + 1
-    return (multiplier, 31 - exponent) if exponent >= -31 else (0, 31)
+    multiplier, shift = arithmetic.fixed_point(float(scale))
+    return (multiplier, shift) if shift < arithmetic.LARGEST_SHIFT else (0, 31)
 
 
 def shift_up(values: Any, bits: Any) -> np.ndarray:
