@@ -106,6 +106,26 @@ def test_only_commands_that_may_transpose_need_a_device_that_can(name):
         assert not tm.load_program(new, device=device).precompiled
 
 
+@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("name", ["kernel", "tflite_uint8", "tflite_host"])
+def test_saved_commands_take_and_give_device_arrays(name, version):
+    path = HERE / f"programs-v{version}" / f"{name}.tmc"
+    inputs, expected = load_arrays(path.with_suffix(".npz"))
+    with tm.open("model", config="tiny") as device:
+        program = tm.load_program(path, device=device)
+        arrays = {key: device.asarray(values) for key, values in inputs.items()}
+        if callable(program):
+            program(**arrays)
+        else:
+            arrays = program.run(arrays, on_device=True)
+            # A second run must leave the outputs of the first alone.
+            program.run({key: np.zeros_like(values) for key, values in inputs.items()})
+        assert program.precompiled
+        for key, old in expected.items():
+            assert isinstance(arrays[key], tm.DeviceArray)
+            np.testing.assert_array_equal(np.asarray(arrays[key]), old, strict=True)
+
+
 def test_old_commands_run_on_the_rtl():
     with tm.open("sim", config="tiny") as device:
         for path in SAMPLES:
