@@ -12,6 +12,7 @@ import onnxruntime
 
 import tilemac as tm
 from examples import onnx_minilm, onnx_resnet
+from tilemac.frontends.network import runner_of
 
 from .run import markdown, replace_section
 
@@ -30,13 +31,13 @@ def resnet(path: Path) -> dict[str, str]:
         start = time.process_time()
         network = tm.load_model(path, device=device)
         # The batch is symbolic, so the first run would compile.
-        network._load(inputs)
+        runner_of(network).load(inputs)
         loaded = time.process_time()
         with device.profile() as profile:
             ours = network.run(inputs)["logits"]
         finished = time.process_time()
         on_host = [node.op for node in network.placement if node.where == "host"]
-        layers = network._check(inputs)
+        layers = runner_of(network).check(inputs)
         simulator = device.uri
     if on_host != _EDGES:
         raise AssertionError(f"{path.name} ran {on_host} on the host")

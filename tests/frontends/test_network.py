@@ -97,7 +97,7 @@ def test_products_share_their_weights_between_plans(device, rng):
         x = rng.normal(size=(batch, 2, 2, 4)).astype("f4")
         expected = np.einsum("nhwc,hwco->no", x @ w + 1, k)
         assert np.allclose(network.run({"x": x})["z"][:, 0, 0], expected, atol=1e-4)
-    assert len(network._weights._by_id) == 2
+    assert len(network._runner._weights._by_id) == 2
     with device.profile() as profile:
         tm.Network(model, device, "int8").run({"x": x})
     assert profile.passes == 2
@@ -185,3 +185,38 @@ def test_a_comparison():
     assert Comparison.of("", "", np.int8([127]), np.int8([-128])).largest == 255
     assert Comparison.of("", "", np.array(np.nan), np.array(1.0), 9).differing == 1
     assert Comparison.of("", "", ours, ours[None]).differing == 5
+
+
+def adding(inputs):
+    shape = inputs["x"].shape
+    return Plan((plus_one("x", "a", shape), plus_one("a", "b", shape)))
+
+
+@pytest.mark.parametrize("shape", [(1, 3), (5, 3), (5, 8), (2, 3, 7), (1, 4, 5, 3)], ids=str)
+def test_device_arrays_pass_through_a_model_in_one_submission(device, rng, shape):
+    network = tm.Network(Written([Port("x", shape, INT8)], ["b", "x"], adding), device)
+    values = rng.integers(-100, 100, (2, *shape), np.int8)
+    first, second = map(device.asarray, values)
+    outputs = network.run({"x": first}, on_device=True)
+    assert outputs["x"] is not first and np.array_equal(outputs["x"], values[0])
+
+    network = tm.Network(Written([Port("x", shape, INT8)], ["b"], adding), device)
+    network.run({"x": first}, on_device=True)
+    with device.profile() as profile:
+        once = network.run({"x": second}, on_device=True)["b"]
+    assert (profile.submissions, profile.bytes_to_device, profile.bytes_from_device) == (1, 64, 0)
+    assert isinstance(once, tm.DeviceArray)
+    np.testing.assert_array_equal(network.run({"x": once})["b"], values[1] + 4, strict=True)
+    np.testing.assert_array_equal(once, values[1] + 2, strict=True)
+
+
+def test_host_steps_read_and_give_device_arrays(counter, device):
+    x = np.arange(6, dtype=INT8).reshape(2, 3)
+    outputs = counter.run({"x": device.asarray(x)}, on_device=True)
+    assert all(isinstance(value, tm.DeviceArray) for value in outputs.values())
+    np.testing.assert_array_equal(outputs["e"], x + 4)
+
+
+def test_an_input_of_another_device_is_refused(counter):
+    with tm.open("model") as other, pytest.raises(ValueError, match="'x' belongs to another"):
+        counter.run({"x": other.asarray(np.zeros((2, 3), INT8))})

@@ -3,6 +3,7 @@
 import gc
 import itertools
 import linecache
+import signal
 import sys
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import pytest
 import tilemac as tm
 import tilemac.language as tl
 from tests.conformance.oracle import assert_exact
+from tilemac_sim.model import engine
 
 A = np.arange(-8, 8, dtype=np.int8).reshape(4, 4)
 LARGE = np.ones((256, 256), np.int8)
@@ -110,12 +112,30 @@ def test_work_whose_results_are_kept_goes_on(sim):
     sim.synchronize()
 
 
-def test_a_change_in_place_is_finished(sim):
-    @tm.jit
-    def increment(x):
-        at = tl.program_id(0), 0
-        tl.store(x, at, tl.load(x, at, (1, 64)) + 1)
+@tm.jit
+def increment(x):
+    at = tl.program_id(0), 0
+    tl.store(x, at, tl.load(x, at, (1, 64)) + 1)
 
+
+def test_a_change_in_place_is_finished(sim):
     x = sim.asarray(np.zeros((64, 64), np.int32))
     interrupt_a_wait(sim, lambda: increment[64](x), after=0)
+    assert (np.asarray(x) == 1).all()
+
+
+def test_the_model_goes_on_where_ctrl_c_stopped_it(device, monkeypatch):
+    def step(submission, steps=itertools.count(), step=engine.Submission.__next__):  # noqa: B008
+        if next(steps) == 100:
+            signal.raise_signal(signal.SIGINT)
+        return step(submission)
+
+    x = device.asarray(np.zeros((64, 64), np.int32))
+    monkeypatch.setattr(engine.Submission, "__next__", step)
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            increment[64](x)
+    finally:
+        signal.signal(signal.SIGINT, previous)
     assert (np.asarray(x) == 1).all()

@@ -1,7 +1,11 @@
+from collections import Counter
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 import tilemac as tm
+from tilemac.runtime.profiling.summary import as_text, summarize
 
 
 def profile_of(uri, m, n, k):
@@ -47,3 +51,43 @@ def test_no_work():
     with tm.open("sim", config="tiny") as device, device.profile() as profile:
         pass
     assert profile.summary() == "0 MACs\n\nThe device did no work."
+
+
+def test_the_link_is_counted():
+    profile = profile_of("model", 8, 16, 32)
+    commands = profile.bytes_to_device - 8 * 32 - 32 * 16
+    assert (profile.submissions, profile.bytes_from_device) == (1, 4 * 8 * 16)
+    assert commands % 64 == 0 and 4 * 64 <= commands < 20 * 64
+    assert "1 submission, " in profile.summary()
+
+
+def summary_of(baud=None, **figures):
+    """For 1,000 cycles, all of them in the engine."""
+    figures = Counter(cycles=1000, engine_cycles=1000, clock=1000, submissions=1) | Counter(figures)
+    return summarize(tm.Config(), figures, SimpleNamespace(baud=baud, tick="polls"))
+
+
+@pytest.mark.parametrize(
+    ("figures", "limit"),
+    [
+        ({"clock": 50_000, "bytes_to_device": 3000, "elapsed_ns": 2e6}, "link"),
+        ({"clock": 50_000, "bytes_to_device": 30, "elapsed_ns": 2e6}, "host"),
+        ({"clock": 1100, "bytes_to_device": 30, "elapsed_ns": 2e6}, "array"),
+    ],
+)
+def test_a_board_that_mostly_waits_blames_the_link_or_the_host(figures, limit):
+    summary = summary_of(baud=3_000_000, matrix_busy=900, macs=900 * 256, **figures)
+    assert summary["limit"] == limit and f"The {limit} limits this run" in as_text(summary)
+
+
+@pytest.mark.parametrize(
+    ("figures", "limit"),
+    [
+        ({"vector_busy": 780}, "vector"),
+        ({"load_busy": 400, "load_stall_memory": 500}, "reads"),
+        ({"store_busy": 300, "store_stall_memory": 600}, "writes"),
+        ({"load_busy": 100, "vector_busy": 100}, "fetch"),
+    ],
+)
+def test_commands_that_queue_behind_a_busy_unit_are_not_blamed_on_fetching(figures, limit):
+    assert summary_of(matrix_busy=150, matrix_stall_fetch=600, **figures)["limit"] == limit

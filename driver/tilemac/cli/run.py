@@ -55,6 +55,7 @@ def run(
     as_json: JsonOption = False,
 ) -> None:
     """Run a model on the device, and show what each layer costs."""
+    from ..frontends.network import runner_of
     from ..loading import read_model
     from . import model_files, model_report
     from .arrays import writing
@@ -85,13 +86,13 @@ def run(
             task.advance()
         if layers:
             task.describe("Measuring each layer")
-            _, measured = network._run_by_layer(samples[0].arrays)
+            _, measured = runner_of(network).run_by_layer(samples[0].arrays)
             result["layers"] = list(map(model_report.of_layer, measured))
             task.advance()
         if check:
             task.describe(f"Comparing with {importer.reference}")
             for entry, sample in zip(result["runs"], samples, strict=True):
-                compared = network._check(sample.arrays)
+                compared = runner_of(network).check(sample.arrays)
                 entry["check"] = model_report.of_check(importer.reference, compared)
                 task.advance()
         if output is not None and file is not None:

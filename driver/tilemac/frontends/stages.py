@@ -196,5 +196,5 @@ def warn_of_host_products(stages: Sequence[Stage]) -> None:
         warnings.warn(
             "the host, and not the device, multiplies the matrices of "
             f"{', '.join(found[:_NAMED_PRODUCTS])}{more}, so no profile counts that work",
-            stacklevel=6,
+            stacklevel=7,
         )

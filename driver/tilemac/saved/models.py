@@ -88,7 +88,7 @@ class ModelProgram(Network):
     @property
     def precompiled(self) -> bool:
         """Whether the commands are the file's own, and were not compiled on loading."""
-        stages = [stage for plan in self._loaded.values() for stage in plan.stages]
+        stages = self._runner.latest.stages if self._runner.latest else []
         graphs = [stage for stage in stages if isinstance(stage, GraphStage)]
         return bool(graphs) and all(stage.precompiled for stage in graphs)
 

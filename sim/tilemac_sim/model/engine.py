@@ -103,12 +103,18 @@ class Engine:
 
     def run(self, commands: int, count: int, bindings: int, windows: Sequence[Window]) -> Outcome:
         """Run the `count` commands at the address `commands`, with the bindings at `bindings`."""
+        for _ in (submission := self.begin(commands, count, bindings, windows)):
+            pass
+        return submission.outcome
+
+    def begin(
+        self, commands: int, count: int, bindings: int, windows: Sequence[Window]
+    ) -> "Submission":
+        """Like `start`, after any debugger has taken the steps that it wants."""
         submission = self.start(commands, count, bindings, windows)
         if self.follower:
             self.follower(submission, commands, count, bindings)
-        for _ in submission:
-            pass
-        return submission.outcome
+        return submission
 
     def start(
         self, commands: int, count: int, bindings: int, windows: Sequence[Window]

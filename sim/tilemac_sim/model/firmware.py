@@ -1,6 +1,10 @@
 """The firmware's protocol, emulated over the model's engine. No firmware runs here."""
 
+import contextlib
+import signal
+import threading
 from collections import Counter
+from collections.abc import Iterator
 
 from tilemac_spec.config import Config
 from tilemac_spec.faults import Cause, Fault
@@ -20,7 +24,25 @@ from tilemac_spec.mailbox import (
 from tilemac_spec.memory import WINDOWS
 from tilemac_spec.registers import HOST, POSITION_BITS, Status
 
-from .engine import Engine
+from .engine import Engine, Outcome, Submission
+
+
+@contextlib.contextmanager
+def _ctrl_c_deferred() -> Iterator[list[int]]:
+    """A list that gains the signal, which is then delivered as the block ends."""
+    heard: list[int] = []
+    if threading.current_thread() is not threading.main_thread() or not callable(
+        handler := signal.getsignal(signal.SIGINT)
+    ):
+        yield heard
+        return
+    try:
+        signal.signal(signal.SIGINT, lambda number, _: heard.append(number))
+        yield heard
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if heard:
+            signal.raise_signal(signal.SIGINT)
 
 
 class EmulatedFirmware:
@@ -31,12 +53,15 @@ class EmulatedFirmware:
         self._contexts = range(config.contexts)
         self._windows = [[window_from_words(0, 0)] * WINDOWS for _ in self._contexts]
         self._turn = 0
+        #: A job that Ctrl-C stopped between two commands. Starting it again could repeat a change.
+        self._paused: Submission | None = None
         self.counters: Counter[str] = Counter()
         #: Why the job in the ring entry at each address raced.
         self.remarks: dict[int, str] = {}
 
     def start(self) -> None:
         """Do what the firmware does before it is ready."""
+        self._paused = None
         self._words[MAILBOX["firmware_version"].host] = FIRMWARE_VERSION
         self._log(Log.STARTED, FIRMWARE_VERSION, self._words[MAILBOX["watchdog"].host])
         self._words[HOST["status"].address] |= Status.READY.value
@@ -48,21 +73,33 @@ class EmulatedFirmware:
         for context in (*self._contexts[self._turn :], *self._contexts[: self._turn]):
             head = words[HOST["head"].of(context)]
             if head != words[HOST["doorbell"].of(context)]:
-                self._answer(
-                    context, MAILBOX["rings"].host + context * RING_BYTES + head % RING_BYTES
-                )
-                head = (head + ENTRY_BYTES) % (1 << POSITION_BITS)
-                words.update({HOST["head"].of(context): head, HOST["fence"].of(context): head})
-                self._turn = context + 1
-                self._notify()
+                self._turn = context
+                # A debugger has its own use for Ctrl-C.
+                with (
+                    contextlib.nullcontext([])
+                    if self._engine.follower
+                    else _ctrl_c_deferred() as heard
+                ):
+                    address = MAILBOX["rings"].host + context * RING_BYTES + head % RING_BYTES
+                    self._answer(context, address, heard)
+                    if not self._paused:
+                        head = (head + ENTRY_BYTES) % (1 << POSITION_BITS)
+                        words[HOST["head"].of(context)] = words[HOST["fence"].of(context)] = head
+                        self._turn = context + 1
+                        self._notify()
                 return
 
-    def _answer(self, context: int, address: int) -> None:
+    def _answer(self, context: int, address: int, heard: list[int]) -> None:
         entry = Entry(*(self._words[address + at] for at in range(0, ENTRY_BYTES, 4)))
         self.remarks.pop(address, None)
-        fault = None
+        fault, job, self._paused = None, self._paused, None
         if entry.is_job():
-            fault = self._run(context, entry, address)
+            windows = self._windows[context]
+            job = job or self._engine.begin(entry.first, entry.request, entry.second, windows)
+            if any(heard for _ in job):
+                self._paused = job
+                return
+            fault = self._report(job.outcome, address)
         elif 0 <= (index := entry.request - Request.WINDOW) < WINDOWS:
             self._windows[context][index] = window_from_words(entry.first, entry.second)
             self._log(Log.WINDOW, context, index)
@@ -72,8 +109,7 @@ class EmulatedFirmware:
             self._put(address, Entry(entry.request, fault.command, fault.address, fault.cause))
             self._log(Log.FAULT, context, fault.cause)
 
-    def _run(self, context: int, job: Entry, address: int) -> Fault | None:
-        outcome = self._engine.run(job.first, job.request, job.second, self._windows[context])
+    def _report(self, outcome: Outcome, address: int) -> Fault | None:
         self.counters.update(outcome.counters)
         if outcome.faults:
             return outcome.faults[0]

@@ -19,7 +19,7 @@ def agreed(device, tmp_path):
         model = graph.model(*outputs, **options)
         network = load(model, tmp_path, device)
         assert_agrees(network, model, graph.feeds, step)
-        layers = network._check(graph.feeds)
+        layers = network._runner.check(graph.feeds)
         assert bool(layers) == bool(operators(network, "device"))
         assert not [layer for layer in layers if layer.differing]
         return network

@@ -12,7 +12,7 @@ from .graphs import Graph, integers, operators
 
 
 def transposes(network):
-    steps = [step for step in network._latest.steps if isinstance(step, DeviceStep)]
+    steps = [step for step in network._runner.latest.plan.steps if isinstance(step, DeviceStep)]
     return sum(isinstance(node, Transpose) for step in steps for node in step.nodes)
 
 

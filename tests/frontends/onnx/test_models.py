@@ -71,14 +71,14 @@ def test_static_quantisation(settings, rng, device, tmp_path):
         feeds = {"x0": graph.feeds["x0"][:batch]}
         (ours,), (theirs,) = network.run(feeds).values(), expected(model, feeds).values()
         np.testing.assert_allclose(ours, theirs, atol=0.02, strict=True)
-    layers = network._check(graph.feeds)
+    layers = network._runner.check(graph.feeds)
     assert not [layer for layer in layers if layer.differing]
     assert {node.name for node in network.placement if node.where == "device"} <= {
         layer.name for layer in layers
     }
     edges = {"QuantizeLinear", "Transpose", "Softmax", "DequantizeLinear"}
     assert set(operators(network, "host")) == edges
-    assert len(network._load(graph.feeds).stages) == 3
+    assert len(network._runner.load(graph.feeds).stages) == 3
 
 
 def test_the_rtl_gives_the_models_bytes(rng, device, tmp_path):
@@ -96,7 +96,7 @@ def test_the_check_names_the_layer_that_is_wrong(rng, device, tmp_path, monkeypa
         return -right if layer.op == "Gemm" else right
 
     monkeypatch.setattr(lowering, "_bias", wrong_bias)
-    layers = load(quantised(graph, tmp_path), tmp_path, device)._check(graph.feeds)
+    layers = load(quantised(graph, tmp_path), tmp_path, device)._runner.check(graph.feeds)
     assert [layer.op for layer in layers if layer.differing] == ["Gemm"]
 
 
@@ -107,7 +107,7 @@ def test_dynamic_quantisation(rng, device, tmp_path):
     network = load(model, tmp_path, device)
     assert_agrees(network, model, graph.feeds)
     assert set(operators(network, "device")) == {"ConvInteger", "MatMulInteger"}
-    assert not [layer for layer in network._check(graph.feeds) if layer.differing]
+    assert not [layer for layer in network._runner.check(graph.feeds) if layer.differing]
 
 
 def test_floats(rng, agreed):

@@ -98,7 +98,7 @@ def test_nan_has_no_integer(build, save, device):
 def test_a_float_softmax(build, save, device):
     x = build.input((50, 9), dtype="float32")
     y = build.operator("SOFTMAX", [x], build.tensor(x.shape, dtype="float32"), "Softmax", beta=0.8)
-    [layer] = tm.load_model(save(build.finish(y)), device=device)._check(build.samples)
+    [layer] = tm.load_model(save(build.finish(y)), device=device)._runner.check(build.samples)
     assert layer.elements == 450
     assert layer.largest < 1e-6
 
@@ -117,7 +117,7 @@ def test_without_the_extras(build, save, device, monkeypatch):
     network = tm.load_model(path, device=device)
     monkeypatch.setitem(sys.modules, "ai_edge_litert.interpreter", None)
     with pytest.raises(tm.ToolchainError, match=r"pip install '\.\[check\]'"):
-        network._check(build.samples)
+        network._runner.check(build.samples)
     monkeypatch.setitem(sys.modules, "tflite", None)
     for module in "importer", "flatbuffer":
         monkeypatch.delitem(sys.modules, f"tilemac.frontends.tflite.{module}")

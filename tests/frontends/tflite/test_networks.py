@@ -7,7 +7,7 @@ import pytest
 
 import tilemac as tm
 from tests.transport.serial import lines
-from tilemac.frontends.network import StreamingWarning
+from tilemac.frontends.runner import StreamingWarning
 
 from .builder import litert
 from .networks import NETWORKS, autoencoder, mobilenet_v1
@@ -25,7 +25,7 @@ needs_mlperf_tiny = pytest.mark.skipif(
 def test_a_generated_network(build, same_as_litert, make, uri, config):
     with tm.open(uri, config=config) as device:
         network = same_as_litert(build, make(build), host=NETWORKS[make], device=device)
-        layers = network._check(build.samples)
+        layers = network._runner.check(build.samples)
     assert len(layers) == len(build.graph.operators)
     assert [layer for layer in layers if layer.largest] == []
 
@@ -40,7 +40,7 @@ def test_a_model_larger_than_the_memory_is_streamed_and_says_so(build, same_as_l
         device._driver.transport.baud = 1_000_000
         with pytest.warns(StreamingWarning, match="bytes cross the link on every run") as caught:
             network = same_as_litert(build, autoencoder(build), device=device)
-        [loaded] = network._loaded.values()
+        loaded = network._runner.latest
     # Its weights take 264,192 bytes.
     assert 264_192 - 160 * 1024 < loaded.streamed_bytes < 2 * 264_192
     assert f"{loaded.streamed_bytes:,} bytes" in str(caught[0].message)
@@ -72,7 +72,7 @@ def check_mlperf_tiny(device, name):
         assert scores.argmax() == int(label)
         assert profile.macs == MACS[name]
     # A softmax hides small errors, so the layers before it are compared too.
-    assert [layer for layer in network._check(inputs) if layer.largest] == []
+    assert [layer for layer in network._runner.check(inputs) if layer.largest] == []
     return profile.cycles
 
 
