@@ -15,7 +15,7 @@ import pytest
 import tilemac as tm
 import tilemac.language as tl
 from tests.language.kernels import add, anything
-from tilemac.language import plan
+from tilemac.language import compiled
 from tilemac.language.fingerprint import fingerprint
 
 NUMBER = 1
@@ -41,8 +41,8 @@ def helper():
 @pytest.fixture
 def lowered(monkeypatch):
     """Each kernel that is compiled."""
-    kernels, lower = [], plan.lower
-    monkeypatch.setattr(plan, "lower", lambda k, *rest: kernels.append(k) or lower(k, *rest))
+    kernels, lower = [], compiled.lower
+    monkeypatch.setattr(compiled, "lower", lambda k, *rest: kernels.append(k) or lower(k, *rest))
     return kernels
 
 
@@ -130,7 +130,7 @@ def test_the_grid(both_ways):
 
 
 def test_a_large_grid_is_several_submissions_that_share_commands(device, rng, lowered, monkeypatch):
-    monkeypatch.setattr(plan, "SUBMISSION_OPS", 30)
+    monkeypatch.setattr(compiled, "SUBMISSION_OPS", 30)
     x, out = anything(rng, 795), np.empty(795, np.int16)
     add[100](x, out, 3, device=device)
     assert np.array_equal(out, x.astype(int) + 3)

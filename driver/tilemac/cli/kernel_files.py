@@ -17,9 +17,9 @@ from ..compiler.tile.ir import Store
 from ..errors import CompileError
 from ..language.arguments import Arguments, ArraySpec, is_constexpr
 from ..language.autotune import Tuned
+from ..language.compiled import CompiledKernel
+from ..language.diagnostics import TooLarge
 from ..language.jit import Jit
-from ..language.plan import Plan
-from ..language.refusals import TooLarge
 from ..language.tracing.trace import Trace, trace
 from ..saved.contents import SavedKernel
 from ..saved.kernels import save_kernel
@@ -131,6 +131,6 @@ def _explain(jit: Jit, launch: Arguments, traced: Trace, configs: Sequence[Confi
     """Raise what a launch would: an error with the user's line, and the sizes that would fit."""
     for config in configs:
         try:
-            Plan(traced, config, lambda row_bytes: row_bytes)
+            CompiledKernel(traced, config, lambda row_bytes: row_bytes)
         except TooLarge as error:
             raise jit.with_advice(error, launch, config) from None

@@ -18,10 +18,10 @@ from ..runtime.device import Device, launcher_of
 from ..runtime.opening import chosen_device
 from . import running
 from .arguments import Arguments
+from .compiled import CompiledKernel
+from .diagnostics import TooLarge
 from .fingerprint import fingerprint
 from .jit import Jit, interpreting
-from .plan import Plan
-from .refusals import TooLarge
 
 #: Of the file that holds a choice.
 VERSION = 1
@@ -131,12 +131,12 @@ class Tuned:
         errors, first = [], None
         for config, launch in zip(self.configs, launches, strict=True):
             try:
-                plan = self.jit.plan(launch, device)
+                compiled = self.jit.compile(launch, device)
             except CompileError as error:
                 errors.append(error)
                 cycles.append(None)
                 continue
-            coverage = _coverage(plan) if fixed_grid else None
+            coverage = _coverage(compiled) if fixed_grid else None
             first = first or (config, coverage)
             if coverage != first[1]:
                 raise ValueError(
@@ -144,7 +144,7 @@ class Tuned:
                     'its grid a function of the arguments, as in lambda args: tm.cdiv(n, args["B"])'
                 )
             cycles.append(
-                _measured(plan, launch, device) if self._measure else plan.estimated_cycles
+                _measured(compiled, launch, device) if self._measure else compiled.estimated_cycles
             )
         if first is None:
             refusal = errors[0]
@@ -173,20 +173,20 @@ def _our_sources() -> str:
     return cache.digest(package / "language", package / "compiler")
 
 
-def _coverage(plan: Plan) -> str:
-    written = [slot for slot, buffer in enumerate(plan.trace.buffers) if buffer.written]
-    marks = (running.stored_elements(plan, slot).tobytes() for slot in written)
+def _coverage(compiled: CompiledKernel) -> str:
+    written = [slot for slot, buffer in enumerate(compiled.trace.buffers) if buffer.written]
+    marks = (running.stored_elements(compiled, slot).tobytes() for slot in written)
     return cache.digest(str(written), *marks)
 
 
-def _measured(plan: Plan, launch: Arguments, device: Device) -> int:
+def _measured(compiled: CompiledKernel, launch: Arguments, device: Device) -> int:
     """The cycles of a run that stores to copies, so that only the real launch changes anything."""
     values = [
         np.array(value) if buffer.written else value
-        for value, buffer in zip(launch.values, plan.trace.buffers, strict=True)
+        for value, buffer in zip(launch.values, compiled.trace.buffers, strict=True)
     ]
     with launcher_of(device).using(), device.profile() as profile:
-        running.run(device, plan, replace(launch, values=values))
+        running.run(device, compiled, replace(launch, values=values))
     if profile.cycles is None:
         raise ValueError(
             f"{device.uri} has no clock, so autotune cannot measure on it; "

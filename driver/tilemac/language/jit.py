@@ -20,13 +20,13 @@ from ..runtime.opening import chosen_device
 from ..runtime.operand import Operand
 from . import machine, outputs, running
 from .arguments import Arguments, is_constexpr
+from .compiled import CompiledKernel
+from .diagnostics import TooLarge, sizes_that_fit
 from .fingerprint import fingerprint
 from .interpreter import Memory, interpret
-from .plan import Plan
-from .refusals import TooLarge, sizes_that_fit
 from .tracing.trace import Trace, trace
 
-#: A kernel keeps its latest plans, while they have no more operations than this in all.
+#: A kernel keeps its latest compiled launches, while they have no more operations than this in all.
 CACHED_OPS = 100_000
 #: New block sizes are tried on so many programs, since one leaves the chip's memories in pieces.
 _TRIAL_PROGRAMS = 4
@@ -55,7 +55,7 @@ class Jit:
             )
         functools.update_wrapper(self, function)
         self.function, self.signature = function, inspect.signature(function)
-        self._plans: OrderedDict[Hashable, Plan] = OrderedDict()
+        self._cache: OrderedDict[Hashable, CompiledKernel] = OrderedDict()
         self._lock = threading.Lock()
 
     def __repr__(self) -> str:
@@ -106,12 +106,12 @@ class Jit:
             return
         with chosen_device(device, arguments.values) as opened:
             try:
-                plan = self.plan(arguments, opened)
+                compiled = self.compile(arguments, opened)
             except TooLarge as error:
                 raise self.with_advice(error, arguments, opened.config) from None
-            running.run(opened, plan, arguments)
+            running.run(opened, compiled, arguments)
 
-    def plan(self, arguments: Arguments, device: Device) -> Plan:
+    def compile(self, arguments: Arguments, device: Device) -> CompiledKernel:
         """The launch, compiled for a device. It is kept until something that it saw changes."""
         launcher = launcher_of(device)
         for array, value in zip(arguments.arrays, arguments.values, strict=True):
@@ -119,16 +119,18 @@ class Jit:
                 Operand.of(value, array.name, launcher)
         key = (digest := self.fingerprint(arguments)), device.config
         with self._lock:
-            if plan := self._plans.get(key):
-                self._plans.move_to_end(key)
-                return plan
-        plan = Plan(trace(self.function, arguments), device.config, launcher.memory.pitch)
+            if compiled := self._cache.get(key):
+                self._cache.move_to_end(key)
+                return compiled
+        traced = trace(self.function, arguments)
+        compiled = CompiledKernel(traced, device.config, launcher.memory.pitch)
         if digest:
             with self._lock:
-                self._plans[key] = plan
-                while sum(kept.size for kept in self._plans.values()) > max(CACHED_OPS, plan.size):
-                    self._plans.popitem(last=False)
-        return plan
+                self._cache[key] = compiled
+                room = max(CACHED_OPS, compiled.size)
+                while sum(kept.size for kept in self._cache.values()) > room:
+                    self._cache.popitem(last=False)
+        return compiled
 
     def fingerprint(self, arguments: Arguments) -> str | None:
         """A digest of everything that tracing a launch depends on, if that can be known."""

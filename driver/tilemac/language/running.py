@@ -1,4 +1,4 @@
-"""Running a plan on a device: on whole arrays if they fit its memory, or else on parts."""
+"""Running a compiled kernel: on whole arrays if they fit the device, or else on parts."""
 
 import math
 from collections.abc import Mapping
@@ -16,26 +16,26 @@ from ..runtime.launch import Argument, Launcher
 from ..runtime.limits import check_fits_host
 from ..runtime.residency import Matrix
 from .arguments import Arguments
+from .compiled import Box, CompiledKernel, Reach
 from .outputs import check_outputs, write
-from .plan import Box, Plan, Reach
 
 
-def run(device: Device, plan: Plan, arguments: Arguments) -> None:
+def run(device: Device, compiled: CompiledKernel, arguments: Arguments) -> None:
     """Run a launch and wait for it."""
-    written = [slot for slot, buffer in enumerate(plan.trace.buffers) if buffer.written]
+    written = [slot for slot, buffer in enumerate(compiled.trace.buffers) if buffer.written]
     check_outputs(arguments, written)
     with (launcher := launcher_of(device)).using("kernel", *arguments.values):
-        results = _Launch(launcher, plan, arguments).run() if plan.steps else {}
-        launcher.count(passes=int(any(step.program.macs for step in plan.steps)))
+        results = _Launch(launcher, compiled, arguments).run() if compiled.steps else {}
+        launcher.count(passes=int(any(step.program.macs for step in compiled.steps)))
         for slot, values in results.items():
-            write(arguments.values[slot], values, stored_elements(plan, slot))
+            write(arguments.values[slot], values, stored_elements(compiled, slot))
 
 
-def stored_elements(plan: Plan, slot: int) -> np.ndarray:
+def stored_elements(compiled: CompiledKernel, slot: int) -> np.ndarray:
     """For each element of an array's rows, whether the launch writes it."""
-    *outer, columns = plan.trace.buffers[slot].shape
+    *outer, columns = compiled.trace.buffers[slot].shape
     stored = np.zeros((math.prod(outer), columns), bool)
-    for box in plan.stored(slot):
+    for box in compiled.stored(slot):
         stored[box.slices()] = True
     return stored
 
@@ -43,15 +43,16 @@ def stored_elements(plan: Plan, slot: int) -> np.ndarray:
 class _Launch:
     """`run` gives the rows of each output that has not been changed where it lies."""
 
-    def __init__(self, launcher: Launcher, plan: Plan, arguments: Arguments) -> None:
+    def __init__(self, launcher: Launcher, compiled: CompiledKernel, arguments: Arguments) -> None:
         self._launcher, self._memory = launcher, launcher.memory
-        self._plan, self._buffers, self._values = plan, plan.trace.buffers, arguments.values
+        self._compiled, self._buffers = compiled, compiled.trace.buffers
+        self._values = arguments.values
         used = (slot for slot, b in enumerate(self._buffers) if b.read or b.written)
         self._matrices = {slot: self._matrix(slot) for slot in used}
 
     def run(self) -> dict[int, np.ndarray]:
         matrices, context = self._matrices.values(), self._launcher.context
-        commands = max(len(step.program.commands) for step in self._plan.steps)
+        commands = max(len(step.program.commands) for step in self._compiled.steps)
         try:
             self._memory.place(matrices)
             self._memory.with_room(lambda: context.allocate(commands), matrices)
@@ -78,11 +79,11 @@ class _Launch:
 
     def _whole(self) -> dict[int, np.ndarray]:
         pitches = {slot: matrix.pitch for slot, matrix in self._matrices.items()}
-        # The plan's own commands expect rows that start on a beat, which a dense array lacks.
+        # The steps' own commands expect rows that start on a beat, which a dense array lacks.
         aligned = all(self._memory.pitch(pitch) == pitch for pitch in pitches.values())
         fences = []
-        for step in self._plan.steps:
-            lowered = step.program if aligned else self._plan.lower(*step[:2], pitches)
+        for step in self._compiled.steps:
+            lowered = step.program if aligned else self._compiled.lower(*step[:2], pitches)
             fences.append(self._submit(lowered, step.reach, {}))
         for fence in fences:
             fence.wait()
@@ -110,7 +111,7 @@ class _Launch:
                 hosts[slot] = np.zeros((matrix.rows, matrix.columns), matrix.dtype)
             elif not matrix.pinned:
                 hosts[slot] = matrix.read().copy() if self._buffers[slot].written else matrix.read()
-        waiting = [step.programs for step in reversed(self._plan.steps)]
+        waiting = [step.programs for step in reversed(self._compiled.steps)]
         with progress.task("Running the kernel in parts", total=sum(map(len, waiting))) as task:
             while waiting:
                 programs = waiting.pop()
@@ -127,7 +128,7 @@ class _Launch:
         return {slot: rows for slot, rows in hosts.items() if self._buffers[slot].written}
 
     def _run_part(self, programs: range, hosts: dict[int, np.ndarray]) -> None:
-        reach = self._plan.reach(programs)
+        reach = self._compiled.reach(programs)
         if not reach.stored:
             return
         parts = {
@@ -137,7 +138,7 @@ class _Launch:
         }
         self._memory.place(parts.values())
         pitches = {slot: matrix.pitch for slot, matrix in (self._matrices | parts).items()}
-        self._submit(self._plan.lower(programs, reach, pitches), reach, parts).wait()
+        self._submit(self._compiled.lower(programs, reach, pitches), reach, parts).wait()
         for slot in reach.stored.keys() & parts.keys():
             values = parts[slot].read()
             for box in reach.stored[slot]:

@@ -44,7 +44,7 @@ class Net:
     def conv(self, x, outputs, window=POINT, padding=NO_PADDING, groups=1, type=Type.INT8, **more):
         shape = (*x.shape[:-1], outputs)
         if x.shape[3:]:
-            shape = (x.shape[0], *window.places(x.shape[1:3], padding), outputs)
+            shape = (x.shape[0], *window.output_size(x.shape[1:3], padding), outputs)
         size = (*window.taps, x.shape[-1] // groups, outputs)
         weights = self.rng.integers(
             *self.pick((-128, 128), (-128, 128), (-5, 250), (-255, 256)), size
@@ -100,7 +100,7 @@ class Net:
         return self.node(nodes.Elementwise, operands, shape, type, arithmetic=how, table=table)
 
     def pool(self, x, window, padding=NO_PADDING, combine=Combine.ADD):
-        shape = (x.shape[0], *window.places(x.shape[1:3], padding), x.shape[3])
+        shape = (x.shape[0], *window.output_size(x.shape[1:3], padding), x.shape[3])
         how = Arithmetic(combine=combine, first_offset=-4, output_offset=3)
         counts = range(1, window.size + 1) if combine is Combine.ADD else ()
         by_count = {count: fixed_point(1 / count) for count in counts}
@@ -124,7 +124,7 @@ class Net:
         while True:
             window = Window(*(tuple(self.pick(*c) for _ in "yx") for c in _WINDOWS))
             padding = tuple(tuple(self.number(0, most_padding) for _ in "ab") for _ in "yx")
-            if 0 not in window.places(x.shape[1:3], padding):
+            if 0 not in window.output_size(x.shape[1:3], padding):
                 return window, padding
 
     def any_layer(self, x):

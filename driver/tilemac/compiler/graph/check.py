@@ -158,7 +158,7 @@ def _output_size(node: Conv | Pool, shape: Shape) -> Shape:
     _need(len(shape) == 4, f"a window needs four axes, not {shape}")
     _need(min(map(min, node.window)) > 0, f"{node.window} is not positive")
     _need(min(map(min, node.padding)) >= 0, "its padding is negative")
-    return (shape[0], *node.window.places((shape[1], shape[2]), node.padding))
+    return (shape[0], *node.window.output_size((shape[1], shape[2]), node.padding))
 
 
 def _conv(node: Conv, shape: Shape) -> Shape:

@@ -33,7 +33,7 @@ class Window(NamedTuple):
         total = max(0, self.span(axis, -(-size // self.stride[axis])) - size)
         return total // 2, total - total // 2
 
-    def places(self, size: Pair, padding: Padding = NO_PADDING) -> Pair:
+    def output_size(self, size: Pair, padding: Padding = NO_PADDING) -> Pair:
         """The output's height and width, for an image of this size."""
         height, width = (
             max(0, (size[axis] + sum(padding[axis]) - self.span(axis)) // self.stride[axis] + 1)
@@ -49,7 +49,7 @@ def positions(tile: Tile, window: Window = POINT) -> Pair:
     """The planes and rows of what a window makes of a tile, which it must fit."""
     if window == POINT:
         return tile.planes, tile.rows
-    if min(map(min, window)) < 1 or 0 in (size := window.places((tile.planes, tile.rows))):
+    if min(map(min, window)) < 1 or 0 in (size := window.output_size((tile.planes, tile.rows))):
         raise CompileError(f"{window} does not fit a {shape_text(tile)} tile")
     return size
 

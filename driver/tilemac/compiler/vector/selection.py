@@ -100,7 +100,7 @@ def _vector(op: Map[View], config: Config) -> Vector:
         command.accumulator_tile_stride = first.pitch
         command.accumulator_plane_stride = first.plane_pitch
     else:
-        planes, rows = op.window.places((first.planes, first.rows))
+        planes, rows = op.window.output_size((first.planes, first.rows))
         command.first, command.first_width = first.offset, _WIDTHS[first.type.nbytes]
         command.first_row_stride = stride[1] * first.pitch * (rows > 1)
         command.first_plane_stride = stride[0] * first.plane_pitch * (planes > 1)

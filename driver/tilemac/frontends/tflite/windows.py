@@ -33,7 +33,7 @@ def sliding(operator: Operator, taps: Pair) -> tuple[Window, Padding, Pair]:
     require(options["Padding"] in ("SAME", "VALID"), f"its padding is {options['Padding']}")
     if options["Padding"] == "SAME":
         padding = window.same_padding(0, size[0]), window.same_padding(1, size[1])
-    output_size = window.places(size, padding)
+    output_size = window.output_size(size, padding)
     require(min(output_size), f"its window of {taps} is larger than its image of {size}")
     return window, padding, output_size
 

@@ -103,7 +103,7 @@ def _padding(padding: Any, window: Window, shape: tuple[int, ...]) -> Padding:
         down, across = NO_PADDING
     else:
         raise ValueError(f"padding must be numbers, 'same' or 'valid', not {padding!r}")
-    if 0 in window.places((shape[1], shape[2]), (down, across)):
+    if 0 in window.output_size((shape[1], shape[2]), (down, across)):
         raise ValueError(
             f"a window that spans {window.span(0)} x {window.span(1)} does not fit an image of "
             f"{shape[1]} x {shape[2]} with padding {(down, across)}"

@@ -49,7 +49,7 @@ class Convolution:
         return Operand(shape, self._im2col(x.values(), padding, precision))
 
     def _shape(self, x: Shape, padding: Padding) -> Shape:
-        return (x[0], *self._window.places((x[1], x[2]), padding), self._weights.shape[3])
+        return (x[0], *self._window.output_size((x[1], x[2]), padding), self._weights.shape[3])
 
     def _slide(self, x: Operand, padding: Padding) -> Operand:
         """What does not fit the device's memory goes in halves."""

@@ -13,8 +13,8 @@ from ..compiler.passes.lower import lower
 from ..compiler.tile.builder import Kernel
 from ..compiler.tile.ir import Dot, Fill, Load, Map, Store, Type, View
 from ..errors import CompileError
+from .diagnostics import explain
 from .dtypes import TYPES
-from .refusals import explain
 from .tracing.trace import Trace, join
 
 #: A submission ends at the last program that keeps it within so many operations. The pause between
@@ -77,7 +77,7 @@ class Step(NamedTuple):
     program: Executable
 
 
-class Plan:
+class CompiledKernel:
     """`steps` run the launch on whole arrays. `lower` makes others, for parts of arrays."""
 
     def __init__(self, trace: Trace, config: Config, pitch: Pitch) -> None:

@@ -39,9 +39,9 @@ def explain(
     places = [(at, origin) for at in programs for origin in trace.programs[at].origins]
     if isinstance(error, DoesNotFit) and error.tile and error.memory:
         program, origin = places[error.tile.number]
-        refusal = TooLarge(str(located(_no_room(error.tile, error.memory, config), origin)))
-        refusal.program = program
-        return refusal
+        too_large = TooLarge(str(located(_no_room(error.tile, error.memory, config), origin)))
+        too_large.program = program
+        return too_large
     for op, (_, origin) in zip(kernel.ops, places, strict=True):
         if max(op.tile.rows, op.tile.columns) > _LONGEST_SIDE:
             shape = op.tile.rows, op.tile.columns
