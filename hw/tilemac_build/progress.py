@@ -43,7 +43,8 @@ class Task:
             if _display is not None and self._id is not None:
                 _display.update(self._id, completed=self._completed, description=self._description)
 
-    def _show(self) -> None:
+    def show(self) -> None:
+        """Put the line on the terminal, unless it has finished."""
         global _display
         with _lock:
             if self._finished:
@@ -54,7 +55,8 @@ class Task:
                 self._description, total=self._total, completed=int(self._completed)
             )
 
-    def _finish(self) -> None:
+    def finish(self) -> None:
+        """Take the line away."""
         global _display
         with _lock:
             self._finished = True
@@ -74,14 +76,14 @@ def task(description: str, total: float | None = None) -> Iterator[Task]:
     if sys.stderr is None or not sys.stderr.isatty() or _hidden.is_set():
         yield line
         return
-    timer = threading.Timer(DELAY_SECONDS, line._show)
+    timer = threading.Timer(DELAY_SECONDS, line.show)
     timer.daemon = True
     timer.start()
     try:
         yield line
     finally:
         timer.cancel()
-        line._finish()
+        line.finish()
 
 
 @contextlib.contextmanager

@@ -1,7 +1,6 @@
 """From any Amaranth component to RTLIL and Verilog, with the port names that bus models expect."""
 
 import copy
-import re
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,10 +12,9 @@ from amaranth.lib import wiring
 
 from . import yosys
 
-_EMPTY_INIT = re.compile(
+_EMPTY_INIT = (
     r"^ *cell \$meminit_v2 \S+\n(?: +parameter .*\n| +connect \\(?:ADDR|EN) .*\n"
-    r"| +connect \\DATA \{ *\}\n)+ *end\n",
-    re.MULTILINE,
+    r"| +connect \\DATA \{ *\}\n)+ *end\n"
 )
 
 
@@ -39,8 +37,9 @@ def to_rtlil(component: wiring.Component, name: str) -> str:
             raise ValueError(f"two ports of {type(component).__name__} flatten to {port!r}")
         ports[port] = value, PortDirection.Input if flow == wiring.In else PortDirection.Output
     fragment = Fragment.get(component, platform=None)
-    _drop_zero_contents(fragment)
-    return _EMPTY_INIT.sub("", rtlil.convert(fragment, name, ports=ports, emit_src=False))
+    blank = _drop_zero_contents(fragment)
+    netlist = rtlil.convert(fragment, name, ports=ports, emit_src=False)
+    return yosys.rewrite(_EMPTY_INIT, "", netlist, blank)
 
 
 def flat_ports(component: wiring.Component) -> Iterator[tuple[str, wiring.Flow, Value]]:
@@ -59,11 +58,12 @@ def flat_ports(component: wiring.Component) -> Iterator[tuple[str, wiring.Flow, 
             yield "_".join(map(str, path)), member.flow, signal
 
 
-def _drop_zero_contents(fragment: Fragment) -> None:
-    # Amaranth has no public way to leave a memory blank, and takes seconds to write out the zeros.
-    if isinstance(fragment, MemoryInstance) and not any(fragment._data._init._raw):
-        fragment._data = copy.copy(fragment._data)
-        fragment._data._init = copy.copy(fragment._data._init)
-        fragment._data._init._raw = []
-    for child, _name, _source in fragment.subfragments:
-        _drop_zero_contents(child)
+def _drop_zero_contents(fragment: Fragment) -> int:
+    """Leave blank each memory that starts as zeros, and return how many there are."""
+    # Amaranth has no public way to do this, and takes seconds to write out the zeros.
+    if isinstance(fragment, MemoryInstance) and not any(fragment._data.init._raw):
+        fragment._data = contents = copy.copy(fragment._data)
+        contents._init = copy.copy(contents.init)
+        contents.init._raw = []
+        return 1
+    return sum(_drop_zero_contents(child) for child, _name, _source in fragment.subfragments)

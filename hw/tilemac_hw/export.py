@@ -1,4 +1,4 @@
-"""The gateware as files: a netlist, Verilog and a C header, each built once and cached.
+"""The gateware as files: a netlist and Verilog, each built once and cached.
 
 A design is elaborated in another process, so a broken one cannot take this one down, Ctrl-C stops
 it at once, and an edit takes effect without a restart. Only custom units need Amaranth in this one.
@@ -64,6 +64,12 @@ def elaboration_key(*sources: Path) -> str:
     """A digest of what a design is elaborated from: the gateware, its libraries and `sources`."""
     versions = [tools.package_version(name) for name in ("amaranth", "sentinel-cpu")]
     return cache.digest(source_digest(), *sources, *versions)
+
+
+def board_sources(config: Config) -> list[Path]:
+    """The folders that a board's design is made of, besides the accelerator's own."""
+    layers = ["boards", "soc", "hls"] if config.units else ["boards", "soc"]
+    return [Path(__file__).with_name(layer) for layer in layers]
 
 
 def netlist(top: Top) -> Path:

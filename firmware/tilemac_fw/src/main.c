@@ -27,7 +27,7 @@ struct flight {
     volatile uint32_t *events;
 };
 
-/* Passes the turn on, round the contexts, to the next of those that are `waiting`. */
+/* Round-robin: passes the turn to the next of the contexts that are `waiting`. */
 ALWAYS_INLINE void pass_turn(struct turn *turn, uint32_t waiting)
 {
     do {

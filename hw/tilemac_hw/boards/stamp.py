@@ -13,7 +13,7 @@ BITS = 32
 class Stamp(wiring.Component):
     """Each bit is a LUT of its own, which gives 0 until its table is rewritten.
 
-    Synthesis folds a plain constant into the logic round it, so a new value would move every cell.
+    Synthesis folds a plain constant into the logic around it, so a new value would move every cell.
     `pins` are the names of the family's LUT4's inputs, and last of its output.
     """
 

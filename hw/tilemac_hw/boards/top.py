@@ -1,4 +1,4 @@
-"""The top of an FPGA: pins, clocks and resets round the system, or round a bring-up design."""
+"""The top of an FPGA: pins, clocks and resets around the system or a bring-up design."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ from .stamp import Stamp
 
 
 class BringUp(wiring.Component):
-    """The least that shows a board's clocks, LEDs and UART at work: blinks, and echoes each byte.
+    """A test of a board's clocks, LEDs and UART: it blinks, and echoes each byte.
 
     The heartbeat is counted on the core's clock, and the echo runs on the main one. Each byte
     toggles `busy`.

@@ -1,4 +1,4 @@
-"""The control core: Sentinel, a microcoded RV32I, and the guard that stops it going astray."""
+"""The control core: Sentinel, a microcoded RV32I, and the guard on its bus accesses."""
 
 from typing import Any
 

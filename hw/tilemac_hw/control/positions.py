@@ -1,4 +1,4 @@
-"""Where the host, the firmware and the engine have got to in one ring."""
+"""One ring's pointers: the host's doorbell, the firmware's head and the engine's fence."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""When the store unit's commands finish: in order, and not before memory has answered."""
+"""Tracks AXI write responses, so that stores finish in order, and only once they are written."""
 
 from typing import Any
 

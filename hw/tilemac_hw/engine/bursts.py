@@ -10,6 +10,7 @@ from tilemac_spec.commands import INDEX_BITS
 from tilemac_spec.config import Config
 from tilemac_spec.memory import ADDRESS_BITS
 
+from ..pipeline import link
 from .loops import Loop, LoopNest
 from .records import FINISH, Reach, block_bits, burst_layout
 
@@ -47,8 +48,7 @@ class BurstSplitter(wiring.Component):
 
         row, plan = self.row.p, blocks.plan.p
         m.d.comb += [
-            blocks.plan.valid.eq(self.row.valid),
-            self.row.ready.eq(blocks.plan.ready),
+            *link(self.row, blocks.plan),
             plan.start.block.eq(row.address[low:]),
             plan.block.count.eq(row.address[:low] + row.length),
             plan.block.stride.block.eq(1),
@@ -61,8 +61,7 @@ class BurstSplitter(wiring.Component):
         step, piece = blocks.step.p, self.piece.p
         first_byte = Mux(step.first.block, step.carry.first_byte, Const(0, low))
         m.d.comb += [
-            self.piece.valid.eq(blocks.step.valid),
-            blocks.step.ready.eq(self.piece.ready),
+            *link(blocks.step, self.piece),
             piece.burst.address.eq(Cat(first_byte, step.at.block)),
             piece.burst.last_byte.eq(Mux(step.final, step.left.block[:low], 0) - 1),
             piece.burst.index.eq(step.carry.index),

@@ -40,7 +40,7 @@ class Reach(NamedTuple):
 
     @classmethod
     def just_enough(cls, config: Config, memory_bytes: int) -> "Reach":
-        """For a small part. A correct program runs as ever, but a wild address may wrap round to a
+        """For a small part. A correct program runs as ever, but a wild address may wrap around to a
         legal one in place of a fault. It still cannot leave the context's windows.
         """
         largest = max(target.size(config) for target in Scratchpad)

@@ -17,6 +17,7 @@ from tilemac_spec.custom import UnitSpec
 
 from ..convert import flat_ports, to_rtlil
 from ..engine.vector.socket import unit_signature
+from ..yosys import rewrite
 from .unit import find_unit
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ def plug_in(top: "Top") -> "Top":
         factory=f"{__name__}:with_instances",
         arguments={"factory": top.factory, "top": top.name, **top.arguments},
         sources=(*top.sources, Path(__file__)),
-        libraries=tuple(netlist.replace("attribute \\top 1\n", "") for netlist in netlists),
+        libraries=tuple(rewrite(r"^attribute \\top 1\n", "", text, 1) for text in netlists),
     )
 
 

@@ -88,7 +88,7 @@ class Bridge(wiring.Component):
         return m
 
     def _admit(self, m: Module) -> None:
-        """Decide whether a request counts, and begin the reply."""
+        """Accept or reject a request by its header, and begin the reply."""
         expected = Signal(range(SEQUENCES))
         opened = Signal()
         in_sequence = Signal(reset_less=True)

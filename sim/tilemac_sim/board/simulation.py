@@ -6,11 +6,10 @@ import weakref
 from ctypes import c_char_p, c_double, c_uint, c_void_p
 from pathlib import Path
 
-import tilemac_hw
 from tilemac.errors import DeviceFault, ToolchainError
 from tilemac_build import BuildError
 from tilemac_hw.boards.board import BOARDS, find_board
-from tilemac_hw.export import Top
+from tilemac_hw.export import Top, board_sources
 from tilemac_spec.config import Config
 from tilemac_spec.link import BITS_PER_BYTE, WAIT_BITS
 
@@ -33,7 +32,7 @@ _FUNCTIONS = {
 
 
 class State(enum.Flag):
-    """Whether a job is running, and the two LEDs that tell of jobs."""
+    """Whether a job is running, and the busy and fault LEDs."""
 
     RUNNING = 1
     BUSY = 2
@@ -49,7 +48,7 @@ def library(
 ) -> Path:
     """Build the simulator of a board, given by its name or its file, unless that is cached."""
     config = config or find_board(board).config
-    sources = [Path(tilemac_hw.__file__).with_name(layer) for layer in ("boards", "soc")]
+    sources = board_sources(config)
     if board.lower() in BOARDS:
         board = board.lower()
     else:

@@ -40,7 +40,7 @@ class Terminal:
         os.close(self._host_end)
 
     def serve(self, board: Simulation, stop: threading.Event) -> None:
-        """Carry bytes until `stop` is set. An idle board takes no time of the processor's."""
+        """Carry bytes until `stop` is set. An idle board uses no CPU time."""
         waiting = bytearray()
         while not stop.is_set():
             idle = board.asleep and not waiting

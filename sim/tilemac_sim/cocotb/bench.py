@@ -26,7 +26,7 @@ class ClockedBench:
             raise ValueError(f"stall must be at least 0 and below 1, not {stall}")
         self.dut, self.stall = dut, stall
         self.rng = random.Random(random.getrandbits(64))
-        # The bus models log every burst.
+        # The bus models log every burst. cocotb puts an underscore on a handle's public members.
         logging.getLogger(f"cocotb.{dut._name}").setLevel(logging.ERROR)
         dut.rst.value = 1
         Clock(dut.clk, PERIOD_NS, "ns").start(start_high=False)

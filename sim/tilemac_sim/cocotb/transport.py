@@ -49,7 +49,7 @@ class CocotbTransport(Transport):
         return self._bench.cycle
 
     def close(self) -> None:
-        """The simulation is the bench's, and goes on."""
+        """Do nothing: the bench owns the simulation."""
 
     async def _read(self, addresses: Sequence[int]) -> list[int]:
         answers = [await _answer(self._bench.registers.read(a, 4), a) for a in addresses]

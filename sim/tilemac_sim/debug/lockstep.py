@@ -19,7 +19,7 @@ from ..model.grid import ADDRESS_SPACE
 from ..model.memory import Memory
 from ..probe.events import Job
 from ..probe.timeline import command_of
-from .machine import Block
+from .machine import Snapshot
 from .model import ModelMemories
 from .rtl import RtlMachine
 
@@ -31,8 +31,8 @@ _WINDOW_FAULTS = (Cause.READ_OUTSIDE_WINDOW, Cause.WRITE_OUTSIDE_WINDOW)
 class Difference(NamedTuple):
     """What one command left in the RTL, what it left in the model, and where they differ."""
 
-    found: Block
-    expected: Block
+    found: Snapshot
+    expected: Snapshot
     wrong: np.ndarray
 
     def __str__(self) -> str:
@@ -45,7 +45,7 @@ class Difference(NamedTuple):
 
 
 class LockStep:
-    """The model's copy of one submission. Make it in the cycle in which the RTL takes that.
+    """The model's copy of one submission. Create it in the cycle when the RTL starts it.
 
     The vector unit's table and column values come from the model of the submission `before`.
     """
@@ -53,14 +53,14 @@ class LockStep:
     def __init__(self, rtl: RtlMachine, job: Job, before: "LockStep | None" = None) -> None:
         self._rtl, self._job = rtl, job
         self._count = len(job.records) // COMMAND_BYTES
-        self._model = ModelMemories(Engine(rtl.config, Memory(rtl.memory_bytes)))
+        self.model = ModelMemories(Engine(rtl.config, Memory(rtl.memory_bytes)))
         bindings = rtl.transport.peek("engine.control__job__payload.bindings")
         self._copy_state(bindings)
         if before:
-            self._model.engine.vector_unit.copies = before._model.engine.vector_unit.copies
-        self._steps = self._model.engine.start(job.address, self._count, bindings, _EVERYWHERE)
+            self.model.engine.vector_unit.copies = before.model.engine.vector_unit.copies
+        self._steps = self.model.engine.start(job.address, self._count, bindings, _EVERYWHERE)
         #: The model's results that the RTL has yet to match. A fault or a Configure has none.
-        self._expected: dict[int, Block | None] = {}
+        self._expected: dict[int, Snapshot | None] = {}
         self._differences: dict[int, Difference | None] = {}
 
     @property
@@ -69,10 +69,10 @@ class LockStep:
         return next(map(str, self._steps.outcome.races), None)
 
     def settled(self, place: int) -> bool:
-        """Look at a finished command's values: whether each has by now been seen to be right."""
+        """Compare a finished command's values, and say whether all have matched by now."""
         while place not in self._expected and (step := next(self._steps, None)):
             faulted = bool(step.outcome.faults)
-            block = None if faulted else self._model.written(self._job, step.command)
+            block = None if faulted else self.model.written(self._job, step.command)
             self._expected[step.position] = block
         expected, command = self._expected.get(place), command_of(self._job, place)
         self._differences.setdefault(place, None)
@@ -112,7 +112,7 @@ class LockStep:
         return self._stray_write()
 
     def _stray_write(self) -> str | None:
-        both = self._rtl, self._model
+        both = self._rtl, self.model
         pairs = {accesses.Space.of(s): [each.scratchpad(s) for each in both] for s in Scratchpad}
         pairs[accesses.Space.ACCUMULATORS] = [each.accumulators() for each in both]
         for space, (found, expected) in pairs.items():
@@ -135,7 +135,7 @@ class LockStep:
 
     def _copy_state(self, bindings: int) -> None:
         """Give the model the on-chip memories, and as much of memory as the submission reads."""
-        engine, job = self._model.engine, self._job
+        engine, job = self.model.engine, self._job
         for which in Scratchpad:
             engine.scratchpads[which][:] = self._rtl.scratchpad(which)
         engine.accumulators[:] = self._rtl.accumulators()

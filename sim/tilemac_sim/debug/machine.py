@@ -1,4 +1,4 @@
-"""What the debugger needs of a device: news of each command, and a view of the memories."""
+"""What the debugger needs of a device: an event for each command, and a view of the memories."""
 
 import abc
 from collections.abc import Collection
@@ -20,7 +20,7 @@ from ..model.vector import dtype_of
 from ..probe.events import Job
 
 
-class Block(NamedTuple):
+class Snapshot(NamedTuple):
     """Values from one space as a matrix, with the address of each of its rows."""
 
     space: Space
@@ -28,7 +28,7 @@ class Block(NamedTuple):
     values: np.ndarray
 
     def element(self, row: int, column: int) -> str:
-        """Where one value lies, in words."""
+        """Describe where one value lies."""
         if self.space is Space.ACCUMULATORS:
             return f"accumulator row {self.starts[row]}, column {column}"
         address = self.starts[row] + column * self.values.itemsize
@@ -36,7 +36,7 @@ class Block(NamedTuple):
 
 
 class Listener(Protocol):
-    """Hears of a machine's work. The machine stands still during each call."""
+    """Receives a machine's events. The machine is paused during each call."""
 
     def started(self, job: Job) -> None:
         """The engine has taken a submission."""
@@ -74,14 +74,14 @@ class Memories(abc.ABC):
             return self.config.accumulator_rows
         return Scratchpad[space.name].size(self.config)
 
-    def block(self, space: Space, grid: Grid, dtype: str = "i1") -> Block:
+    def snapshot(self, space: Space, grid: Grid, dtype: str = "i1") -> Snapshot:
         """A copy of a grid's rows. `dtype` is what to take bytes as."""
         if grid.low < 0 or grid.high > self.size(space):
             last, end = (f"{n - 1:#x}" for n in (grid.high, self.size(space)))
             raise ValueError(f"that reaches {space.value} {last}, and the last is {end}")
         starts = np.concatenate(list(grid.runs())).tolist()
         if space is Space.ACCUMULATORS:
-            return Block(space, starts, self.accumulators()[starts])
+            return Snapshot(space, starts, self.accumulators()[starts])
         if space is Space.MEMORY:
             values = np.empty((len(starts), grid.width), np.int8)
             for start, row in zip(starts, values, strict=True):
@@ -89,13 +89,13 @@ class Memories(abc.ABC):
         else:
             rows = grid.view(self.scratchpad(Scratchpad[space.name]))
             values = np.array(rows, order="C").reshape(-1, grid.width)
-        return Block(space, starts, values.view(dtype))
+        return Snapshot(space, starts, values.view(dtype))
 
     def target(self, job: Job, command: Command) -> Access | None:
         """What a command writes. A Configure changes only the vector unit itself."""
         return next((a for a in accesses.of(command, self.config, job.bindings) if a.writes), None)
 
-    def written(self, job: Job, command: Command) -> Block | None:
+    def written(self, job: Job, command: Command) -> Snapshot | None:
         """What is now where a command writes."""
         if (target := self.target(job, command)) is None:
             return None
@@ -104,21 +104,21 @@ class Memories(abc.ABC):
             dtype = dtype_of(command.width)
         if isinstance(command, FloatVector):
             dtype = {Result.INT8: "i1", Result.INT32: "<i4"}.get(command.result, "<f4")
-        return self.block(target.space, target.grid, dtype)
+        return self.snapshot(target.space, target.grid, dtype)
 
 
 class Machine(Memories):
-    """A device that tells a listener of its work."""
+    """A device that sends its events to a listener."""
 
     transport: Transport
 
     @abc.abstractmethod
     def attach(self, listener: Listener) -> None:
-        """Tell `listener` from now on. The engine must be idle."""
+        """Send events to `listener` from now on. The engine must be idle."""
 
     @abc.abstractmethod
     def detach(self) -> None:
-        """Tell nobody. It may be called at any time."""
+        """Stop sending events. It may be called at any time."""
 
     def under_way(self) -> Collection[int]:
         """The places of the commands that have started and not finished."""

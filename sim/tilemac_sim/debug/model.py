@@ -12,7 +12,7 @@ from .machine import Listener, Machine, Memories
 
 
 class ModelMemories(Memories):
-    """Those of one model engine."""
+    """The memories of one model engine."""
 
     def __init__(self, engine: Engine) -> None:
         super().__init__(engine.config, engine.memory.size)

@@ -1,4 +1,4 @@
-"""The RTL under the debugger. Its units run at once, as ever, and time stops as each finishes."""
+"""The RTL under the debugger. Its units run concurrently, and it pauses as a command finishes."""
 
 import collections
 import functools

@@ -1,18 +1,16 @@
 """The probing simulator: CXXRTL's model of the design, with chosen signals kept by name."""
 
 import fnmatch
+import functools
 import re
-import shutil
-import sys
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from tilemac_build import cache, tools
-from tilemac_hw import export, yosys
+from tilemac_build import BuildError
+from tilemac_hw import export
 
 from ..rtl import build as ordinary
-from ..rtl import compiler, cxxrtl_eval, cxxrtl_names
+from ..rtl import compiler, cxxrtl, cxxrtl_names
 
 HARNESS = Path(__file__).parent / "harness"
 
@@ -41,29 +39,17 @@ STANDARD = (
     *_inside("engine.units.matrix.array.column_*", "shift_1", "swap_1"),
     *_inside("engine.units.accumulators", "update__*", "total_*", "writing_1", "written_row_1"),
 )
-
-_SIGNAL = re.compile(r"^\t(?:/\*\w+\*/ )?(?:value|wire)<(\d+)> (p_\w+);$", re.M)
-_MEMORY = re.compile(r"^\tmemory<(\d+)> memory_(p_\w+) \{ (\d+)u \};$", re.M)
+#: Which of these an array has depends on its size and its formats.
+_OPTIONAL = "engine.units.matrix.array."
 
 
 def library(top: export.Top, signals: Sequence[str] = ()) -> Path:
     """The library's path. It keeps the standard signals, and those that match `signals`."""
     extra = {name for name in signals if not any(matches(name, kept) for kept in STANDARD)}
-    patterns, design = [*STANDARD, *sorted(extra)], top.key()
-
-    def build(folder: Path) -> None:
-        work = folder / "work"
-        work.mkdir()
-        _compile(top, patterns, work, folder / compiler.LIBRARY)
-        export.require_unchanged(top, design)
-        shutil.rmtree(work)
-
-    sources = [HARNESS, ordinary.HARNESS, compiler.DESIGN, Path(__file__)]
-    sources += [Path(str(module.__file__)) for module in (compiler, cxxrtl_eval, cxxrtl_names)]
-    versions = [tools.zig().version, sys.platform, *compiler.target()]
-    key = cache.digest(design, *sources, *versions, *patterns)
+    patterns = [*STANDARD, *sorted(extra)]
+    build, sources = functools.partial(_compile, top, patterns), (HARNESS, ordinary.HARNESS)
     label = f"the probing simulator ({top.label})"
-    return cache.entry("probe", key, build, label=label) / compiler.LIBRARY
+    return ordinary.cached("probe", top, build, *sources, Path(__file__), *patterns, label=label)
 
 
 def matches(name: str, pattern: str) -> bool:
@@ -76,22 +62,13 @@ def _expression(pattern: str) -> str:
 
 
 def _compile(top: export.Top, patterns: Sequence[str], work: Path, output: Path) -> None:
-    netlist = export.netlist(top)
-    kept = re.compile("|".join(map(_expression, patterns)))
-    marked = work / "marked.il"
-    marked.write_text(_keep(netlist.read_text(encoding="utf-8"), kept), encoding="utf-8")
-    writer = "write_cxxrtl -g0 -O6"
-    model = yosys.run(marked, compiler.SIMPLIFY, writer=writer, what="writing the simulator's C++")
-    (work / "model.cc").write_text(cxxrtl_eval.rearrange(model, keep_state=True), encoding="utf-8")
+    kept, marked = re.compile("|".join(map(_expression, patterns))), work / "marked.il"
+    netlist = export.netlist(top).read_text(encoding="utf-8")
+    marked.write_text(_keep(netlist, kept), encoding="utf-8")
+    model, flags = cxxrtl.write_model(marked, top.name, work, trace=False, keep_state=True)
     (work / "members.h").write_text(_members(model, kept), encoding="utf-8")
-    compiler.write_pins(work, netlist, cxxrtl_names.mangle)
-
-    write_ports = Counter(re.findall(r"\b(memory_\w+)\.update\(", model))
-    flags = ["-O2", "-fno-exceptions", "-fno-rtti", "-std=c++23", "-fno-strict-aliasing"]
-    flags += [f"-I{ordinary.HARNESS}", "-DTRACE=0", f"-DTOP={cxxrtl_names.mangle(top.name)}"]
-    flags += [f"-DMOST_WRITE_PORTS={max(write_ports.values(), default=1)}"]
-    objects = compiler.compile_objects(work, {HARNESS / "probe.cc": flags})
-    compiler.link(work, objects, output, libcxx=False)
+    sources = {HARNESS / "probe.cc": [*flags, f"-I{ordinary.HARNESS}"]}
+    compiler.link(work, compiler.compile_objects(work, sources), output, libcxx=False)
 
 
 def _keep(netlist: str, kept: re.Pattern[str]) -> str:
@@ -112,12 +89,12 @@ def _keep(netlist: str, kept: re.Pattern[str]) -> str:
 
 def _members(model: str, kept: re.Pattern[str]) -> str:
     """members.h: the name and the place of each kept signal, and of each memory."""
-    struct, rows = model.partition("\tvoid reset() override;")[0], []
-    for bits, member in _SIGNAL.findall(struct):
-        name = cxxrtl_names._demangle(member)
-        if int(bits) and "$" not in name and kept.fullmatch(name):
-            rows.append(f'{{"{name}", offsetof(Model, {member}), {bits}}},\n')
-    for bits, member, depth in _MEMORY.findall(struct):
-        name, place = cxxrtl_names._demangle(member), f"offsetof(Model, memory_{member})"
-        rows.append(f'{{"{name}", {place}, {bits}, {depth}, sizeof(value<{bits}>)}},\n')
+    signals = [s for s in cxxrtl_names.signals(model) if "$" not in s[0] and kept.fullmatch(s[0])]
+    for pattern in STANDARD:
+        if _OPTIONAL not in pattern and not any(matches(name, pattern) for name, *_ in signals):
+            raise BuildError(f"sim:probe taps {pattern}, and the gateware has no such signal")
+    rows = [f'{{"{name}", offsetof(Model, {at}), {bits}}},\n' for name, bits, at in signals]
+    for name, bits, at, depth in cxxrtl_names.memories(model):
+        stride = f"sizeof(value<{bits}>)"
+        rows.append(f'{{"{name}", offsetof(Model, {at}), {bits}, {depth}, {stride}}},\n')
     return f"const Member MEMBERS[] = {{\n{''.join(rows)}{{}}}};\n"

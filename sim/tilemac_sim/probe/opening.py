@@ -9,9 +9,8 @@ from tilemac_build import BuildError
 from tilemac_hw.export import Top
 from tilemac_spec.config import PRESETS, Config
 
-from ..rtl import READERS
 from ..rtl.layout import write_layout
-from ..rtl.transport import Options
+from ..rtl.options import READERS, Options
 from . import build
 from .transport import ALL_CYCLES, ProbeTransport
 from .waveform import WaveformTransport

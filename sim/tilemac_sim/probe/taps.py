@@ -10,6 +10,9 @@ import numpy as np
 _CYCLE_BYTES = 8
 _STOP = ctypes.CFUNCTYPE(None)
 
+#: What one recording may take of the host's memory, unless it asks for more.
+MOST_BYTES = 1 << 26
+
 
 class Member(NamedTuple):
     """Where a signal lies in the model. A memory has `depth` words, `stride` bytes apart."""

@@ -5,6 +5,7 @@ import contextlib
 import itertools
 import struct
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,7 +15,10 @@ from tilemac_spec.commands import COMMAND_BYTES, SLOTS, Command, Unit
 from tilemac_spec.counters import ENGINE_COUNTERS
 
 from .events import Access, Burst, Fetch, Job, Span, Stretch
-from .transport import MOST_BYTES, ProbeTransport
+from .taps import MOST_BYTES
+
+if TYPE_CHECKING:
+    from .transport import ProbeTransport
 
 JOB_TAKEN = {"engine.control__job__valid": 1, "engine.control__job__ready": 1}
 _CORE = "control.guard.core__"
@@ -29,7 +33,7 @@ def unit_signal(unit: Unit, name: str) -> str:
     return f"engine.units.{str(unit.name).lower()}{name}"
 
 
-def read_job(probe: ProbeTransport) -> Job:
+def read_job(probe: "ProbeTransport") -> Job:
     """The job that the engine is taking in this cycle."""
     fields = ("commands", "count", "bindings")
     job = job_in_memory(probe, *(probe.peek(f"engine.control__job__payload.{n}") for n in fields))
@@ -65,7 +69,7 @@ class Timeline:
     """
 
     def __init__(
-        self, probe: ProbeTransport, *, ports: bool = True, most_bytes: int = MOST_BYTES
+        self, probe: "ProbeTransport", *, ports: bool = True, most_bytes: int = MOST_BYTES
     ) -> None:
         self._probe, self._most_bytes = probe, most_bytes
         self.start = probe.now()
@@ -93,7 +97,7 @@ class Timeline:
         return min((tap.full_at for tap in self._taps.values() if tap.full_at), default=None)
 
     def close(self) -> None:
-        """Stop recording, and let the events go."""
+        """Stop recording, and free the events."""
         for tap in self._taps.values():
             self._probe.remove(tap)
 

@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import itertools
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tilemac.transport.tracing import Slice, Trace
 from tilemac_fw import build
@@ -14,7 +15,9 @@ from tilemac_spec.faults import Cause
 
 from .events import Span
 from .timeline import Timeline
-from .transport import ProbeTransport
+
+if TYPE_CHECKING:
+    from .transport import ProbeTransport
 
 #: About 400,000 changes of state, which make a file that Perfetto still opens quickly.
 MOST_BYTES = 1 << 23
@@ -24,7 +27,7 @@ _WHOLE_DEVICE = {"cycles": "doorbell to fence", "engine_cycles": "engine"}
 class Tracks:
     """The `Tracer` of a probing simulator."""
 
-    def __init__(self, probe: ProbeTransport) -> None:
+    def __init__(self, probe: "ProbeTransport") -> None:
         self._probe = probe
         self._timeline = Timeline(probe, ports=False, most_bytes=MOST_BYTES)
 

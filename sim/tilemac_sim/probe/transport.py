@@ -13,13 +13,13 @@ from tilemac.transport.tracing import Tracer
 from tilemac_spec.commands import Scratchpad
 
 from ..rtl.library import load
-from ..rtl.transport import Options, RtlTransport
+from ..rtl.options import Options
+from ..rtl.transport import RtlTransport
 from .build import matches
-from .taps import Member, Tap
+from .taps import MOST_BYTES, Member, Tap
+from .tracks import Tracks
 
 ALL_CYCLES = range(1 << 62)
-#: What one recording may take of the host's memory, unless it asks for more.
-MOST_BYTES = 1 << 26
 
 
 class _Member(ctypes.Structure):
@@ -54,8 +54,6 @@ class ProbeTransport(RtlTransport):
         self._stopped = False
 
     def trace(self) -> Tracer:
-        from .tracks import Tracks  # It is built on this class.
-
         return Tracks(self)
 
     def names(self, pattern: str = "*") -> list[str]:
@@ -112,7 +110,7 @@ class ProbeTransport(RtlTransport):
         return self._add(Tap({}, self._conditions(when), cycles, stop=guarded))
 
     def remove(self, tap: Tap) -> None:
-        """End a recording or a stop, and let its rows go."""
+        """End a recording or a stop, and free its rows."""
         if self._taps.pop(id(tap), None) is not None and self._free.alive:
             self._probe.probe_remove(self._system, ctypes.byref(tap))
             # A stop may be removing itself, so it has to last until the simulator returns.

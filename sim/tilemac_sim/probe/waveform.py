@@ -7,7 +7,7 @@ import numpy as np
 from vcd import VCDWriter
 
 from ..rtl.compiler import HALF_PERIOD_NS
-from ..rtl.transport import Options
+from ..rtl.options import Options
 from .transport import ProbeTransport
 
 _TOP = "tilemac"

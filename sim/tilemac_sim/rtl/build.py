@@ -1,7 +1,9 @@
 """One design, one harness and one simulator, as a shared library in the cache."""
 
+import functools
 import shutil
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from tilemac_build import BuildError, cache, tools
@@ -26,17 +28,24 @@ def preferred_simulator() -> str:
 def library(simulator: str, top: export.Top, harness: Path = HARNESS, trace: bool = False) -> Path:
     """The library's path. One built to `trace` writes a waveform, and is slower."""
     backend = SIMULATORS[simulator]
-    design = top.key()
+    build = functools.partial(backend.build, top, sorted(harness.glob("*.cc")), trace=trace)
+    label = f"the {simulator} simulator ({top.label}{', with waveforms' * trace})"
+    return cached(simulator, top, build, harness, str(trace), label=label)
 
-    def build(folder: Path) -> None:
-        work = folder / "work"
-        work.mkdir()
-        backend.build(top, sorted(harness.glob("*.cc")), work, folder / compiler.LIBRARY, trace)
+
+def cached(
+    kind: str, top: export.Top, build: Callable[[Path, Path], None], *inputs: Path | str, label: str
+) -> Path:
+    """The library that `build(work, output)` makes of `top` and `inputs`, unless it is cached."""
+    design, simulator = top.key(), "cxxrtl" if kind == "probe" else kind
+
+    def make(folder: Path) -> None:
+        (work := folder / "work").mkdir()
+        build(work, folder / compiler.LIBRARY)
         export.require_unchanged(top, design)
         shutil.rmtree(work)
 
     recipe = [*sorted(Path(__file__).parent.glob(f"{simulator}*.py")), Path(compiler.__file__)]
-    versions = [backend.version(), tools.zig().version, sys.platform, *compiler.target()]
-    key = cache.digest(design, harness, compiler.DESIGN, *recipe, *versions, str(trace))
-    label = f"the {simulator} simulator ({top.label}{', with waveforms' * trace})"
-    return cache.entry(simulator, key, build, label=label) / compiler.LIBRARY
+    versions = [SIMULATORS[simulator].version(), tools.zig().version, sys.platform]
+    key = cache.digest(design, *inputs, compiler.DESIGN, *recipe, *versions, *compiler.target())
+    return cache.entry(kind, key, make, label=label) / compiler.LIBRARY

@@ -7,6 +7,10 @@ reads `.curr` values and writes a `.next`. Afterwards `commit` copies each `.nex
 import re
 from collections import Counter, defaultdict
 
+from tilemac_hw.yosys import rewrite
+
+from .cxxrtl_names import END_OF_MEMBERS
+
 #: Characters of C++ in one function. A compiler's time grows faster than a function's length.
 _PART_SIZE = 16_000
 
@@ -27,8 +31,10 @@ def rearrange(model: str, *, keep_state: bool) -> str:
     edges = "".join(re.findall(r"^\tbool \w+edge_.*\n", body, flags=re.M))
     declarations = {local[1]: local[0] for local in _LOCAL.finditer(body)}
     # Bits of a register that never change need setting only once.
-    constants = "".join(line.replace(".next", ".curr") + line for line in _CONSTANT.findall(body))
-    body = re.sub(r"^\tbool .*\n", "", _CONSTANT.sub("", _LOCAL.sub("", body)), flags=re.M)
+    fixed = _CONSTANT.findall(body)
+    constants = "".join(line.replace(".next", ".curr") + line for line in fixed)
+    moved = len(declarations) + len(fixed) + edges.count("\n") + 1  # The last is `converged`.
+    body = rewrite(rf"{_LOCAL.pattern}|{_CONSTANT.pattern}|^\tbool .*\n", "", body, moved)
     statements = _statements(body)
     logic = [code for code in statements if not code.startswith(_AT_EDGE)]
     registers = [code for code in statements if code.startswith(_AT_EDGE)]
@@ -37,7 +43,7 @@ def rearrange(model: str, *, keep_state: bool) -> str:
     one_pass = not any(_WRITE.search(code) for code in logic)
     direct: set[str] = set()
     if one_pass:
-        edges = edges.replace("this->posedge_p_clk()", "true")
+        edges = rewrite(r"this->posedge_p_clk\(\)", "true", edges, int(bool(registers)))
     if one_pass and not keep_state:
         statements = logic + _readers_first(registers)
         # The harness reads the outputs between `eval` and `commit`.
@@ -45,9 +51,10 @@ def rearrange(model: str, *, keep_state: bool) -> str:
         direct = _never_read_after_writing(statements) - set(outputs)
 
     members, calls = _functions(statements, declarations, edges)
-    before = before.replace("\tvoid reset() override;\n", f"{members}\tvoid reset() override;\n", 1)
+    before = rewrite(re.escape(END_OF_MEMBERS), members + END_OF_MEMBERS, before, 1)
     # Everything starts as zero already.
-    before = re.sub(r"^\t\w+ = wire<\d+>\{0u(?:,0u)*\};\n", "", before, flags=re.M)
+    zeros = len(re.findall(r"= wire<\d+>\{[0u,]+\}", before))
+    before = rewrite(r"^\t\w+ = wire<\d+>\{0u(?:,0u)*\};\n", "", before, zeros)
     before = before.rstrip().removesuffix("}") + constants + "}\n"
     model = f"{before}{match[1]}{calls}\treturn true;\n{after}"
     return f"#define SETTLES_IN_ONE_PASS {one_pass:d}\n{_make_direct(model, direct)}"
@@ -115,17 +122,15 @@ def _never_read_after_writing(statements: list[str]) -> set[str]:
 def _make_direct(model: str, names: set[str]) -> str:
     """Give these registers a type with no `.next`, and leave them out of `commit`."""
 
-    def replace(pattern: str, new: str, text: str) -> str:
-        return re.sub(
-            pattern,
-            lambda old: old.expand(new) if old["name"] in names else old[0],
-            text,
-            flags=re.M,
+    def replace(pattern: str, new: str, text: str, times: int) -> str:
+        return rewrite(
+            pattern, lambda old: old.expand(new) if old["name"] in names else old[0], text, times
         )
 
-    model = replace(r"\b(?P<name>\w+)\.next\b", r"\g<name>.curr", model)
-    model = replace(r"^\twire(<\d+> (?P<name>\w+);)$", r"\tdirect\1", model)
-    return replace(r"^\t\tif \((?P<name>\w+)\.commit\(.*\n", "", model)
+    wires = model.count("\n\twire<")
+    model = replace(r"\b(?P<name>\w+)\.next\b", r"\g<name>.curr", model, model.count(".next"))
+    model = replace(r"^\twire(<\d+> (?P<name>\w+);)$", r"\tdirect\1", model, wires)
+    return replace(r"^\t\tif \((?P<name>\w+)\.commit\(.*\n", "", model, model.count(".commit("))
 
 
 def _functions(statements: list[str], declarations: dict[str, str], edges: str) -> tuple[str, str]:

@@ -4,7 +4,6 @@ import os
 import weakref
 from collections.abc import Sequence
 from ctypes import c_char_p, c_double, c_int, c_uint32, c_uint64, c_void_p
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +13,7 @@ from tilemac.transport.base import Transport
 from tilemac.transport.bounds import check_registers, memory_bytes
 
 from .library import load
+from .options import Options
 
 #: One `wait` at most. It counts cycles and not seconds, so that every run is the same.
 MOMENT_CYCLES = 1 << 15
@@ -34,18 +34,6 @@ _FUNCTIONS = {
 }
 #: By `Status` in harness/failure.h.
 _ERRORS = {1: DeviceFault, 2: DeviceTimeout, 3: MemoryError, 4: OSError}
-
-
-@dataclass(frozen=True, kw_only=True)
-class Options:
-    """What a `sim` URI can set."""
-
-    latency: int = 40
-    stall: float = 0.0
-    seed: int = 0
-    memory: int = 1 << 30
-    vcd: str | None = None
-    firmware: str | None = None
 
 
 class RtlTransport(Transport):

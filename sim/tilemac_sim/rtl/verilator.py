@@ -25,7 +25,8 @@ def build(top: export.Top, harness: Sequence[Path], work: Path, output: Path, tr
     verilator = tools.verilator()
     if trace:
         # Amaranth calls a signal with no name `$signal`, which some VCD readers take for a keyword.
-        text = export.verilog(top).read_text(encoding="utf-8").replace("\\$", "\\unnamed$")
+        text = export.verilog(top).read_text(encoding="utf-8")
+        text = yosys.rewrite(r"(?<!\w)\\\$", r"\\unnamed$", text, text.count("\\$"))
     else:
         netlist, writer = export.netlist(top), "write_verilog -noattr"
         text = yosys.run(netlist, compiler.SIMPLIFY, writer=writer, what="writing Verilog")

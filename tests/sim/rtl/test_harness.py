@@ -11,7 +11,8 @@ from vcd.reader import TokenKind, tokenize
 import tilemac as tm
 from tilemac_hw.export import Top
 from tilemac_sim.rtl import build
-from tilemac_sim.rtl.transport import Options, RtlTransport
+from tilemac_sim.rtl.options import Options
+from tilemac_sim.rtl.transport import RtlTransport
 from tilemac_spec.config import PRESETS
 
 from . import traffic

@@ -7,7 +7,7 @@ import numpy as np
 
 from tilemac_fw.disassembly import disassemble
 from tilemac_fw.image import Image
-from tilemac_sim.debug.machine import Block
+from tilemac_sim.debug.machine import Snapshot
 from tilemac_sim.model.accesses import Space
 from tilemac_sim.probe.events import Fetch
 from tilemac_spec.commands import Command
@@ -25,7 +25,7 @@ def command(value: Command | None) -> str:
     return command_text(value, {}).capitalize()
 
 
-def matrix(block: Block, *, whole: bool = True, marked: np.ndarray | None = None) -> str:
+def matrix(block: Snapshot, *, whole: bool = True, marked: np.ndarray | None = None) -> str:
     """The values in columns, after each row's address. A star follows those that are `marked`."""
     marks = np.zeros(block.values.shape, bool) if marked is None else marked
     first = np.argwhere(marks)[0] // _GLIMPSE * _GLIMPSE if marks.any() else (0, 0)

@@ -180,7 +180,7 @@ class Shell:
             raise ValueError(f"{down} x {across} values are too many to print")
         width = 1 if space is Space.ACCUMULATORS else across * int(dtype[-1])
         grid = Grid(_number(start, "START"), width, (down, _number(stride or str(width), "STRIDE")))
-        block = self._machine.block(space, grid, dtype)
+        block = self._machine.snapshot(space, grid, dtype)
         print(display.matrix(block._replace(values=block.values[:, :across])))
 
     def do_signal(self, pattern: str = "*") -> None:

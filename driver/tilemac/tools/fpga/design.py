@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import tilemac_hw
 from tilemac_build import cache
 from tilemac_hw import export
 
@@ -52,12 +51,11 @@ def sources(board: "Board", *, bring_up: bool = False) -> Path:
             (folder / "UNTESTED.txt").write_text(_UNTESTED)
 
     choices = dataclasses.replace(board, platform=type(platform), seed=0)
-    layers = ["boards", "soc", "hls"] if board.config.units else ["boards", "soc"]
     key = cache.digest(
         repr((choices, bring_up, family and family.part, platform.resources, platform.connectors)),
-        export.elaboration_key(*(Path(tilemac_hw.__file__).with_name(layer) for layer in layers)),
+        export.elaboration_key(*export.board_sources(board.config)),
     )
-    with _dropping_half_a_design():
+    with _without_unused_warnings():
         return cache.entry("board", key, write, label=f"the design for {board.name}")
 
 
@@ -73,8 +71,8 @@ def circuit(board: "Board", *, bring_up: bool = False) -> str:
 
 
 @contextlib.contextmanager
-def _dropping_half_a_design() -> Iterator[None]:
-    """Amaranth warns of each part that an error left unused, which is no news to its reader."""
+def _without_unused_warnings() -> Iterator[None]:
+    """Amaranth warns of each part that an error left unused, which would bury the error."""
     from amaranth.hdl import UnusedElaboratable
 
     try:

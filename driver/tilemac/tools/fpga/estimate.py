@@ -1,4 +1,4 @@
-"""A design's size and speed by formula, in no time. The formulas are fitted to builds."""
+"""A design's size and speed from formulas that are fitted to builds, with no tool run."""
 
 import operator
 from typing import TYPE_CHECKING, NamedTuple
@@ -35,7 +35,7 @@ class Resources(NamedTuple):
 
 
 class Terms(NamedTuple):
-    """What a design has, or what each of those costs."""
+    """The cost model's terms: a design's count of each, or the cost of one."""
 
     design: float
     macs: float
@@ -53,7 +53,7 @@ class Terms(NamedTuple):
 
 
 class Costs(NamedTuple):
-    """What the builds for one family have shown."""
+    """The cost model's coefficients for one family, fitted to its builds."""
 
     luts: Terms
     flip_flops: Terms

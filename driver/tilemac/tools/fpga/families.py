@@ -144,11 +144,10 @@ class Ecp5(Family):
 
     def part_arguments(self) -> list[str]:
         platform = self.platform
-        return [
-            platform._nextpnr_device_options[platform.device],
-            *("--package", platform._nextpnr_package_options[platform.package].upper()),
-            *("--speed", platform.speed, "--lpf", self.constraints),
-        ]
+        # Amaranth keeps nextpnr's names for its parts in private tables.
+        device = platform._nextpnr_device_options[platform.device]
+        package = platform._nextpnr_package_options[platform.package].upper()
+        return [device, "--package", package, "--speed", platform.speed, "--lpf", self.constraints]
 
     def route_arguments(self) -> list[str]:
         # The default placer needs a third more wire for the array.
@@ -226,15 +225,17 @@ class Gowin(Family):
         return GowinClocks(oscillator_mhz, mhz, device=self.platform.family)
 
     def part_arguments(self) -> list[str]:
-        return [
-            *("--device", self.part, "--vopt", f"family={self.platform._chipdb_device}"),
-            *("--vopt", f"cst={self.constraints}"),
-        ]
+        options = "--vopt", f"family={self._die}", "--vopt", f"cst={self.constraints}"
+        return ["--device", self.part, *options]
+
+    @property
+    def _die(self) -> str:
+        return str(self.platform._chipdb_device)
 
     def pack_arguments(self) -> list[str]:
         # Boards put LEDs on the pins that otherwise show the state of configuration.
         spare = ["--ready_as_gpio", "--done_as_gpio"]
-        return ["-d", self.platform._chipdb_device, *spare, "-o", self.bitstream, self.layout]
+        return ["-d", self._die, *spare, "-o", self.bitstream, self.layout]
 
     def with_tables(self, routed: Path, tables: dict[str, str]) -> str:
         design = _read_layout(routed)

@@ -2,7 +2,7 @@
 
 nextpnr finds good places for them, but off the few rows that hold such blocks. It then moves each
 to the nearest free site, and when most sites are taken that is far away. So they are fixed first,
-and nextpnr places the logic round them. On the 85F, from the top down:
+and nextpnr places the logic around them. On the 85F, from the top down:
 
     multipliers   each column's first pairs of rows; columns run from left to right
     block RAMs    device memory
@@ -90,7 +90,7 @@ def _ram_wish(name: str, config: Config) -> Wish:
 
 
 def _grant(wishes: dict[str, Wish], rows: Rows) -> dict[str, str]:
-    """Each block in the nearest row with room, and each row in the order of its wishes."""
+    """Put each block in the nearest row with room, and sort each row by preferred position."""
     members: list[list[str]] = [[] for _ in rows]
     for name, (down, _) in wishes.items():
         wanted = min(int(down * len(rows)), len(rows) - 1)

@@ -1,4 +1,4 @@
-"""A design's size and speed, by as slow and as sure a method as is wanted."""
+"""A design's size and speed, from an estimate, from synthesis, or from place and route."""
 
 import operator
 from typing import TYPE_CHECKING, NamedTuple

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 from amaranth import Const, Mux, Signal, Value
 
-from .timeline import Timeline
+from .stages import Stages
 
 
-class Loop(NamedTuple):
-    """Each is meaningful in an iteration's first cycle."""
+class LoopSignals(NamedTuple):
+    """A loop controller's outputs, each valid in an iteration's first cycle."""
 
     counter: Value
     first: Value
@@ -16,37 +16,37 @@ class Loop(NamedTuple):
     ending: Value
 
 
-def run_loop(timeline: Timeline, begin: Value) -> Loop:
+def run_loop(stages: Stages, begin: Value) -> LoopSignals:
     """Start an iteration at `begin`, and one more every II until all have started."""
-    m, name = timeline.m, timeline.name
-    trips, ii = timeline.schedule.region.trips, timeline.schedule.ii
+    m, name = stages.m, stages.name
+    trips, ii = stages.schedule.region.trips, stages.schedule.ii
     counter, again = Signal(range(trips), name=f"{name}_counter"), Signal(name=f"{name}_again")
     last = counter == trips - 1
-    m.d.comb += timeline.start.eq(begin | again)
-    with m.If(timeline.start):
+    m.d.comb += stages.start.eq(begin | again)
+    with m.If(stages.start):
         m.d.sync += counter.eq(Mux(last, 0, counter + 1) if trips & (trips - 1) else counter + 1)
     # After its first cycle, an iteration has moved the counter on: to 0 if it is the last.
-    m.d.sync += again.eq(timeline.pulse(ii - 1) & (~last if ii == 1 else counter != 0))
-    return Loop(counter, ~again, again & last)
+    m.d.sync += again.eq(stages.pulse(ii - 1) & (~last if ii == 1 else counter != 0))
+    return LoopSignals(counter, ~again, again & last)
 
 
-def run_calls(timeline: Timeline, offered: Value) -> None:
+def run_calls(stages: Stages, offered: Value) -> None:
     """Start a call when its inputs are `offered`, and the calls before it allow."""
-    m, schedule, ii = timeline.m, timeline.schedule, timeline.schedule.ii
+    m, schedule, ii = stages.m, stages.schedule, stages.schedule.ii
     free: Value = Const(1)
     if ii > 1 and all(use.cycles <= ii for use in schedule.spans().values()):
         free = Signal(init=1, name="free")
-        with m.If(timeline.start | timeline.pulse(ii - 1)):
-            m.d.sync += free.eq(~timeline.start)
+        with m.If(stages.start | stages.pulse(ii - 1)):
+            m.d.sync += free.eq(~stages.start)
     elif ii > 1:
         # Calls take turns on a resource, so while one runs, another must start in step with it.
         periods = -(-schedule.depth // ii)
         phase, left = Signal(range(ii), name="phase"), Signal(range(periods + 1), name="periods")
         free = phase == 0
-        with m.If(timeline.start | ~free | (left != 0)):
+        with m.If(stages.start | ~free | (left != 0)):
             m.d.sync += phase.eq(Mux(phase == ii - 1, 0, phase + 1))
-        with m.If(timeline.start):
+        with m.If(stages.start):
             m.d.sync += left.eq(periods - 1)
         with m.Elif(free & (left != 0)):
             m.d.sync += left.eq(left - 1)
-    m.d.comb += timeline.start.eq(free & offered)
+    m.d.comb += stages.start.eq(free & offered)

@@ -11,7 +11,7 @@ from ..ir.graph import Kind, Memory, Op, Port
 from ..schedule import Schedule, timing
 from . import control, shared
 from .shared import Turn
-from .timeline import Timeline
+from .stages import Stages
 
 _OPERATORS: dict[Kind, Callable[..., Value]] = {
     Kind.ADD: operator.add,
@@ -39,7 +39,7 @@ class Datapath:
         self._loads: dict[Memory, list[Turn]] = defaultdict(list)
         self._stores: dict[Memory, list[Turn]] = defaultdict(list)
 
-        call = Timeline(self.m, schedule, "call")
+        call = Stages(self.m, schedule, "call")
         control.run_calls(call, offered)
         self._region(call, None, [])
         for number, multiplier in enumerate(multipliers):
@@ -48,7 +48,7 @@ class Datapath:
         for bank, loads in self._loads.items():
             shared.ram(self.m, bank, loads, self._stores[bank])
 
-    def _region(self, here: Timeline, loop: control.Loop | None, given: _Imports) -> None:
+    def _region(self, here: Stages, loop: control.LoopSignals | None, given: _Imports) -> None:
         m, inner = self.m, {}
         for op in here.schedule.region.ops:
             cycle, signal = here.schedule.start[op].cycle, here.signal(op)
@@ -67,12 +67,12 @@ class Datapath:
                 m.d.comb += signal.eq(self._logic(here, op, cycle))
         here.finish()
 
-    def _args(self, here: Timeline, op: Op, cycle: int) -> list[Value]:
+    def _args(self, here: Stages, op: Op, cycle: int) -> list[Value]:
         return [here.value(arg, cycle) for arg in op.args]
 
-    def _loop(self, outer: Timeline, op: Op) -> Timeline:
+    def _loop(self, outer: Stages, op: Op) -> Stages:
         schedule, cycle = outer.schedule.loops[op], outer.schedule.start[op].cycle
-        body = Timeline(self.m, schedule, f"line{op.place.line}_loop")
+        body = Stages(self.m, schedule, f"line{op.place.line}_loop")
         loop = control.run_loop(body, outer.pulse(cycle))
         outer.offer(cycle + schedule.last_start, loop.ending)
         if schedule.latency <= outer.schedule.ii:
@@ -89,7 +89,7 @@ class Datapath:
         else:
             self.beats[op.detail].append(turn)
 
-    def _logic(self, here: Timeline, op: Op, cycle: int) -> Value:
+    def _logic(self, here: Stages, op: Op, cycle: int) -> Value:
         args = self._args(here, op, cycle)
         match op.kind:
             case Kind.SHL:

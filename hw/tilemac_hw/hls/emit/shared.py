@@ -1,4 +1,4 @@
-"""What operations take turns on: multipliers and memories. A pulse says whose turn it is."""
+"""Resource sharing: multipliers and memories, with their operands multiplexed by stage."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -30,7 +30,7 @@ def by_turn(turns: Sequence[Turn], operand: int) -> Value:
 
 
 def multiplier(m: Module, turns: list[Turn], name: str) -> None:
-    """A product comes in the cycle after its turn."""
+    """A shared multiplier. A product comes in the cycle after its turn."""
     turns = [t._replace(operands=sorted(t.operands, key=len)) for t in turns]
     product = by_turn(turns, 0) * by_turn(turns, 1)
     held = Signal(product.shape(), name=name, reset_less=True)
@@ -39,7 +39,7 @@ def multiplier(m: Module, turns: list[Turn], name: str) -> None:
 
 
 def ram(m: Module, bank: Memory, loads: list[Turn], stores: list[Turn]) -> None:
-    """A word comes in the cycle after its turn, as it was before any store in that turn."""
+    """A read-first RAM. A word comes in the cycle after its turn."""
     shape = Shape(width(bank.low, bank.high), signed=bank.low < 0)
     m.submodules += (words := memory.Memory(shape=shape, depth=bank.depth, init=[]))
     read, write = words.read_port(), words.write_port()
@@ -59,6 +59,6 @@ def table(m: Module, entries: Sequence[int], index: Value, bits: int, *, registe
 
 
 def resized(value: Value, bits: int) -> Value:
-    """Its low `bits`, with its sign extended if it has fewer."""
+    """`value` truncated or sign-extended to `bits`."""
     fill = value[-1] if value.shape().signed else Const(0, 1)
     return Cat(value[:bits], fill.replicate(max(bits - len(value), 0)))

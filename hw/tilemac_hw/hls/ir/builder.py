@@ -1,4 +1,4 @@
-"""Makes operations. It works out ranges, folds constants, and never makes the same one twice."""
+"""Makes operations, with range analysis, constant folding and common subexpression elimination."""
 
 import operator
 from collections.abc import Callable, Hashable, Sequence
@@ -222,7 +222,7 @@ def _is_truth(op: Op) -> bool:
 
 
 def _wider(range: Range, args: list[Op]) -> bool:
-    """A beat may be of any width, and so may what is left of it after a shift."""
+    """Whether a result is wider than all its operands, as a slice of a wide beat is not."""
     return all(width(*range) > width(*arg.range) for arg in args)
 
 

@@ -1,4 +1,4 @@
-"""What a condition says about the ranges of values: under `if i >= k`, `i - k` is not negative."""
+"""Range analysis along a path: under `if i >= k`, `i - k` is not negative."""
 
 import math
 

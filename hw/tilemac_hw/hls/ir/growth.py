@@ -1,4 +1,4 @@
-"""How far a carried value can move in one iteration. That is what sizes an accumulator."""
+"""How far a loop-carried value can move in one iteration, which sizes an accumulator."""
 
 from typing import NamedTuple
 

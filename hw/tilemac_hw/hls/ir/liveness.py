@@ -1,4 +1,4 @@
-"""Finds the operations that a program needs, and puts each region's in order."""
+"""Dead code elimination, and a topological order for each region's operations."""
 
 from .graph import Kind, Op, Program, Region
 

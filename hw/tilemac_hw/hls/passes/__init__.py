@@ -2,9 +2,9 @@
 
 from ..ir.graph import Program
 from ..ir.liveness import arrange
+from .buffers import remove_buffers
 from .imports import import_outer_values
 from .multiplies import split_wide_multiplies
-from .streams import remove_buffers
 from .sums import balance_sums
 from .widths import trim_widths
 

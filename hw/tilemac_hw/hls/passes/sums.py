@@ -64,7 +64,7 @@ class _Sums:
                     op.become(tree)
 
     def _terms(self, op: Op, sign: int, bits: int | None) -> Iterator[tuple[int, Op]]:
-        """If only the low `bits` of the sum are kept, a wrap to that many or more does nothing."""
+        """A sum's terms. A wrap to `bits` or more is skipped, since only that many are kept."""
         waiting = [(sign, op)]
         while waiting:
             sign, op = waiting.pop()

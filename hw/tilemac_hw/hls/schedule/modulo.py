@@ -113,7 +113,7 @@ class Placer:
         return max(Time(ready.cycle - back, ready.ns), Time(0))
 
     def _recurrence(self, edge: Edge) -> list[Edge]:
-        """Follow causes back from a dependence that is not met, until they come round."""
+        """The cycle of dependences that lies behind one that is not met."""
         path = [edge]
         reached = {edge.after: 0}
         while path[-1].before not in reached and path[-1].before in self._cause:

@@ -79,7 +79,7 @@ class _Search:
         return best, failure
 
     def _bound(self) -> tuple[int, Failure]:
-        """The II that the busiest resource allows."""
+        """ResMII: the lowest II that the busiest resource allows."""
         bounds = [(use.cycles, use.resource) for use in self._uses]
         for resource, cycles in self._work.items():
             bounds.append(

@@ -1,4 +1,4 @@
-// The ordinary harness round a model whose signals and memories Python can find by name.
+// The ordinary harness around a model whose signals and memories Python can find by name.
 #include "cxxrtl.cc"
 #include "harness.cc"
 #include "tap.h"

@@ -1,4 +1,4 @@
-// The computer round the accelerator: its clock and reset, its memory, and a host on the register
+// The system around the accelerator: its clock and reset, its memory, and a host on the register
 // port. Python calls the functions at the end, and time passes only inside them.
 #include "axi_memory.h"
 #include "design.h"
@@ -7,7 +7,7 @@ namespace {
 
 constexpr unsigned reset_cycles = 4;
 // The register port answers within a few cycles, whatever the engine is doing.
-constexpr unsigned register_patience = 10000;
+constexpr unsigned register_timeout = 10000;
 
 struct System {
     Design *design;
@@ -40,7 +40,7 @@ struct System {
     void write_register(uint32_t address, uint32_t value) {
         pins.s_axi_awaddr = address, pins.s_axi_wdata = value;
         pins.s_axi_awvalid = pins.s_axi_wvalid = 1;
-        for (unsigned waited = 0; waited < register_patience && !failure.status; waited++) {
+        for (unsigned waited = 0; waited < register_timeout && !failure.status; waited++) {
             bool sent = !pins.s_axi_awvalid && !pins.s_axi_wvalid;
             cycle();
             if (pins.s_axi_bvalid)
@@ -54,7 +54,7 @@ struct System {
     uint32_t read_register(uint32_t address) {
         pins.s_axi_araddr = address;
         pins.s_axi_arvalid = 1;
-        for (unsigned waited = 0; waited < register_patience && !failure.status; waited++) {
+        for (unsigned waited = 0; waited < register_timeout && !failure.status; waited++) {
             bool sent = !pins.s_axi_arvalid;
             cycle();
             if (pins.s_axi_rvalid) {

@@ -1,4 +1,4 @@
-"""One region's time: the pulses that say where an iteration is, and values kept for later."""
+"""A region's pipeline stages: a valid pulse for each, and the registers between them."""
 
 from amaranth import Const, Module, Shape, Signal, Value
 
@@ -17,7 +17,7 @@ def name_of(op: Op) -> str:
     return f"line{op.place.line}_{op.kind.name.lower()}"
 
 
-class Timeline:
+class Stages:
     """Iterations start at least `ii` cycles apart, so one register keeps a value for that long."""
 
     def __init__(self, m: Module, schedule: Schedule, name: str) -> None:
