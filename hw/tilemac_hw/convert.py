@@ -61,9 +61,9 @@ def flat_ports(component: wiring.Component) -> Iterator[tuple[str, wiring.Flow, 
 def _drop_zero_contents(fragment: Fragment) -> int:
     """Leave blank each memory that starts as zeros, and return how many there are."""
     # Amaranth has no public way to do this, and takes seconds to write out the zeros.
-    if isinstance(fragment, MemoryInstance) and not any(fragment._data.init._raw):
-        fragment._data = contents = copy.copy(fragment._data)
-        contents._init = copy.copy(contents.init)
-        contents.init._raw = []
+    if isinstance(fragment, MemoryInstance) and not any(fragment._data.init._raw):  # noqa: SLF001
+        fragment._data = contents = copy.copy(fragment._data)  # noqa: SLF001
+        contents._init = copy.copy(contents.init)  # noqa: SLF001
+        contents.init._raw = []  # noqa: SLF001
         return 1
     return sum(_drop_zero_contents(child) for child, _name, _source in fragment.subfragments)

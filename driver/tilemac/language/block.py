@@ -125,7 +125,7 @@ class Block(Operand):
             return f"Block({np.array2string(np.asarray(self), prefix='Block(')}, {self.dtype})"
         return f"<Block {self.shape} {self.dtype}; TILEMAC_INTERPRET=1 shows its values>"
 
-    def _through_unit(self, unit: Any) -> "Block":
+    def __tilemac_unit__(self, unit: Any) -> "Block":
         """What a custom unit does when it is called on a block."""
         return operations.through_unit(unit, self)
 

@@ -143,7 +143,7 @@ class DeviceArray(NDArrayOperatorsMixin):
     def __tilemac_operand__(self) -> Operand:
         return self._operand
 
-    def _through_unit(self, unit: Any) -> "DeviceArray":
+    def __tilemac_unit__(self, unit: Any) -> "DeviceArray":
         """What a custom unit does when it is called on the array."""
         operand = Operand.of(self, "a unit's argument", self._launcher)
         with self._launcher.using("unit", self):

@@ -27,7 +27,7 @@ class ClockedBench:
         self.dut, self.stall = dut, stall
         self.rng = random.Random(random.getrandbits(64))
         # The bus models log every burst. cocotb puts an underscore on a handle's public members.
-        logging.getLogger(f"cocotb.{dut._name}").setLevel(logging.ERROR)
+        logging.getLogger(f"cocotb.{dut._name}").setLevel(logging.ERROR)  # noqa: SLF001
         dut.rst.value = 1
         Clock(dut.clk, PERIOD_NS, "ns").start(start_high=False)
 

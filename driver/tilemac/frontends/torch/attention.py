@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+#: Some of its operators have names that start with an underscore and no public alias.
 aten = torch.ops.aten
 
 #: The `mask_type` of a mask with one row for each sequence. The others broadcast as they are.
@@ -36,7 +37,7 @@ def _scaled_dot_product(
         future = torch.ones(scores.shape[-2:], dtype=torch.bool).triu(1)
         scores = scores.masked_fill(future, -torch.inf)
     # A row that is all masked gives zeros.
-    result = aten._safe_softmax(scores, -1) @ v
+    result = aten._safe_softmax(scores, -1) @ v  # noqa: SLF001
     totals = scores.logsumexp(-1).nan_to_num(torch.nan, torch.inf, 0.0)
     return aten.copy(torch.empty_like(query), result), totals.mT.contiguous().mT
 
@@ -95,7 +96,7 @@ def _encoder_layer(x: Tensor, width: int, heads: int, *rest: Any) -> Tensor:
 
 
 DECOMPOSITIONS: dict[Any, Callable[..., Any]] = {
-    aten._scaled_dot_product_flash_attention_for_cpu.default: _scaled_dot_product,
-    aten._native_multi_head_attention.default: _attention,
-    aten._transformer_encoder_layer_fwd.default: _encoder_layer,
+    aten._scaled_dot_product_flash_attention_for_cpu.default: _scaled_dot_product,  # noqa: SLF001
+    aten._native_multi_head_attention.default: _attention,  # noqa: SLF001
+    aten._transformer_encoder_layer_fwd.default: _encoder_layer,  # noqa: SLF001
 }

@@ -11,6 +11,7 @@ from torch import Tensor
 from ...runtime.conv.conv2d import conv2d
 from .operands import Site, array_of, tensor_of
 
+#: Some of its operators have names that start with an underscore and no public alias.
 aten = torch.ops.aten
 
 
@@ -147,7 +148,7 @@ PRODUCTS: dict[Any, Callable[..., Tensor]] = {
     **dict.fromkeys((aten.mm, aten.bmm, aten.mv, aten.dot, aten.vdot), matmul),
     **dict.fromkeys((aten.addmm, aten.addmv, aten.baddbmm), add_matmul),
     aten.addbmm: add_summed_matmul,
-    aten._int_mm: int_mm,
-    aten._weight_int8pack_mm: int8_weight_mm,
+    aten._int_mm: int_mm,  # noqa: SLF001
+    aten._weight_int8pack_mm: int8_weight_mm,  # noqa: SLF001
     aten.convolution: convolution,
 }

@@ -23,7 +23,7 @@ _PACKING = re.compile(r"(pre|un)?pack|reorder")
 #: The bases of the modules that Dynamo does not trace.
 _UNTRACED = (
     quantized.Linear,
-    quantized.modules.conv._ConvNd,
+    quantized.modules.conv._ConvNd,  # noqa: SLF001 (PyTorch gives these no public base)
     quantized.dynamic.modules.rnn.RNNBase,
     quantized.dynamic.modules.rnn.RNNCellBase,
     sparse.quantized.Linear,

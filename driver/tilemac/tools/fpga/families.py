@@ -145,8 +145,8 @@ class Ecp5(Family):
     def part_arguments(self) -> list[str]:
         platform = self.platform
         # Amaranth keeps nextpnr's names for its parts in private tables.
-        device = platform._nextpnr_device_options[platform.device]
-        package = platform._nextpnr_package_options[platform.package].upper()
+        device = platform._nextpnr_device_options[platform.device]  # noqa: SLF001
+        package = platform._nextpnr_package_options[platform.package].upper()  # noqa: SLF001
         return [device, "--package", package, "--speed", platform.speed, "--lpf", self.constraints]
 
     def route_arguments(self) -> list[str]:
@@ -230,7 +230,7 @@ class Gowin(Family):
 
     @property
     def _die(self) -> str:
-        return str(self.platform._chipdb_device)
+        return str(self.platform._chipdb_device)  # noqa: SLF001 (Amaranth has no public name)
 
     def pack_arguments(self) -> list[str]:
         # Boards put LEDs on the pins that otherwise show the state of configuration.

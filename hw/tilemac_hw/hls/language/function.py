@@ -43,8 +43,8 @@ class Function:
         self.results = [self._type(r, "the result") for r in (result if several else [result])]
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if len(args) == 1 and not kwargs and hasattr(args[0], "_through_unit"):
-            return args[0]._through_unit(self)  # A DeviceArray, or a kernel's block.
+        if len(args) == 1 and not kwargs and hasattr(args[0], "__tilemac_unit__"):
+            return args[0].__tilemac_unit__(self)  # A DeviceArray, or a kernel's block.
         bound = self.signature.bind(*args, **kwargs)
         bound.apply_defaults()
         for name, type in self.parameters.items():
