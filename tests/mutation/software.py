@@ -144,14 +144,14 @@ MUTANTS = [
         COMPILER + "vector/fusion.py",
         "first.scale[2:] == second.scale[2:]",
         "True",
-        first(NODES, "give_the_bytes_of_separate_ones"),
+        first(NODES, "steps_that_one_map_would_get_wrong_take_two"),
     ),
     Mutant(
         "compiler: an offset that must saturate is folded into one that wraps",
         COMPILER + "vector/fusion.py",
         "if exact else None",
         "if True else None",
-        first(NODES, "give_the_bytes_of_separate_ones"),
+        first(NODES, "steps_that_one_map_would_get_wrong_take_two"),
     ),
     Mutant(
         "compiler: a program may have one command too many",

@@ -116,6 +116,25 @@ def test_fused_steps_give_the_bytes_of_separate_ones():
     assert folded > 100
 
 
+@pytest.mark.parametrize(
+    ("earlier", "later"),
+    [
+        (Arithmetic(shift=1, rounding=Rounding.FLOOR), Arithmetic(second_shift=1)),
+        (Arithmetic(shift=2, early=1), Arithmetic(second_shift=2)),
+        (Arithmetic(first_offset=2**31 - 50), Arithmetic(output_offset=100)),
+    ],
+    ids=["rounding", "early", "saturation"],
+)
+def test_steps_that_one_map_would_get_wrong_take_two(earlier, later):
+    net = Net(5)
+    x = net.node(nodes.Elementwise, [net.input(200)], (200,), Type.INT32, arithmetic=earlier)
+    inputs = [x, net.input(200)] if later.second_shift else [x]
+    graph = net.graph(net.node(nodes.Elementwise, inputs, x.shape, x.type, arithmetic=later))
+    assert maps(graph) == 2
+    with tm.open("model") as device:
+        check(device, graph, net.values)
+
+
 def test_a_table_and_a_unit_cost_a_product_no_further_map():
     net = Net(2)
     x = net.conv(net.input(8, 16), 16)
@@ -143,7 +162,7 @@ def test_state_lasts_between_runs(uri, config, seeds):
             part = net.slice(total, np.s_[1:3], np.s_[2:])
             added = net.combine(part, net.input(2, 3), type=Type.INT32)
             total = net.update(total, added, net.number(0, 2), net.number(0, 2))
-            graph = net.graph(total, net.combine(before, net.conv(window, 3)))
+            graph = net.graph(total, net.combine(before), net.conv(window, 3))
             loaded, state = LoadedGraph(device, graph), {}
             for _ in range(3):
                 inputs = {t.name: net.random(t.shape, t.type) for t in graph.inputs}
