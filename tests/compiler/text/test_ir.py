@@ -164,3 +164,15 @@ def test_each_pass_is_dumped(tmp_path, monkeypatch):
     assert "= dot activations[" in files["1-allocate.tir"]
     assert "wait=" not in files["3-select.s"]
     assert tm.assemble(files["4-tokens.s"]) == program.commands
+
+
+def test_only_a_load_may_step_backwards_and_not_out_of_its_buffer():
+    text = ".buffer x 4x3xi8\n.buffer y 4x3xi8\n%0 = load x[{}]\nstore y[{}], %0\n"
+    forwards, backwards = "0, 4x3xi8, pitch 3", "9, 4x3xi8, pitch -3"
+    kernel, slots = parse_kernel(text.format(backwards, forwards))
+    assert kernel.ops[0].source.span == range(12)
+    assert parse_kernel(kernel_text(kernel.ops, slots)) == (kernel, slots)
+    with pytest.raises(tm.CompileError, match="pitches of a store cannot be negative"):
+        parse_kernel(text.format(forwards, backwards))
+    with pytest.raises(tm.CompileError, match="an address cannot be negative"):
+        parse_kernel(text.format("8, 4x3xi8, pitch -3", forwards))
