@@ -9,16 +9,24 @@ SCALESIM = build/scalesim
 # gigabytes of CUDA; INSTALL_TORCH may name an installer of the CPU build.
 TORCH = build/torch
 INSTALL_TORCH ?= $(TORCH)/bin/python -m pip install --quiet --no-compile
+# Every dependency at the lowest version that pyproject.toml allows.
+MINIMUM = build/minimum
+EXTRAS = dev,plot,examples,fpga,sweep,tflite,onnx,check
 RUN = $(VENV)/bin/python -m
 PYTEST = $(RUN) pytest -n auto --dist loadfile
 
 # Lowest layer first. None of these builds a simulator but Verilator's of `tiny`.
 QUICK = tests/spec tests/hw/control tests/sim/model tests/compiler \
 	tests/firmware/test_build.py tests/firmware/test_image.py tests/driver tests/fuzz
+QUICK_FILTER = -k "not cxxrtl and not default and not large and not odd"
+# The quick tests use few of the dependencies. These use the command line's and the front ends'.
+SURFACE = tests/cli/test_commands.py tests/cli/test_matmul.py tests/cli/arrays \
+	tests/frontends/test_ports.py tests/frontends/tflite tests/frontends/onnx/test_models.py \
+	tests/test_examples.py
 
 .PHONY: help demo setup bench baseline test quick lint fuzz formal soak test-boards test-install
 .PHONY: fuzz-kernels test-netlist bitstreams circuits mutate coverage
-.PHONY: test-hls bench-hls test-browser test-tour
+.PHONY: test-hls bench-hls test-browser test-tour test-minimum
 .PHONY: test-torch distilgpt2
 .PHONY: bench-formats bench-bf16 bench-perplexity bench-area
 
@@ -35,7 +43,7 @@ test: setup ## Run the test suite
 	$(PYTEST) --junitxml=build/junit.xml
 
 quick: setup ## Check the tiny preset, lowest layer first
-	$(RUN) pytest -x -k "not cxxrtl and not default and not large and not odd" $(QUICK)
+	$(RUN) pytest -x $(QUICK_FILTER) $(QUICK)
 
 lint: $(VENV)/.dev ## Check style, types and the direction of imports
 	$(RUN) ruff check
@@ -96,6 +104,10 @@ test-tour: setup ## Try every change in the tour, and the solutions that rebuild
 test-install: setup ## Install from a wheel and from git into clean environments, and run there
 	$(RUN) pytest tests/clean_install.py
 
+test-minimum: $(MINIMUM)/.installed ## Run the quick tests with each dependency at its minimum
+	$(MINIMUM)/bin/python -m tilemac tools install
+	$(MINIMUM)/bin/python -m pytest $(QUICK_FILTER) $(QUICK) $(SURFACE)
+
 bench: setup $(SCALESIM)/.installed ## Measure everything, and rewrite docs/performance.md
 	$(RUN) benchmarks.run $(SCALESIM)/bin/python
 	$(RUN) benchmarks.onnx_models
@@ -127,6 +139,14 @@ $(TORCH)/.installed: pyproject.toml | $(VENV)/bin/python
 		--editable '.[torch,transformers]'
 	@touch $@
 
+# pip cannot choose the lowest versions, and uv can.
+$(MINIMUM)/.installed: pyproject.toml
+	$(PYTHON) -m venv --clear $(MINIMUM)
+	$(MINIMUM)/bin/python -m pip install --quiet uv
+	$(MINIMUM)/bin/uv pip install --python $(MINIMUM) --resolution lowest-direct \
+		--editable '.[$(EXTRAS)]'
+	@touch $@
+
 $(VENV)/bin/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
 		{ echo "tilemac needs Python 3.11 or later: try make PYTHON=python3.11"; exit 1; }
@@ -137,5 +157,5 @@ $(VENV)/.base: pyproject.toml | $(VENV)/bin/python
 	@touch $@
 
 $(VENV)/.dev: pyproject.toml | $(VENV)/bin/python
-	$(RUN) pip install --quiet --no-compile --editable '.[dev,plot,examples,fpga,sweep,tflite,onnx,check]'
+	$(RUN) pip install --quiet --no-compile --editable '.[$(EXTRAS)]'
 	@touch $@ $(VENV)/.base

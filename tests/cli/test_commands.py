@@ -3,8 +3,10 @@ import subprocess
 import sys
 
 import pytest
+import typer
 
 import tilemac as tm
+from tilemac.cli import app
 from tilemac.cli.options import parse_config
 from tilemac_build import cache, sources
 from tilemac_spec.config import PRESETS
@@ -18,6 +20,25 @@ def test_version_and_help_load_nothing_heavy():
         loaded = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
         assert "typer" in loaded
         assert not loaded & {"amaranth", "numpy", "ziglang", "rattler"}
+
+
+def command_paths(command, path=()):
+    yield path
+    for name, child in getattr(command, "commands", {}).items():
+        yield from command_paths(child, (*path, name))
+
+
+@pytest.mark.parametrize("path", list(command_paths(typer.main.get_command(app))), ids=" ".join)
+def test_every_command_has_help_and_names_a_mistyped_option(cli, path):
+    helped, mistyped = cli(*path, "--help"), cli(*path, "--no-such-option")
+    assert helped.status == 0 and helped.out.startswith(" ".join(["Usage: tilemac", *path]))
+    assert mistyped.status == 2 and "--no-such-option" in mistyped.err
+
+
+def test_a_missing_argument_is_a_usage_error(cli):
+    for arguments in ["run"], ["matmul", "a.npy", "b.npy"]:
+        ran = cli(*arguments)
+        assert ran.status == 2 and "Missing" in ran.err
 
 
 def test_a_warm_open_does_not_load_amaranth():
