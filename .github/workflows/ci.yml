@@ -52,3 +52,13 @@ jobs:
           python-version: "3.13"
           cache: pip
       - run: make test-install
+
+  minimum:
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: make test-minimum

@@ -49,7 +49,9 @@ def test_text_whose_length_fits_is_not_raw(fed, name):
     assert fed("float[n, 4]", name)[0][:, 0] == pytest.approx([5.1, 4.9])
 
 
-@pytest.mark.parametrize("start", [b"\x80\x04", b"PK", b"BM", b"\xff\xd8\xff", b"RIFF", b"1,2\n"])
+@pytest.mark.parametrize(
+    "start", [b"\x80\x04", b"PK", b"BM", b"\xff\xd8\xff", b"RIFF", b"1,2\n", b"2" * 32]
+)
 def test_raw_values_may_begin_as_another_format_does(fed, start):
     Path("x.bin").write_bytes(data := start.ljust(32, b"\1"))
     values, said = fed("uint8[32]", "x.bin", scale=0.5)

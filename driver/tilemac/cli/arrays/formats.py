@@ -90,7 +90,8 @@ _FOREIGN = (
 #: Enough for any signature, and for a table's heading and first numbers.
 _HEAD_BYTES = 1 << 16
 _CONTROL_BYTE = re.compile(rb"[\0-\x08\x0b\x0c\x0e-\x1f\x7f]")
-_LINE_OF_NUMBERS = re.compile(rb'^[-+.,;eE"\t ]*\d[-+.,;eE"\d\t ]{2,}\r?$', re.MULTILINE)
+_LINE_OF_NUMBERS = re.compile(rb'^[-+.,;eE"\t ]*\d[-+.,;eE"\d\t ]*\r?(?:\n|\Z)', re.MULTILINE)
+_PARTED = re.compile(rb"\d[,;\t\r\n ]")
 
 
 class Source(NamedTuple):
@@ -143,7 +144,9 @@ def _format(path: Path, head: bytes) -> Format:
     if suffix == ".txt" and head.startswith((b"\xff\xfe", b"\xfe\xff")):
         return Format.CSV
     is_text = not _CONTROL_BYTE.search(head)
-    has_numbers = suffix == ".txt" or (len(head) >= 8 and _LINE_OF_NUMBERS.search(head))
+    # A flat image may hold only the bytes of digits, so a table must also part or end them.
+    lines = _LINE_OF_NUMBERS.findall(head) if len(head) >= 8 else []
+    has_numbers = suffix == ".txt" or any(_PARTED.search(line) for line in lines)
     return Format.CSV if is_text and has_numbers else Format.RAW
 
 

@@ -22,7 +22,7 @@ MAX_BYTES = 1 << 27
 _TAIL = 1 << 20
 #: A comma comes last, since beside any other separator it is a decimal comma.
 _SEPARATORS = "\t;|,"
-_NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf|infinity|nan)", re.I | re.A)
+_NUMBER = re.compile(r"[-+]?((\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|inf|infinity|nan)", re.I | re.A)
 _INTEGER = re.compile(r"[-+]?\d{1,19}", re.A)
 #: 1,234 is a thousand and more in one country, and one and a bit in the next.
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
