@@ -22,7 +22,8 @@ QUICK_FILTER = -k "not cxxrtl and not default and not large and not odd"
 # The quick tests use few of the dependencies. These use the command line's and the front ends'.
 SURFACE = tests/cli/test_commands.py tests/cli/test_matmul.py tests/cli/arrays \
 	tests/frontends/test_ports.py tests/frontends/tflite tests/frontends/onnx/test_models.py \
-	tests/test_examples.py
+	tests/frontends/onnx/test_layers.py tests/frontends/onnx/test_products.py \
+	tests/benchmarks/test_perplexity.py tests/test_examples.py
 
 .PHONY: help demo setup bench baseline test quick lint fuzz formal soak test-boards test-install
 .PHONY: fuzz-kernels test-netlist bitstreams circuits mutate coverage
