@@ -50,7 +50,7 @@ def pack_windows(windows):
 
 def order(command, index, base=0, kind=None):
     """A command as the decoder hands it to a unit whose widest command is `kind`."""
-    layout = order_layout(kind or type(command))
+    layout = order_layout(kind or type(command), transpose=CONFIG.transpose)
     bits = int.from_bytes(encode([command]), "little")
     return bits | pack(layout, index=index, base=base)
 

@@ -32,6 +32,8 @@ CONFIG = Config(
 VECTOR_CONFIG = dataclasses.replace(
     CONFIG, cols=12, accumulator_rows=64, units=(custom_units.SQUARE, custom_units.COUNTDOWN)
 )
+#: The same steps and accumulator rows, for the float lanes.
+FLOAT_CONFIG = dataclasses.replace(VECTOR_CONFIG, units=(), float_lanes=True)
 TINY = PRESETS["tiny"]
 
 
@@ -68,6 +70,7 @@ BLOCKS = {
     "matrix_unit": (MatrixUnit, CONFIG),
     "store_unit": (StoreUnit, CONFIG),
     "vector_unit": (with_custom_units, VECTOR_CONFIG),
+    "float_unit": (StoreUnit, FLOAT_CONFIG),
     "read_port": (ReadPort, CONFIG),
     "write_port": (WritePort, CONFIG),
     "engine": (Engine, TINY),

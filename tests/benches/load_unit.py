@@ -9,7 +9,7 @@ from tilemac_hw.engine.records import LOCAL_BITS, burst_layout
 from tilemac_hw.engine.scratchpad import write_layout
 from tilemac_sim.model import accesses
 from tilemac_sim.model.port import beats
-from tilemac_spec.commands import Fill, Load, Scratchpad
+from tilemac_spec.commands import Fill, Load, Scratchpad, Width
 from tilemac_spec.memory import bursts
 
 BUS = CONFIG.bus_bytes
@@ -22,7 +22,7 @@ class LoadBench(block.BlockBench):
         self.scratchpads = [
             array.view(np.uint8).copy() for array in self.model.scratchpads.values()
         ]
-        self.bursts, self.write_cycles = [], []
+        self.bursts, self.write_cycles, self._landing = [], [], []
         cocotb.start_soon(self._answer(self.sink("burst", burst_layout(CONFIG))))
         self.on_each_cycle(self._take_write)
         self.watch_finishes()
@@ -35,12 +35,19 @@ class LoadBench(block.BlockBench):
                 self.beats.put(data | (address >= block.MEMORY_BYTES) << CONFIG.bus_bits)
 
     def _take_write(self):
-        if enables := int(self.dut.write_enables.value):
+        """A write lands a cycle late, when it is known whether its bytes are scattered."""
+        dut = self.dut
+        for scratchpad, address, byte in self._landing:
+            if dut.scatter_enable.value:
+                address = int(dut[f"scatter_lines_{address % BUS}"].value) * BUS + address % BUS
+            scratchpad[address % 2**LOCAL_BITS % len(scratchpad)] = byte
+        self._landing = []
+        if enables := int(dut.write_enables.value):
             self.write_cycles.append(self.cycle)
             scratchpad = self.scratchpads[(1, 2, 4).index(enables)]
-            write = block.read(self.dut.write, write_layout(BUS))
+            write = block.read(dut.write, write_layout(BUS))
             for lane, byte in block.masked_bytes(write.data, write.mask):
-                scratchpad[(write.address + lane) % 2**LOCAL_BITS % len(scratchpad)] = byte
+                self._landing.append((scratchpad, write.address + lane, byte))
 
     async def start(self, commands):
         await self.reset()
@@ -97,6 +104,34 @@ async def a_row_one_byte_past_the_end_faults(dut, target):
     commands = [
         load(target=target, local=last, length=9),
         Fill(target=target, local=last - 1, length=9, rows=4, local_row_stride=1),
+    ]
+    await bench.start(commands)
+    assert [await bench.first_fault()] == bench.run_model(commands).faults
+
+
+@cocotb.test
+async def each_width_is_transposed_at_a_beat_a_cycle(dut):
+    bench, commands = LoadBench(dut), []
+    for width, local in zip(Width, (5, 301, 1010), strict=True):
+        shape = {"rows": BUS, "length": 20, "row_stride": 4 * BUS + 1, "element_width": width}
+        stride = CONFIG.transposed_stride(BUS, width.nbytes)
+        commands.append(
+            load(local=local, local_row_stride=width.nbytes, local_element_stride=stride, **shape)
+        )
+    # A row of several bursts.
+    commands.append(load(local=1500, length=block.BLOCK_BYTES + 9, local_element_stride=BUS + 1))
+    await bench.check(commands)
+    sources = [accesses.load_source(command, bench.bases[0]) for command in commands]
+    block.assert_full_rate(bench.write_cycles, [beats(source, BUS) for source in sources])
+
+
+@cocotb.test
+@cocotb.parametrize(stride=[BUS + 1, 2**23 + 1])
+async def a_transposed_row_past_the_end_faults(dut, stride):
+    bench, last = LoadBench(dut), Scratchpad.WEIGHT.size(CONFIG) - BUS - 2
+    commands = [
+        load(local=last, length=2, local_element_stride=BUS + 1),
+        load(local=last, length=2, local_element_stride=stride, rows=2, local_row_stride=1),
     ]
     await bench.start(commands)
     assert [await bench.first_fault()] == bench.run_model(commands).faults

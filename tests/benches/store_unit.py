@@ -9,9 +9,8 @@ from tests.benches import block
 from tests.benches.designs import CONFIG
 from tilemac_hw.engine import accumulators
 from tilemac_hw.engine.ports import write_beat_layout
-from tilemac_hw.engine.records import burst_layout
-from tilemac_spec.commands import Scratchpad, Store
-from tilemac_spec.vector import Vector
+from tilemac_hw.engine.records import burst_layout, widest_command
+from tilemac_spec.commands import Scratchpad, Store, Unit
 
 BUS = CONFIG.bus_bytes
 
@@ -70,7 +69,9 @@ class StoreBench(block.BlockBench):
         await self.reset()
         for index, command in enumerate(commands):
             base = self.bases[getattr(command, "slot", 0)]
-            self.orders.put(block.order(command, index, base, Vector))
+            self.orders.put(
+                block.order(command, index, base, widest_command(Unit.STORE, self.config))
+            )
 
     async def check(self, commands):
         await self.start(self.add_signals(commands))

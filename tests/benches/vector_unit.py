@@ -24,7 +24,7 @@ class VectorBench(StoreBench):
 
     def __init__(self, dut, stall=0):
         super().__init__(dut, stall)
-        self.generator = Generator(self.rng, CONFIG, self.bases, vector=True)
+        self.generator = Generator(self.rng, self.config, self.bases, vector=True)
         self.write_cycles = []
         self.put(0, np.frombuffer(with_corners(self.rng, self.rng.randbytes(SIZE)), np.int8))
         self.on_each_cycle(self._take_write)

@@ -41,6 +41,30 @@ CONFIGS = {
         int4=True,
         sparse=True,
     ),
+    "floats": Config(
+        rows=2,
+        cols=4,
+        bus_bits=32,
+        activation_kib=1,
+        weight_kib=1,
+        parameter_kib=1,
+        accumulator_rows=32,
+        contexts=1,
+        lanes=2,
+        float_lanes=True,
+    ),
+    "one-float": Config(
+        rows=2,
+        cols=3,
+        bus_bits=64,
+        activation_kib=1,
+        weight_kib=1,
+        parameter_kib=2,
+        accumulator_rows=32,
+        contexts=1,
+        float_lanes=True,
+    ),
+    "transformer": PRESETS["transformer"],
 }
 ROUND_BUFFERS = 50
 
@@ -102,6 +126,7 @@ def main():
 
     # The small Configs simulate fastest, and reach the ends of their memories most often.
     turns = ("tiny", "odd", "tiny", "odd", "default", "formats", "formats")
+    turns += ("floats", "floats", "one-float", "transformer")
     endings, failures, start = collections.Counter(), 0, time.monotonic()
     for seed, done in enumerate(range(0, arguments.buffers, ROUND_BUFFERS), arguments.seed):
         name = arguments.config or turns[seed % len(turns)]

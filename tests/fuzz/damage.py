@@ -8,6 +8,7 @@ from tilemac_sim.model.accesses import Space
 from tilemac_spec.commands import COMMAND_BYTES, Matmul
 from tilemac_spec.custom import MAX_UNITS
 from tilemac_spec.encoding import IllegalCommand, check_options, decode, encode, layout, used_bits
+from tilemac_spec.floats import NUMBER_BITS, OPERANDS, SOURCE_BITS, WORD_BYTES, FloatVector
 from tilemac_spec.memory import PAGE_BYTES
 from tilemac_spec.vector import Configure, Custom, Vector
 
@@ -57,13 +58,26 @@ def _address_field(command, touched, access):
     return "local" if access.writes else access.space.name.lower().replace("parameter", "bias")
 
 
+def _address_bits(command, touched, access):
+    """The bits that say where an access starts, and by how much they may move it."""
+    fields = {field.name: field for field in layout(type(command))}
+    if not isinstance(command, FloatVector):
+        return fields[_address_field(command, touched, access)], 1
+    if access.writes:
+        return fields["reduced" if command.reduction and access is touched[-1] else "offset"], 1
+    sources = {name: getattr(command, name).source for name in OPERANDS}
+    read = [name for name, s in sources.items() if s.in_parameters or s.in_accumulators]
+    field = fields[read[touched.index(access)]]
+    start = field._replace(offset=field.offset + SOURCE_BITS, width=NUMBER_BITS)
+    return start, 1 if access.space is Space.ACCUMULATORS else WORD_BYTES
+
+
 def _move_to_an_edge(generator, command, record):
     """Slide one access until it ends at, or just past, the end of a memory or of a page."""
     rng = generator.rng
     if not (touched := accesses.of(command, generator.config, generator.bases)):
         return _change_field(generator, command, record)
     access = rng.choice(touched)
-    name = _address_field(command, touched, access)
     if access.space is Space.MEMORY:
         edge = (access.grid.high // PAGE_BYTES + rng.randint(-8, 8)) * PAGE_BYTES
         if rng.random() < 0.4:
@@ -71,8 +85,9 @@ def _move_to_an_edge(generator, command, record):
     else:
         edge = generator.sizes[access.space]
     beyond = rng.choice((0, 1, 1, rng.randint(0, access.grid.high - access.grid.low)))
-    (field,) = (field for field in layout(type(command)) if field.name == name)
-    return _set(record, field, getattr(command, name) + edge + beyond - access.grid.high)
+    field, unit = _address_bits(command, touched, access)
+    old = record >> field.offset & (1 << field.width) - 1
+    return _set(record, field, old - (access.grid.high - edge - beyond) // unit)
 
 
 def _replace_with_noise(generator, command, record):
@@ -107,6 +122,10 @@ def _is_usable(generator, record):
         taps = 1 if command.from_accumulators else command.taps_x * command.taps_y
         groups = -(-command.columns // max(1, config.vector_lanes))
         if command.planes * command.rows * groups * (taps + 1) > MOST_WORK:
+            return False
+    if isinstance(command, FloatVector):
+        steps = command.planes * command.rows * -(-command.columns // config.vector_lanes)
+        if 3 * steps > MOST_WORK:
             return False
     touched = accesses.of(command, config, generator.bases)
     if any(grid.rows * -(-grid.width // 16) > MOST_WORK for _, grid, _, _ in touched):

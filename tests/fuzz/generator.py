@@ -1,9 +1,10 @@
 """Random valid commands that use every field, with no more tokens than they need."""
 
+from tests.fuzz.floats import FloatCommands
 from tests.fuzz.vectors import VectorCommands
 from tilemac_sim.model import accesses
 from tilemac_sim.model.accesses import Space
-from tilemac_spec.commands import SLOTS, Fill, Load, Matmul, Scratchpad, Store, Unit
+from tilemac_spec.commands import SLOTS, Fill, Load, Matmul, Scratchpad, Store, Unit, Width
 from tilemac_spec.memory import BURST_BEATS
 from tilemac_spec.vector import TABLE_BYTES
 
@@ -33,6 +34,7 @@ class Generator:
         self.sizes[Space.ACCUMULATORS] = config.accumulator_rows
         self.arenas[Space.ACCUMULATORS] = self._arena(8, config.accumulator_rows)
         self.vectors = VectorCommands(self) if vector else None
+        self.floats = FloatCommands(self) if vector and config.float_lanes else None
 
     def _arena(self, smallest, size):
         growth = size if self.rng.random() < 0.02 else self.rng.uniform(1, 6)
@@ -91,8 +93,23 @@ class Generator:
 
     def load(self):
         shape = self._scratchpad_write()
+        if self.config.transpose and self.rng.random() < 0.25:
+            shape |= self._transposed(self.arenas[Space.of(shape["target"])], shape)
         source = self.in_buffer(shape["length"], shape["rows"], shape["planes"])
         return Load(**shape, **source, flip=self.rng.random() < 0.3)
+
+    def _transposed(self, arena, shape):
+        """What changes if a load of this shape transposes."""
+        width, bus = self.rng.choice(list(Width)), self.config.bus_bytes
+        stride = width.nbytes + bus * self.rng.choice((0, 1, 1, 2, 3))
+        elements = min(-(-shape["length"] // width.nbytes), (len(arena) - width.nbytes) // stride)
+        extent = max(0, elements - 1) * stride + width.nbytes
+        if elements <= 1:
+            elements, stride = 1, stride + bus * self.rng.getrandbits(self.rng.choice((0, 17)))
+        local, strides = self.place(arena, extent, (shape["rows"], shape["planes"]), 24)
+        fields = {"local_row_stride": strides[0], "local_plane_stride": strides[1], "local": local}
+        length = min(elements * width.nbytes, BUFFER_BYTES)
+        return fields | {"length": length, "element_width": width, "local_element_stride": stride}
 
     def fill(self):
         return Fill(**self._scratchpad_write(), value=self.between(-128, 127))
@@ -154,6 +171,8 @@ class Generator:
         shares = 3, 1, 3, 3
         if vectors := self.vectors:
             makers, shares = (*makers, vectors.configure, vectors.vector), (*shares, 2, 6)
+        if self.floats:
+            makers, shares = (*makers, self.floats.command), (*shares, 20)
         weights = [share * self.rng.random() + 0.01 for share in shares]
         chosen = self.rng.choices(makers, weights, k=count)
         if vectors and vectors.vector in chosen:

@@ -9,6 +9,7 @@ import random
 import numpy as np
 
 from tests.fuzz.damage import damaged
+from tests.fuzz.floats import with_floats
 from tests.fuzz.generator import BUFFER_BYTES, Generator
 from tests.fuzz.vectors import with_corners
 from tilemac_sim.model.engine import Engine
@@ -48,6 +49,8 @@ class Round:
         self.contents = with_corners(self._rng, self.contents)
         if config.bf16 and seed % 4:
             self.contents = self.contents.translate(_close_floats(self._rng))
+        if config.float_lanes:
+            self.contents = with_floats(self._rng, self.contents)
         #: How the random buffers ended: by the name of the fault, or "race" or "exact".
         self.endings = collections.Counter()
         self._generator = Generator(self._rng, config, self.bases, vector=True)

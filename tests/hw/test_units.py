@@ -20,6 +20,7 @@ def test_only_the_opcodes_of_what_is_there_are_known():
     assert plain == {1, 2, 3, 4}
     assert set(known_commands(TINY)) - plain == {0x10, 0x11}
     assert set(known_commands(WITH_UNITS)) - plain == {0x10, 0x11, 0x80, 0x81}
+    assert set(known_commands(PRESETS["transformer"])) - plain == {0x10, 0x11, 0x12}
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,8 @@ from tests.mutation.mutant import Mutant, first
 
 ENGINE, CONTROL = "hw/tilemac_hw/engine/", "hw/tilemac_hw/control/"
 FUZZ = "tests/fuzz/test_campaign.py::test_the_rtl_agrees_with_the_model[tiny]"
+FLOATS, FLOAT_FUZZ = ENGINE + "vector/floats/", FUZZ.replace("[tiny]", "[floats]")
+FLOAT_VALUES = "tests/fuzz/test_floats.py::test_the_rtl_gives_the_models_bits"
 FAULTS = "tests/driver/test_faults.py"
 
 
@@ -144,6 +146,55 @@ MUTANTS = [
         "written | early.available",
         "written",
         bench("vector_unit"),
+    ),
+    Mutant(
+        "float lanes: a tie is rounded away from zero",
+        FLOATS + "arithmetic.py",
+        "half & (fraction[0] | rest.any())",
+        "half",
+        (FLOAT_VALUES, FLOAT_FUZZ),
+    ),
+    Mutant(
+        "float lanes: the largest subnormal product is not rounded up to a normal one",
+        FLOATS + "arithmetic.py",
+        "(top == 0) & ~fraction.all()",
+        "(top == 0)",
+        (FLOAT_VALUES, FLOAT_FUZZ),
+    ),
+    Mutant(
+        "float lanes: a sum loses the digits just below its largest term's",
+        FLOATS + "reducer.py",
+        'Mux(next_below, mine["high"], 0)',
+        "0",
+        (FLOAT_VALUES, FLOAT_FUZZ),
+    ),
+    Mutant(
+        "float lanes: the last of equal values wins an arg-max",
+        FLOATS + "reducer.py",
+        'later["key"] > earlier["key"]',
+        'later["key"] >= earlier["key"]',
+        (FLOAT_VALUES, FLOAT_FUZZ),
+    ),
+    Mutant(
+        "float lanes: the queue for memory overflows",
+        FLOATS + "results.py",
+        "self.room.eq(~(owed[-1] & remote))",
+        "self.room.eq(1)",
+        bench("float_unit"),
+    ),
+    Mutant(
+        "float lanes: a load does not make way for their results",
+        ENGINE + "load.py",
+        "~self.claims.bit_select(carry.target, 1)",
+        "1",
+        (FLOAT_FUZZ,),
+    ),
+    Mutant(
+        "transposing load: a row that starts within a beat is placed as if it did not",
+        ENGINE + "transpose.py",
+        "place + self.skipped <",
+        "place <",
+        bench("load_unit"),
     ),
     Mutant(
         "control block: the second of two finished jobs is forgotten",

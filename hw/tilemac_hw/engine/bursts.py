@@ -20,16 +20,20 @@ LENGTH_BITS = 24
 class BurstSplitter(wiring.Component):
     """Cuts each row where it crosses from one aligned block to the next.
 
-    Every burst gets the row's `carry`; only the last gets its `finish`.
+    Every burst gets the row's `carry`; only the last gets its `finish`. If asked, it also says
+    which burst `opens` its row.
     Latency: 1 cycle. Throughput: a burst a cycle.
     """
 
-    def __init__(self, config: Config, reach: Reach, *, carry: Any = 0) -> None:
+    def __init__(
+        self, config: Config, reach: Reach, *, carry: Any = 0, opens: bool = False
+    ) -> None:
+        self._opens = opens
         self._reach = reach
         self._block_bits = block_bits(config)
         self._shared = {"finish": FINISH, "carry": carry}
         row = {"address": ADDRESS_BITS, "length": LENGTH_BITS, "index": INDEX_BITS}
-        piece = {"burst": burst_layout(config)}
+        piece = {"burst": burst_layout(config)} | ({"opens": 1} if opens else {})
         super().__init__(
             {
                 "row": In(stream.Signature(data.StructLayout(row | self._shared))),
@@ -69,4 +73,6 @@ class BurstSplitter(wiring.Component):
             piece.finish.signal.eq(step.carry.finish.signal),
             piece.carry.eq(step.carry.carry),
         ]
+        if self._opens:
+            m.d.comb += piece.opens.eq(step.first.block)
         return m

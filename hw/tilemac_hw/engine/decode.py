@@ -4,15 +4,23 @@ import functools
 import operator
 from typing import Any
 
-from amaranth import Cat, Module, Signal
+from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from tilemac_spec import encoding
-from tilemac_spec.commands import OPCODE_BITS, Command, Unit
+from tilemac_spec.commands import OPCODE_BITS, Command, Load, Scratchpad, Unit
 from tilemac_spec.config import Config
 from tilemac_spec.faults import Cause
-from tilemac_spec.floats import FloatVector
+from tilemac_spec.floats import (
+    FIRST_SOURCES,
+    LATER_SOURCES,
+    OPERANDS,
+    FloatVector,
+    Operation,
+    Result,
+    Source,
+)
 from tilemac_spec.formats import Format
 from tilemac_spec.vector import Configure, Custom, Vector
 
@@ -24,25 +32,28 @@ from .records import (
     PLAIN,
     Check,
     Reach,
+    beat_bits,
     order_layout,
     record_fault,
     view,
     widest_command,
 )
 from .tokens import Tokens
+from .vector.floats.operands import source_of
 
 
 def known_commands(config: Config) -> dict[int, type[Command]]:
     """The kind of command for each opcode that this device has."""
-    missing = (Custom,) if config.lanes else (Configure, Vector, Custom)
+    missing: list[type[Command]] = [Custom] if config.lanes else [Configure, Vector, Custom]
+    missing += [] if config.float_lanes else [FloatVector]
     known = {code: kind for code, kind in encoding.COMMANDS.items() if kind not in missing}
-    del known[FloatVector.OPCODE]
     return known | {Custom.OPCODE + place: Custom for place in range(len(config.units))}
 
 
-def _illegal(bits: Any, kind: type[Command], formats: tuple[Format, ...]) -> Any:
+def _illegal(bits: Any, kind: type[Command], config: Config) -> Any:
     """Whether a command of this kind breaks a rule that `encoding.decode` checks too."""
-    command = view(bits, kind, formats)
+    formats = config.formats
+    command = view(bits, kind, formats, config.transpose)
     problems = [bits[command.shape().size :].any()]
     problems.append(((command.wait | command.signal) & kind.UNIT.value).any())
     for field in encoding.layout(kind):
@@ -54,7 +65,34 @@ def _illegal(bits: Any, kind: type[Command], formats: tuple[Format, ...]) -> Any
             problems.append(command[field.name] > field.high)
         if field.type is Format and formats != PLAIN:
             problems.append(~command[field.name].matches(*formats))
+    if kind is Load and config.transpose:
+        problems += _load_problems(command, config)
+    if kind is FloatVector:
+        problems += _float_problems(command)
     return Cat(problems).any()
+
+
+def _load_problems(load: Any, config: Config) -> list[Any]:
+    nbytes, stride = 1 << load.element_width, load.local_element_stride
+    uneven = (stride ^ nbytes)[: beat_bits(config)].any()
+    return [Mux(stride.any(), uneven, load.element_width.any()), (load.length & nbytes - 1).any()]
+
+
+def _float_problems(command: Any) -> list[Any]:
+    problems = []
+    for name in OPERANDS:
+        operand, sources = command[name], FIRST_SOURCES if name == "a" else LATER_SOURCES
+        fits = ((source_of(operand) == s) & ~operand[s.used_bits :].any() for s in sources)
+        problems.append(~Cat(fits).any())
+    lacks = (source_of(command.b) == Source.NONE) | (source_of(command.c) == Source.NONE)
+    words = command.to_scratchpad & command.result.matches(Result.FLOAT32, Result.INT32)
+    unaligned = (command.offset | command.row_stride | command.plane_stride)[:2].any()
+    return [
+        *problems,
+        (command.operation == Operation.SELECT) & lacks,
+        (command.reduced | command.reduced_stride)[:2].any(),
+        words & (unaligned | (command.target != Scratchpad.PARAMETER)),
+    ]
 
 
 class Decoder(wiring.Component):
@@ -72,9 +110,10 @@ class Decoder(wiring.Component):
     def __init__(self, config: Config, reach: Reach = FULL_REACH) -> None:
         self._config, self._index_bits = config, reach.command
         self._known = known_commands(config)
+        self._options = config.formats, config.transpose
         queues = {
             str(unit.name).lower(): Out(
-                stream.Signature(order_layout(widest_command(unit, config), config.formats))
+                stream.Signature(order_layout(widest_command(unit, config), *self._options))
             )
             for unit in Unit
         }
@@ -101,7 +140,7 @@ class Decoder(wiring.Component):
         for unit, output in outputs.items():
             codes = [code for code, kind in self._known.items() if unit is kind.UNIT]
             mine = telling.matches(*codes)
-            command = view(bits, widest_command(unit, self._config), self._config.formats)
+            command = view(bits, widest_command(unit, self._config), *self._options)
             m.d.comb += [
                 output.valid.eq(self.record.valid & bound & mine),
                 output.p.command.eq(command),
@@ -124,7 +163,7 @@ class Decoder(wiring.Component):
                 for code, kind in self._known.items():
                     with m.Case(code):
                         unfit = self._unfit(bits, code, configured)
-                        m.d.sync += illegal.eq(_illegal(bits, kind, self._config.formats) | unfit)
+                        m.d.sync += illegal.eq(_illegal(bits, kind, self._config) | unfit)
                         if kind is Configure:
                             m.d.sync += configured.eq(1)
                 with m.Default():

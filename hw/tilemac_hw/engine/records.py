@@ -19,6 +19,7 @@ from tilemac_spec.commands import (
 )
 from tilemac_spec.config import Config
 from tilemac_spec.faults import Cause
+from tilemac_spec.floats import FloatVector
 from tilemac_spec.formats import Format
 from tilemac_spec.memory import ADDRESS_BITS, BURST_BEATS
 from tilemac_spec.vector import Vector
@@ -58,34 +59,43 @@ FINISH = data.StructLayout({"valid": 1, "signal": UNITS})
 PLAIN = (Format.INT8,)
 
 
-def command_layout(kind: type[Command], formats: tuple[Format, ...] = PLAIN) -> data.FlexibleLayout:
-    """A command's fields, where the spec puts them. To a plain array, `format` is reserved bits."""
+#: The fields of a Load that only a transposing engine has.
+_TRANSPOSING = ("element_width", "local_element_stride")
+
+
+def command_layout(
+    kind: type[Command], formats: tuple[Format, ...] = PLAIN, transpose: bool = False
+) -> data.FlexibleLayout:
+    """A command's fields, where the spec puts them. Those of an absent option are reserved bits."""
     fields = {
         field.name: data.Field((signed if field.low < 0 else unsigned)(field.width), field.offset)
         for field in encoding.layout(kind)
         if field.type is not Format or formats != PLAIN
-        if field.name not in ("element_width", "local_element_stride")
+        if field.name not in _TRANSPOSING or transpose
     }
     return data.FlexibleLayout(max(f.offset + f.width for f in fields.values()), fields)
 
 
-def view(record: Any, kind: type[Command], formats: tuple[Format, ...] = PLAIN) -> Any:
+def view(
+    record: Any, kind: type[Command], formats: tuple[Format, ...] = PLAIN, transpose: bool = False
+) -> Any:
     """A record's first bits, read as a command of this kind."""
-    layout = command_layout(kind, formats)
+    layout = command_layout(kind, formats, transpose)
     return layout(Value.cast(record)[: layout.size])
 
 
 def widest_command(unit: Unit, config: Config) -> type[Command]:
     """The command that sets the width of a unit's queue."""
-    store = Vector if config.lanes else Store
+    store = FloatVector if config.float_lanes else Vector if config.lanes else Store
     return {Unit.LOAD: Load, Unit.MATRIX: Matmul, Unit.STORE: store}[unit]
 
 
-def order_layout(kind: type[Command], formats: tuple[Format, ...] = PLAIN) -> data.StructLayout:
+def order_layout(
+    kind: type[Command], formats: tuple[Format, ...] = PLAIN, transpose: bool = False
+) -> data.StructLayout:
     """A command as its unit gets it: with its place in the buffer and its slot's base."""
-    return data.StructLayout(
-        {"command": command_layout(kind, formats), "index": INDEX_BITS, "base": ADDRESS_BITS}
-    )
+    command = command_layout(kind, formats, transpose)
+    return data.StructLayout({"command": command, "index": INDEX_BITS, "base": ADDRESS_BITS})
 
 
 def beat_bits(config: Config) -> int:

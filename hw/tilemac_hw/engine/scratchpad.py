@@ -27,6 +27,14 @@ def read_signature(count: int) -> wiring.Signature:
     return wiring.Signature({"enable": Out(1), "address": Out(LOCAL_BITS), "data": In(8 * count)})
 
 
+def scatter_signature(count: int, bits: int) -> wiring.Signature:
+    """With `enable`, the last cycle's write of `count` bytes does not go to one run of addresses.
+
+    The byte that was bound for an address with the remainder i goes to `lines[i] * count + i`.
+    """
+    return wiring.Signature({"enable": Out(1), "lines": Out(bits).array(count)})
+
+
 def rotate_down(value: Any, steps: Any, *, unit: int) -> Any:
     """`value` rotated towards bit 0 by `steps` places of `unit` bits."""
     for weight, bit in enumerate(steps):
@@ -50,9 +58,21 @@ class ScratchpadRam(wiring.Component):
     can start at any byte.
 
     A write takes effect 2 cycles after `write_enable`. Reads take READ_LATENCY. It never stalls.
+
+    It can have a `second_read` port, for which an FPGA needs a second copy of the RAM, and a port
+    with the signature `scatter`, whose writes must repeat their bytes to fill `write_bytes`.
     """
 
-    def __init__(self, *, size: int, write_bytes: int, read_bytes: int) -> None:
+    def __init__(
+        self,
+        *,
+        size: int,
+        write_bytes: int,
+        read_bytes: int,
+        second_read: bool = False,
+        scatter: Any = None,
+    ) -> None:
+        self._second_read, self._scatters = second_read, scatter is not None
         self._lane_bits = ceil_log2(max(write_bytes, read_bytes))
         self._lanes = 1 << self._lane_bits
         self._depth = size // self._lanes
@@ -63,6 +83,8 @@ class ScratchpadRam(wiring.Component):
                 "write": In(write_layout(write_bytes)),
                 "read": In(read_signature(read_bytes)),
             }
+            | ({"second_read": In(read_signature(read_bytes))} if second_read else {})
+            | ({"scatter": In(scatter)} if self._scatters else {})
         )
 
     def _rows(self, m: Module, address: Any, enable: Any, name: str) -> list[Any]:
@@ -81,7 +103,8 @@ class ScratchpadRam(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        write, read = self.write, self.read
+        write = self.write
+        reads = [self.read, self.second_read] if self._second_read else [self.read]
 
         written = Signal(8 * self._write_bytes, reset_less=True)
         enables = Signal(self._lanes)
@@ -92,26 +115,46 @@ class ScratchpadRam(wiring.Component):
             m.d.sync += written.eq(rotate_up(write.data, offset, unit=8))
             m.d.sync += enables.eq(rotate_up(mask, write.address[: self._lane_bits], unit=1))
         write_rows = self._rows(m, write.address, self.write_enable, "write")
-        read_rows = self._rows(m, read.address, read.enable, "read")
+        writing = list(enables)
+        if self._scatters:
+            write_rows, writing = self._scatter(write_rows, enables)
 
-        found = []
+        rams = []
         for lane in range(self._lanes):
             ram = memory.Memory(shape=8, depth=self._depth, init=[], attrs=UNORDERED)
             m.submodules[f"lane_{lane}"] = ram
-            write_port, read_port = ram.write_port(), ram.read_port()
+            port = ram.write_port()
             m.d.comb += [
-                write_port.addr.eq(write_rows[lane]),
-                write_port.data.eq(written.word_select(lane % self._write_bytes, 8)),
-                write_port.en.eq(enables[lane]),
-                read_port.addr.eq(read_rows[lane]),
+                port.addr.eq(write_rows[lane]),
+                port.data.eq(written.word_select(lane % self._write_bytes, 8)),
+                port.en.eq(writing[lane]),
             ]
-            found.append(read_port.data)
+            rams.append(ram)
+        for read in reads:
+            self._read(m, read, [ram.read_port() for ram in rams])
+        return m
+
+    def _scatter(self, rows: list[Any], enables: Signal) -> tuple[list[Any], list[Any]]:
+        """Each lane's row, and whether it is written. Several lanes may share a remainder."""
+        scattering, lines = self.scatter.enable, self.scatter.lines
+        low = self._lane_bits - ceil_log2(len(lines))
+        scattered_rows, writing = [], []
+        for lane, row in enumerate(rows):
+            turn, remainder = divmod(lane, len(lines))
+            line = lines[remainder]
+            scattered_rows.append(Mux(scattering, line[low:], row))
+            mine = enables[remainder :: len(lines)].any() & (line[:low] == turn)
+            writing.append(Mux(scattering, mine, enables[lane]) if low else enables[lane])
+        return scattered_rows, writing
+
+    def _read(self, m: Module, read: Any, ports: list[Any]) -> None:
+        rows = self._rows(m, read.address, read.enable, "read")
+        m.d.comb += [port.addr.eq(row) for port, row in zip(ports, rows, strict=True)]
 
         # A block RAM's output is slow, so it gets a cycle to itself before the rotation.
-        lanes = delay(m, Cat(found), 1, name="lanes")
+        lanes = delay(m, Cat(port.data for port in ports), 1, name="lanes")
         start = delay(m, read.address[: self._lane_bits], READ_LATENCY - 1, name="start")
         ordered = Signal.like(read.data, reset_less=True)
         with m.If(delay(m, read.enable, READ_LATENCY - 1, name="reading")):
             m.d.sync += ordered.eq(rotate_down(lanes, start, unit=8))
         m.d.comb += read.data.eq(ordered)
-        return m

@@ -10,6 +10,7 @@ from amaranth.lib.wiring import In, Out
 from tilemac_spec.commands import Scratchpad, Store, Unit
 from tilemac_spec.config import Config
 from tilemac_spec.faults import Cause
+from tilemac_spec.vector import Vector
 
 from ..pipeline import delay, fires, fork, half_rate
 from . import accumulators, scratchpad
@@ -34,10 +35,14 @@ from .records import (
     widest_command,
 )
 from .tokens import TokenCounter
+from .vector.floats.operands import numbers_of
+from .vector.floats.unit import FloatUnit, is_for_float_lanes
 from .vector.operands import operand_bits
 from .vector.scalers import ScalerKind, Scalers
 from .vector.socket import check_units
 from .vector.unit import VectorUnit, is_for_vector_unit
+
+_FLOAT_PORTS = ("parameters", "write", "write_enables", "claims")
 
 
 class StoreUnit(wiring.Component):
@@ -48,7 +53,8 @@ class StoreUnit(wiring.Component):
     for 3 cycles between commands, which longer rows hide.
 
     The vector unit, if there is one, takes the bias adder's place for its own commands, and can
-    `write` to a scratchpad. It is `computing` unless memory holds it up.
+    `write` to a scratchpad. It is `computing` unless memory holds it up. So do the float
+    lanes, whose ports to the scratchpads are `floats`.
     """
 
     def __init__(
@@ -73,8 +79,11 @@ class StoreUnit(wiring.Component):
         self._reader = AccumulatorReader(config, reach)
         self._bias = BiasAdder(config)
         self._packer = Packer(config)
+        if config.lanes:
+            self._unpacked = TokenCounter(bits=6)
         self._answers = Answers(config, self._splitter.piece.p.shape())
         self._vector = VectorUnit(config, reach, units, scalers) if config.lanes else None
+        self._floats = FloatUnit(config, reach) if config.float_lanes else None
         members = {
             "order": In(stream.Signature(order_layout(widest_command(Unit.STORE, config)))),
             "read": Out(accumulators.read_signature(config)),
@@ -91,6 +100,9 @@ class StoreUnit(wiring.Component):
             members |= {
                 name: self._vector.signature.members[name] for name in ("write", "progress")
             }
+        if self._floats is not None:
+            ports = {name: self._floats.signature.members[name] for name in _FLOAT_PORTS}
+            members["floats"] = Out(wiring.Signature(ports))
         super().__init__(members)
 
     def elaborate(self, platform: Any) -> Module:
@@ -125,6 +137,8 @@ class StoreUnit(wiring.Component):
         else:
             checks = self._attach(m, self._vector)
             storing = self._rows.step.valid & ~self._vector.active
+            if self._floats is not None:
+                checks.append(self._attach_floats(m, self._floats, self._vector))
 
         beyond = store.bias + 4 * store.columns > Scratchpad.PARAMETER.size(self._config)
         # A row stays for two cycles and its order for one more, so this check can take one.
@@ -140,10 +154,17 @@ class StoreUnit(wiring.Component):
         )
         return m
 
+    def _may_start(self) -> Any:
+        """Whether any command but a FloatVector could. Those leave rows and pieces behind them."""
+        waiting = self.order.valid & self._answers.room
+        if self._floats is None:
+            return waiting
+        return waiting & ~self._floats.sending & ~is_for_float_lanes(self.order.p.command)
+
     def _walk_rows(self, m: Module, store: Any) -> None:
         rows, plan = self._rows, self._rows.plan.p
         m.d.comb += [
-            rows.plan.valid.eq(self.order.valid & self._answers.room),
+            rows.plan.valid.eq(self._may_start()),
             self.order.ready.eq(rows.plan.ready),
             plan.start.target.eq(self.order.p.base + store.offset),
             plan.start.accumulator.eq(store.accumulator),
@@ -177,7 +198,7 @@ class StoreUnit(wiring.Component):
         """Switch the blocks above over to the vector unit while it is active."""
         m.submodules.vector = vector
         reader, bias, packer = self._reader, self._bias, self._packer
-        command, index = self.order.p.command, self.order.p.index
+        command, index = view(self.order.p.command, Vector), self.order.p.index
         wiring.connect(m, vector.write, wiring.flipped(self.write))
         m.d.comb += [
             vector.command.eq(command),
@@ -209,7 +230,7 @@ class StoreUnit(wiring.Component):
     def _take_turns(self, m: Module, vector: VectorUnit) -> None:
         """The vector unit starts once earlier Stores are in the packer, and holds its order."""
         rows, pieces = self._rows, self._bias.piece
-        m.submodules.unpacked = unpacked = TokenCounter(bits=6)
+        m.submodules.unpacked = unpacked = self._unpacked
         walked = Signal()
         m.d.sync += walked.eq(vector.active & (walked | rows.plan.ready))
         m.d.comb += [
@@ -219,13 +240,17 @@ class StoreUnit(wiring.Component):
         ]
         with m.If(is_for_vector_unit(self.order.p.command)):
             m.d.comb += [
-                vector.start.eq(self.order.valid & self._answers.room & ~unpacked.available),
+                vector.start.eq(self._may_start() & ~unpacked.available),
                 rows.plan.valid.eq(vector.active & vector.has_rows & ~walked),
             ]
 
     def _share_rows(self, m: Module, vector: VectorUnit) -> Any:
         """Returns whether a row of results lies outside its scratchpad."""
-        command, plan, row = self.order.p.command, self._rows.plan.p, self._rows.step.p
+        command, plan, row = (
+            view(self.order.p.command, Vector),
+            self._rows.plan.p,
+            self._rows.step.p,
+        )
         local = vector.active & command.to_scratchpad
         # A row is walked a cycle after its order comes, or later.
         length = Signal.like(vector.row_bytes, reset_less=True)
@@ -253,3 +278,44 @@ class StoreUnit(wiring.Component):
         end = row.at.target + length
         beyond = ((command.target == to) & (end > to.size(self._config)) for to in Scratchpad)
         return rows.valid & local & Cat(beyond).any()
+
+    def _attach_floats(self, m: Module, floats: FloatUnit, vector: VectorUnit) -> Check:
+        """The same for the float lanes, which walk their own rows."""
+        m.submodules.floats = floats
+        reader, packer, order = self._reader, self._packer, self.order
+        for inner, outer in zip(floats.parameters, self.floats.parameters, strict=True):
+            wiring.connect(m, inner, wiring.flipped(outer))
+        for borrower, lender in zip(floats.multipliers, vector.loans, strict=True):
+            wiring.connect(m, borrower, lender)
+        mine = order.valid & is_for_float_lanes(order.p.command)
+        m.d.comb += [
+            *(getattr(self.floats, name).eq(getattr(floats, name)) for name in _FLOAT_PORTS[1:]),
+            floats.order.eq(order.p),
+            floats.start.eq(mine & self._answers.room & ~self._unpacked.available),
+            floats.accumulators.payload.eq(reader.vector.payload),
+            floats.sums_row.ready.eq(reader.row.ready),
+            floats.memory_row.ready.eq(self._splitter.row.ready),
+            floats.piece.ready.eq(packer.piece.ready),
+        ]
+        with m.If(floats.active):
+            m.d.comb += [
+                order.ready.eq(floats.done),
+                self._answers.to_memory.eq(floats.to_memory),
+                self._unpacked.give.eq(0),
+                self._bias.vector.valid.eq(0),
+                self.computing.eq(~floats.held),
+                self.progress.eq(floats.progress),
+                floats.promised.eq(fires(self.read)),
+                reader.vector.ready.eq(floats.accumulators.ready),
+                reader.row.valid.eq(floats.sums_row.valid),
+                reader.row.p.start.accumulator.eq(floats.sums_row.p),
+                reader.row.p.tile.count.eq(order.p.command.columns),
+                reader.row.p.tile.stride.accumulator.eq(numbers_of(order.p.command.a)[1]),
+            ]
+        with m.If(floats.memory_row.valid):
+            row, addresses = floats.memory_row.p, self._splitter.row
+            m.d.comb += [addresses.valid.eq(1), addresses.p.finish.valid.eq(row.final)]
+            m.d.comb += [addresses.p[name].eq(row[name]) for name in ("address", "length", "index")]
+        with m.If(floats.piece.valid):
+            m.d.comb += [packer.piece.valid.eq(1), packer.piece.payload.eq(floats.piece.payload)]
+        return passed_on(floats.fault)

@@ -9,8 +9,9 @@ from amaranth.lib.wiring import In, Out
 
 from tilemac_spec.commands import Scratchpad, Unit
 from tilemac_spec.config import Config
+from tilemac_spec.floats import WORD_BYTES
 
-from ..pipeline import fires, holder, skid
+from ..pipeline import delay, fires, holder, skid
 from .accumulators import Accumulators
 from .decode import Decoder
 from .fetch import Fetcher
@@ -42,8 +43,6 @@ class Units(wiring.Component):
         custom: Sequence[Any],
         scalers: ScalerKind,
     ) -> None:
-        if config.float_lanes:
-            raise ValueError("the gateware has no float lanes yet; open this Config on `model`")
         self._config, self._reach, self._queue_depth = config, reach, queue_depth
         self._fetcher = Fetcher(config, reach)
         self._decoder = Decoder(config, reach)
@@ -113,18 +112,60 @@ class Units(wiring.Component):
             Scratchpad.PARAMETER: self._store.parameters,
         }
         write, enables = self._share_write_bus(m)
+        config, load = self._config, self._load
         for target, reader in readers.items():
+            wide = config.float_lanes and target is Scratchpad.PARAMETER
+            word_bytes = WORD_BYTES * config.vector_lanes * wide
             m.submodules[f"{target.name.lower()}s"] = ram = ScratchpadRam(
-                size=target.size(self._config),
-                write_bytes=self._config.bus_bytes,
-                read_bytes=len(reader.data) // 8,
+                size=target.size(config),
+                write_bytes=max(config.bus_bytes, word_bytes),
+                read_bytes=max(len(reader.data) // 8, word_bytes),
+                second_read=wide and len(self._store.floats.parameters) > 1,
+                scatter=load.scatter.signature if config.transpose else None,
             )
-            wiring.connect(m, reader, ram.read)
-            m.d.comb += [ram.write.eq(write), ram.write_enable.eq(enables[target])]
+            m.d.comb += ram.write_enable.eq(enables[target])
+            if wide:
+                self._connect_parameters(m, ram, load.write.shape()(write))
+            else:
+                wiring.connect(m, reader, ram.read)
+                m.d.comb += ram.write.eq(write)
+            if config.float_lanes:
+                self._write_floats(m, ram, target)
+            if config.transpose:
+                wrote = delay(m, load.write_enables[target], 1, name=f"loaded_{target.value}")
+                m.d.comb += ram.scatter.enable.eq(load.scatter.enable & wrote)
+                m.d.comb += Cat(ram.scatter.lines).eq(Cat(load.scatter.lines))
 
         m.submodules.accumulators = accumulators = Accumulators(self._config)
         wiring.connect(m, self._matrix.update, accumulators.update)
         wiring.connect(m, self._store.read, accumulators.read)
+
+    def _connect_parameters(self, m: Module, ram: ScratchpadRam, write: Any) -> None:
+        """With float lanes this RAM is as wide as a step, and others use part of its ports."""
+        narrow, (first, *second) = self._store.parameters, self._store.floats.parameters
+        m.d.comb += [
+            ram.read.enable.eq(narrow.enable | first.enable),
+            ram.read.address.eq(Mux(first.enable, first.address, narrow.address)),
+            narrow.data.eq(ram.read.data),
+            first.data.eq(ram.read.data),
+            ram.write.address.eq(write.address),
+            ram.write.data.eq(write.data.replicate(len(ram.write.data) // len(write.data))),
+            ram.write.mask.eq(write.mask),
+        ]
+        for port in second:
+            m.d.comb += [
+                ram.second_read.enable.eq(port.enable),
+                ram.second_read.address.eq(port.address),
+                port.data.eq(ram.second_read.data),
+            ]
+
+    def _write_floats(self, m: Module, ram: ScratchpadRam, target: Scratchpad) -> None:
+        """The float lanes' results cannot wait, so a load to the same scratchpad makes way."""
+        floats = self._store.floats
+        m.d.comb += self._load.claims[target].eq(floats.claims[target])
+        with m.If(floats.write_enables[target]):
+            m.d.comb += ram.write_enable.eq(1)
+            m.d.comb += [ram.write[name].eq(floats.write[name]) for name, _ in ram.write.shape()]
 
     def _share_write_bus(self, m: Module) -> tuple[Any, Any]:
         """A load's beats cannot wait, so the vector unit's results take the cycles between them."""

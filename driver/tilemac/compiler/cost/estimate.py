@@ -71,7 +71,7 @@ class _Timeline:
     def _float_work(self, command: FloatVector, start: float) -> tuple[float, float]:
         """As `_work`. Results for memory wait in a queue, while the lanes go on to other work."""
         config, rows = self._config, command.planes * command.rows
-        pipeline = vector_timing.float_start_cycles(command)
+        pipeline = vector_timing.float_start_cycles(command, config)
         cycles: float = pipeline + rows * vector_timing.float_row_cycles(command, config)
         if command.to_memory:
             writes = _traffic(command, command.columns * command.result.nbytes, config)
@@ -79,7 +79,7 @@ class _Timeline:
             self._drained = max(max(self._drained, start + pipeline) + sending, start + cycles)
             steps = rows * ceil_div(command.columns, max(1, config.vector_lanes))
             queued = min(
-                vector_timing.FLOAT_QUEUE_STEPS / steps, timing.BURSTS_IN_FLIGHT / writes.bursts
+                vector_timing.FLOAT_QUEUE_STEPS / steps, vector_timing.FLOAT_QUEUE_ROWS / rows
             )
             cycles = max(cycles, self._drained - start - queued * sending)
         # Commands finish in order.

@@ -3,24 +3,17 @@
 from collections.abc import Sequence
 
 from tilemac_spec.config import Config
-from tilemac_spec.floats import FloatVector, Operation, Result, Source
+from tilemac_spec.floats import FloatVector, Function, Operation, Result, Source
 
 from ..tile.layout import ceil_div
 
 #: Cycles of a Vector besides its rows.
 VECTOR_CYCLES = 29
-#: Cycles of a FloatVector besides its rows, and what each part that it uses adds to them.
-FLOAT_VECTOR_CYCLES = 14
-FLOAT_STEP_CYCLES = {
-    "convert": 4,
-    "add": 6,
-    "multiply": 5,
-    "function": 11,
-    "round": 3,
-    "reduce": 12,
-}
-#: Steps of a FloatVector that can wait for memory while later commands run.
-FLOAT_QUEUE_STEPS = 128
+#: Cycles of a FloatVector besides its rows, if it only copies.
+FLOAT_VECTOR_CYCLES = 21
+#: Steps, and rows, of FloatVectors that can wait for memory while later commands run.
+FLOAT_QUEUE_STEPS, FLOAT_QUEUE_ROWS = 128, 64
+_FUNCTION_CYCLES = {Function.NONE: 0, Function.ABS: 0, Function.REMAINDER: 5}
 
 
 def configure_cycles(*words: int) -> int:
@@ -38,18 +31,18 @@ def vector_row_cycles(columns: int, terms: Sequence[int], result: int, config: C
     return ceil_div(columns, lanes) * max(sum(reading), writing)
 
 
-def float_start_cycles(command: FloatVector) -> int:
+def float_start_cycles(command: FloatVector, config: Config) -> int:
     """Cycles of a FloatVector besides its rows: the length of the pipeline that it uses."""
-    selects = command.operation is Operation.SELECT
-    used = {
-        "convert": command.a.source in (Source.COLUMN, Source.INT8, Source.INT32, Source.SUMS),
-        "add": bool(command.b) + bool(command.e),
-        "multiply": bool(command.c and not selects) + bool(command.d),
-        "function": bool(command.function),
-        "round": command.result in (Result.INT32, Result.INT8) and not command.reduction,
-        "reduce": bool(command.reduction),
-    }
-    return FLOAT_VECTOR_CYCLES + sum(FLOAT_STEP_CYCLES[part] * n for part, n in used.items())
+    source, operation = command.a.source, command.operation
+    cycles = FLOAT_VECTOR_CYCLES + _FUNCTION_CYCLES.get(command.function, 11)
+    cycles += 3 * (source in (Source.COLUMN, Source.INT8, Source.INT32, Source.SUMS))
+    cycles += bool(command.b) * (6 if operation <= Operation.SUBTRACT else 2)
+    cycles += 5 * bool(command.c and operation is not Operation.SELECT)
+    cycles += 5 * bool(command.d) + 6 * bool(command.e)
+    if command.reduction:
+        # The reducer's tree has a level for each doubling of the lanes.
+        return cycles + 8 + config.vector_lanes.bit_length() - _rests(command)
+    return cycles + 2 * (command.result in (Result.INT32, Result.INT8))
 
 
 def float_row_cycles(command: FloatVector, config: Config) -> int:
@@ -59,6 +52,9 @@ def float_row_cycles(command: FloatVector, config: Config) -> int:
     first = sum(source.in_parameters for source in sources)
     later = first - sources.count(Source.ROW)
     first, later = (max(1, ceil_div(reads, min(2, lanes))) for reads in (first, later))
-    # A reduction takes its turn at the scratchpad's write port.
-    shares = bool(command.reduction) and command.to_scratchpad and command.result is not Result.NONE
-    return first + later * (ceil_div(command.columns, lanes) - 1) + shares
+    return first + later * (ceil_div(command.columns, lanes) - 1) + _rests(command)
+
+
+def _rests(command: FloatVector) -> bool:
+    """Whether a cycle is left between rows, for a reduction's turn at the write port."""
+    return bool(command.reduction) and command.to_scratchpad and command.result is not Result.NONE

@@ -11,7 +11,7 @@ from tilemac_spec.vector import Combine
 
 from ...pipeline import delay
 from .operands import TERM, terms_signature
-from .scalers import INT32, ScalerKind, register, widened
+from .scalers import INT32, ScalerKind, loan_signature, register, widened
 from .settings import settings_signature
 
 
@@ -19,10 +19,12 @@ class Lanes(wiring.Component):
     """Makes a result in each lane from each run of terms. `ends_row` marks a row's last step.
 
     It takes `latency` from the last term, and terms as often as its scalers do. It never stalls.
+    With float lanes, `loans` are the multipliers of its two rows of scalers.
     """
 
     def __init__(self, config: Config, scalers: ScalerKind) -> None:
         self._lanes, self._scalers = config.vector_lanes, scalers
+        self._loan = {"lend": True} if config.float_lanes else {}
         self.latency: int = 2 + scalers.LATENCY + 1 + scalers.LATENCY + 3
         super().__init__(
             {
@@ -32,12 +34,16 @@ class Lanes(wiring.Component):
                 "ends_row": Out(1),
                 "results": Out(32 * self._lanes),
             }
+            | ({"loans": In(loan_signature(self._lanes)).array(2)} if self._loan else {})
         )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        m.submodules.term_scalers = terms = self._scalers(self._lanes, TERM)
-        m.submodules.total_scalers = totals = self._scalers(self._lanes, 1)
+        m.submodules.term_scalers = terms = self._scalers(self._lanes, TERM, **self._loan)
+        m.submodules.total_scalers = totals = self._scalers(self._lanes, 1, **self._loan)
+        if self._loan:
+            for loan, scalers in zip(self.loans, (terms, totals), strict=True):
+                wiring.connect(m, wiring.flipped(loan), scalers.loan)
         self._prepare(m, terms)
         self._combine(m, terms, totals)
         self._finish(m, totals)

@@ -49,6 +49,20 @@ def by_width(width: Any, choices: list[Any]) -> Any:
     return Mux(width[1], word, Mux(width[0], half, byte))
 
 
+def count_places(
+    m: Module, config: Config, enable: Any, ends_row: Any, *, name: str
+) -> tuple[Any, Any]:
+    """Which step of its accumulator row this is, and whether it is the last."""
+    places = config.cols // config.vector_lanes
+    if places == 1:
+        return Const(0), Const(1)
+    place = Signal(range(places), name=name)
+    ends_tile = ends_row | (place == places - 1)
+    with m.If(enable):
+        m.d.sync += place.eq(Mux(ends_tile, 0, place + 1))
+    return place, ends_tile
+
+
 class OperandReader(wiring.Component):
     """For each step of a row, reads its taps and then its second operand.
 
@@ -113,7 +127,7 @@ class OperandReader(wiring.Component):
         from_accumulators, width = self._source(second)
         part, completes = self._count_parts(m, going, second, name="part_read")
         step = Signal(max(1, min(16, self._bits) - exact_log2(config.vector_lanes)))
-        place, _ = self._count_places(m, going & from_accumulators, tap.final, name="place_read")
+        place, _ = count_places(m, config, going & from_accumulators, tap.final, name="place_read")
 
         claims = from_accumulators & (place == 0)
         may_go = self.room & (~claims | unclaimed.available)
@@ -147,7 +161,7 @@ class OperandReader(wiring.Component):
         from_accumulators, width = self._source(term.second)
         part, completes = self._count_parts(m, arriving, term.second, name="part")
         taking = arriving & from_accumulators
-        place, ends_tile = self._count_places(m, taking, term.ends_row, name="place")
+        place, ends_tile = count_places(m, config, taking, term.ends_row, name="place")
         m.d.comb += self.terms.valid.eq(arriving & completes)
         m.d.comb += self.accumulators.ready.eq(taking & ends_tile)
 
@@ -189,14 +203,3 @@ class OperandReader(wiring.Component):
         with m.If(enable):
             m.d.sync += part.eq(Mux(completes, 0, part + 1))
         return part, completes
-
-    def _count_places(self, m: Module, enable: Any, ends_row: Any, *, name: str) -> tuple[Any, Any]:
-        """Which step of its accumulator row this is, and whether it is the last."""
-        places = self._config.cols // self._config.vector_lanes
-        if places == 1:
-            return Const(0), Const(1)
-        place = Signal(range(places), name=name)
-        ends_tile = ends_row | (place == places - 1)
-        with m.If(enable):
-            m.d.sync += place.eq(Mux(ends_tile, 0, place + 1))
-        return place, ends_tile

@@ -12,6 +12,8 @@ from ...pipeline import delay
 
 INT32 = signed(32)
 SHIFT_BITS = 6
+#: Cycles from a borrower's factors to their product.
+PRODUCT_LATENCY = 3
 #: `Scalers`, or a board's own class with the same ports and constants.
 ScalerKind = Any
 
@@ -49,6 +51,14 @@ def scaler_members(lanes: int, tag: Any) -> dict[str, wiring.Member]:
     }
 
 
+def loan_signature(lanes: int) -> wiring.Signature:
+    """The multipliers of a row of idle scalers, as the float lanes borrow them."""
+    factors = Out(24).array(lanes)
+    return wiring.Signature(
+        {"valid": Out(1), "left": factors, "right": factors, "products": In(48).array(lanes)}
+    )
+
+
 def rounds_up(rounding: Any, *, beyond_half: Any, odd: Any, negative: Any) -> Any:
     """Whether to add 1 to a floor that dropped a half or more."""
     at_a_tie = (
@@ -70,13 +80,17 @@ class Scalers(wiring.Component):
 
     Rounding twice needs no second shifter. The first rounding's half is added to the product, and
     the second then ignores the bits that the first would have dropped.
+
+    Scalers that `lend` their multipliers have a port for that, `loan`.
     """
 
     #: Cycles from a value to its result, and the fewest from one value to the next.
     LATENCY, INTERVAL = 5, 1
 
-    def __init__(self, lanes: int, tag: Any) -> None:
-        super().__init__(scaler_members(lanes, tag))
+    def __init__(self, lanes: int, tag: Any, *, lend: bool = False) -> None:
+        self._lend = lend
+        loan = {"loan": In(loan_signature(lanes))} if lend else {}
+        super().__init__(scaler_members(lanes, tag) | loan)
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -85,6 +99,12 @@ class Scalers(wiring.Component):
             stages.append(delay(m, stages[-1], 1, name=f"stage_{n}", reset=True))
         m.d.comb += self.done.eq(stages[-1])
         m.d.comb += self.done_tag.eq(delay(m, self.tag, self.LATENCY, name="tag"))
+
+        if self._lend:
+            lent = self.loan.valid
+            for n in range(PRODUCT_LATENCY):
+                stages[n] |= lent
+                lent = delay(m, lent, 1, name=f"lent_{n}", reset=True)
 
         early_half = (1 << self.early)[1:]
         after_early = (Const(2**32 - 1) << self.early)[:32]
@@ -97,12 +117,17 @@ class Scalers(wiring.Component):
             return register(m, stages[stage], f"{name}_{lane}", value, shape)
 
         value, multiplier = self.values[lane], self.multipliers[lane]
+        if self._lend:
+            value = Mux(self.loan.valid, self.loan.left[lane], value.as_unsigned())
+            multiplier = Mux(self.loan.valid, self.loan.right[lane], multiplier.as_unsigned())
         a, b = value[:16], value[16:].as_signed()
         c, d = multiplier[:16], multiplier[16:].as_signed()
         low, high = at(0, "low", a * c), at(0, "high", b * d)
         crossed = at(0, "left", a * d, INT32), at(0, "right", b * c, INT32)
         # If `early` takes the whole shift, there is one rounding, and it is HALF_UP.
         shift, twice = self.shifts[lane], self.shifts[lane] > self.early
+        if self._lend:
+            twice &= ~self.loan.valid
         shifts, twices = [], []
         for stage in range(4):
             shifts.append(shift := at(stage, f"shift_{stage}", shift))
@@ -111,6 +136,8 @@ class Scalers(wiring.Component):
         outer = at(1, "outer", Cat(low, high) + Mux(twices[0], half, 0), 64)
         inner = at(1, "inner", crossed[0] + crossed[1])
         product = at(2, "product", Cat(outer[:16], outer[16:] + inner), 64)
+        if self._lend:
+            m.d.comb += self.loan.products[lane].eq(product)
 
         # With one more bit below the product, the floor brings along the half that it dropped.
         shift, sign = shifts[2], product[-1]

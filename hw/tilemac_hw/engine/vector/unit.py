@@ -62,6 +62,7 @@ class VectorUnit(wiring.Component):
             | {name: reader.signature.members[name] for name in ("promised", "accumulators")}
             | {name: writer.signature.members[name] for name in ("piece", "write")}
             | {"progress": Out(1)}
+            | ({"loans": self._lanes.signature.members["loans"]} if config.float_lanes else {})
         )
 
     def elaborate(self, platform: Any) -> Module:
@@ -75,6 +76,9 @@ class VectorUnit(wiring.Component):
         wiring.connect(m, lanes.settings, settings.settings)
         wiring.connect(m, writer.piece, wiring.flipped(self.piece))
         wiring.connect(m, writer.write, wiring.flipped(self.write))
+        if self._config.float_lanes:
+            for loan, lent in zip(self.loans, lanes.loans, strict=True):
+                wiring.connect(m, wiring.flipped(loan), lent)
         operands = stream.Signature(reader.row.p.shape()).create(path=("operands",))
         fork(m, self.row, operands, writer.destination)
         # The accumulators are asked for a row as it comes, and this gives them a start on its

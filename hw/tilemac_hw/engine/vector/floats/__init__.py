@@ -1,0 +1,1 @@
+"""The vector unit's float32 lanes, which run `FloatVector`."""
