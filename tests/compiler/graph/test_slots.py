@@ -25,10 +25,10 @@ def test_inputs_and_outputs_have_dense_slots_of_their_own():
     graph = net.graph(net.conv(net.conv(net.input(3, 5), 7), 2, type=Type.INT32))
     [executable] = scheduled(graph).compile()
     assert [(s.name, s.role, s.shape, s.type, s.offset) for s in executable.slots] == [
+        ("constants", Role.CONSTANTS, (len(executable.constants),), Type.UINT8, 0),
         ("arena", Role.ARENA, (64,), Type.UINT8, 0),
         ("input0", Role.INPUT, (3, 5), Type.INT8, 0),
         ("Conv1", Role.OUTPUT, (3, 2), Type.INT32, 0),
-        ("constants", Role.CONSTANTS, (len(executable.constants),), Type.UINT8, 0),
     ]
     assert len({slot.index for slot in executable.slots}) == 4
     packed = Schedule(graph, tm.Config(), in_arena=True).memory.slots

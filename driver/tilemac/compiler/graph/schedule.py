@@ -79,7 +79,8 @@ class Schedule:
     def _lower(self, builder: Builder) -> Executable:
         slots, constants = self.memory.slots, bytes(builder.constants)
         if constants:
-            slots += (Slot("constants", Role.CONSTANTS, CONSTANT_SLOT, (len(constants),)),)
+            # Slots get their memory in order, and this one outlives a run's own.
+            slots = (Slot("constants", Role.CONSTANTS, CONSTANT_SLOT, (len(constants),)), *slots)
         executable = lower(builder.kernel, self._config, slots)
         return replace(executable, macs=builder.macs, constants=constants)
 
