@@ -1,9 +1,7 @@
 """A digest of the accelerator's sources, which a driver can take without importing them."""
 
-import importlib.util
-from pathlib import Path
-
-from . import BuildError, cache
+from . import cache
+from .tools import package_folder
 
 #: Layers around the accelerator. An edit to them does not change what the driver talks to.
 _OUTER_LAYERS = ("boards", "hls", "soc")
@@ -11,19 +9,12 @@ _OUTER_LAYERS = ("boards", "hls", "soc")
 
 def source_digest() -> str:
     """A digest of the spec's and the accelerator's sources as they are on the disk now."""
-    gateware = _folder("tilemac_hw")
+    gateware, spec = package_folder("tilemac_hw"), package_folder("tilemac_spec")
     names = sorted(path.relative_to(gateware).as_posix() for path in cache.source_files(gateware))
     names = [name for name in names if name.partition("/")[0] not in _OUTER_LAYERS]
-    return cache.digest(_folder("tilemac_spec"), *names, *(gateware / name for name in names))
+    return cache.digest(spec, *names, *(gateware / name for name in names))
 
 
 def source_hash() -> int:
     """The 32 bits of `source_digest` that the gateware carries in a register."""
     return int(source_digest()[:8], 16)
-
-
-def _folder(package: str) -> Path:
-    found = importlib.util.find_spec(package)
-    if found is None or found.origin is None:
-        raise BuildError(f"the package {package} is missing; install tilemac again")
-    return Path(found.origin).parent

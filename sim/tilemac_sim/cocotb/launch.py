@@ -11,9 +11,9 @@ from xml.etree import ElementTree
 
 from tilemac_build import cache, process, tools
 
+from ..rtl.verilator import WAIVED
+
 SIMULATORS = ("verilator", "icarus")
-#: Generated code widens operands freely, and gives each case statement its default beforehand.
-_WAIVED = ("WIDTH", "CASEINCOMPLETE", "CASEOVERLAP", "UNOPTFLAT", "UNSIGNED", "CMPCONST")
 #: Python sets a bench's pace, so optimising the C++ would only lengthen the build.
 _MAKE_VARIABLES = ["OPT_FAST=-O0", "OPT_GLOBAL=-O0", "VM_PARALLEL_BUILDS=0"]
 #: cocotbext-axi still uses the names of cocotb 1, and the warnings would bury a failure.
@@ -84,7 +84,7 @@ def _toolchain(simulator: str) -> list[str | Path]:
     """All that a build depends on besides its Verilog. It links to cocotb's libraries by path."""
     tool = tools.verilator() if simulator == "verilator" else tools.icarus()
     cocotb = [str(tools.package_folder("cocotb")), tools.package_version("cocotb")]
-    return [str(tool.path), tool.version, *cocotb, Path(__file__)]
+    return [str(tool.path), tool.version, *cocotb, *WAIVED, Path(__file__)]
 
 
 def _build(verilog: Path, simulator: str) -> Path:
@@ -126,7 +126,7 @@ def _compile(
         if simulator == "verilator":
             sources.insert(0, folder / "ports.vlt")
             sources[0].write_text(f'`verilator_config\npublic_flat_rw -module "{name}" -var "*"\n')
-            arguments += ["--no-public-flat-rw", *(f"-Wno-{warning}" for warning in _WAIVED)]
+            arguments += ["--no-public-flat-rw", *(f"-Wno-{warning}" for warning in WAIVED)]
         if runtime:
             arguments += [str(shutil.copy(file, folder)) for file in sorted(runtime.glob("*.o"))]
             variables += ["VM_GLOBAL_FAST=", "VM_GLOBAL_SLOW="]

@@ -73,7 +73,7 @@ def _compile(top: export.Top, patterns: Sequence[str], work: Path, output: Path)
 
 def _keep(netlist: str, kept: re.Pattern[str]) -> str:
     """The netlist, with an attribute that stops Yosys optimising these signals away."""
-    lines, scope = [], ""
+    lines, scope, found = [], "", []
     for line in netlist.splitlines(keepends=True):
         if line.startswith("module "):
             # Each instance is a module of its own, named for its path from the top.
@@ -83,16 +83,17 @@ def _keep(netlist: str, kept: re.Pattern[str]) -> str:
             # Amaranth puts a $ in its temporaries, and in a submodule's ports as seen from outside.
             if "$" not in scope + name and kept.fullmatch(scope + name[1:]):
                 lines.append("  attribute \\keep 1\n")
+                found.append(scope + name[1:])
         lines.append(line)
+    for pattern in STANDARD:
+        if _OPTIONAL not in pattern and not any(matches(name, pattern) for name in found):
+            raise BuildError(f"sim:probe taps {pattern}, and the gateware has no such signal")
     return "".join(lines)
 
 
 def _members(model: str, kept: re.Pattern[str]) -> str:
     """members.h: the name and the place of each kept signal, and of each memory."""
     signals = [s for s in cxxrtl_names.signals(model) if "$" not in s[0] and kept.fullmatch(s[0])]
-    for pattern in STANDARD:
-        if _OPTIONAL not in pattern and not any(matches(name, pattern) for name, *_ in signals):
-            raise BuildError(f"sim:probe taps {pattern}, and the gateware has no such signal")
     rows = [f'{{"{name}", offsetof(Model, {at}), {bits}}},\n' for name, bits, at in signals]
     for name, bits, at, depth in cxxrtl_names.memories(model):
         stride = f"sizeof(value<{bits}>)"

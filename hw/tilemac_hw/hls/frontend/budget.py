@@ -53,7 +53,7 @@ class Budget:
         """Refuse the design if it looks like reaching `size`."""
         if size > _MARGIN and self._steps > _FORECAST_AFTER:
             raise Refusal(
-                f"the design is too large to compile: it would be at least {_MARGIN} times the "
+                f"the design is too large to compile: it would be over {_MARGIN} times the "
                 "limit, at the rate that it grows; unroll less, or inline less"
             )
 
