@@ -53,4 +53,4 @@ class Network:
 
 def runner_of(network: Network) -> Runner:
     """What runs a network, for the tools that measure and check it."""
-    return network._runner
+    return network._runner  # noqa: SLF001, since users should not see it on the class

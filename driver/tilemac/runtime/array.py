@@ -31,9 +31,9 @@ class DeviceArray(NDArrayOperatorsMixin):
     in NumPy and gives a NumPy array.
     """
 
-    def __init__(self, launcher: Launcher, operand: Operand) -> None:
+    def __init__(self, launcher: Launcher, operand: Operand, *, writeable: bool = True) -> None:
         self._launcher, self._operand = launcher, operand
-        operand.owner = launcher
+        operand.owner, operand.writeable = launcher, writeable
 
     @property
     def device(self) -> "Device":
@@ -78,16 +78,13 @@ class DeviceArray(NDArrayOperatorsMixin):
     def astype(self, dtype: DTypeLike) -> "DeviceArray":
         """A copy with another dtype. Values are converted as in NumPy, so integers wrap."""
         dtypes.check_dtype(wanted := np.dtype(dtype).newbyteorder("="), "the result")
-        copy = self._copy(lambda values: values, dtype=wanted)
-        copy._operand.writeable = True
-        return copy
+        return self._copy(lambda values: values, dtype=wanted)
 
     def __getitem__(self, index: Any) -> Any:
         """A read-only copy of part of the array, or for one element a NumPy scalar."""
         index = interop.on_host(index)
         if (ranges := _ranges(index, self.shape)) is None:
-            part = to_device(self._launcher, np.asarray(self)[index])
-            part._operand.writeable = False
+            part = to_device(self._launcher, np.asarray(self)[index], writeable=False)
         else:
             part = self._copy(lambda values: values[index], ranges=ranges)
         return part if part.shape else np.asarray(part)[()]
@@ -153,16 +150,15 @@ class DeviceArray(NDArrayOperatorsMixin):
         """`change` says in NumPy what `how` says to the device."""
         # An array of one byte, repeated, gives NumPy's own shapes and errors.
         shape = change(np.broadcast_to(np.int8(0), self.shape)).shape
+        # Where NumPy gives a view, a store to a copy would be lost.
+        writeable = "dtype" in how
         if operand := rearranged(self._launcher, self._operand, shape, **how):
-            copy = DeviceArray(self._launcher, operand)
-        else:
-            values = change(np.asarray(self)).astype(how.get("dtype", self.dtype), copy=False)
-            copy = to_device(self._launcher, values)
-        copy._operand.writeable = False
-        return copy
+            return DeviceArray(self._launcher, operand, writeable=writeable)
+        values = change(np.asarray(self)).astype(how.get("dtype", self.dtype), copy=False)
+        return to_device(self._launcher, values, writeable=writeable)
 
 
-def to_device(launcher: Launcher, values: object) -> DeviceArray:
+def to_device(launcher: Launcher, values: object, *, writeable: bool = True) -> DeviceArray:
     """`Device.asarray`."""
     launcher.check()
     if isinstance(values, DeviceArray) and values.device is launcher.device:
@@ -174,7 +170,8 @@ def to_device(launcher: Launcher, values: object) -> DeviceArray:
     host = source.values()
     if not (dtypes.is_native(host.dtype) and host.size and host.ndim):
         check_fits_host(host.nbytes, f"an array of shape {host.shape}")
-        return DeviceArray(launcher, Operand(host.shape, host.astype(source.dtype, order="C")))
+        operand = Operand(host.shape, host.astype(source.dtype, order="C"))
+        return DeviceArray(launcher, operand, writeable=writeable)
     # Products want rows that start on a beat, and convolutions want images with no gaps.
     matrix = Matrix((host.size // host.shape[-1], host.shape[-1]), host.dtype, dense=host.ndim > 3)
     matrix.pinned = True
@@ -182,7 +179,7 @@ def to_device(launcher: Launcher, values: object) -> DeviceArray:
         # Room comes first, since reshaping a broadcast view may copy any amount.
         launcher.memory.place([matrix])
         matrix.upload(host.reshape(matrix.rows, matrix.columns))
-    return DeviceArray(launcher, Operand(host.shape, matrix))
+    return DeviceArray(launcher, Operand(host.shape, matrix), writeable=writeable)
 
 
 def _ranges(index: Any, shape: tuple[int, ...]) -> tuple[range, ...] | None:

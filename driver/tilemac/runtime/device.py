@@ -132,7 +132,7 @@ class Device:
 
 def launcher_of(device: Device, *, usable: bool = True) -> Launcher:
     """A device's launcher, through which the other layers work. By default it must be open."""
-    launcher = device._launcher
+    launcher = device._launcher  # noqa: SLF001, since users should not see it on the class
     if usable:
         launcher.check()
     return launcher

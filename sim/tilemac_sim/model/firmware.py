@@ -28,12 +28,11 @@ from .engine import Engine, Outcome, Submission
 
 
 @contextlib.contextmanager
-def _ctrl_c_deferred() -> Iterator[list[int]]:
+def _ctrl_c_deferred(wanted: bool) -> Iterator[list[int]]:
     """A list that gains the signal, which is then delivered as the block ends."""
     heard: list[int] = []
-    if threading.current_thread() is not threading.main_thread() or not callable(
-        handler := signal.getsignal(signal.SIGINT)
-    ):
+    handler = signal.getsignal(signal.SIGINT)
+    if not (wanted and callable(handler) and threading.current_thread() is threading.main_thread()):
         yield heard
         return
     try:
@@ -75,11 +74,7 @@ class EmulatedFirmware:
             if head != words[HOST["doorbell"].of(context)]:
                 self._turn = context
                 # A debugger has its own use for Ctrl-C.
-                with (
-                    contextlib.nullcontext([])
-                    if self._engine.follower
-                    else _ctrl_c_deferred() as heard
-                ):
+                with _ctrl_c_deferred(not self._engine.follower) as heard:
                     address = MAILBOX["rings"].host + context * RING_BYTES + head % RING_BYTES
                     self._answer(context, address, heard)
                     if not self._paused:

@@ -102,7 +102,7 @@ class Grid:
         """The lowest address in both grids, if there is one."""
         if not (self.wraps or other.wraps) and (self.high <= other.low or other.high <= self.low):
             return None
-        mine, theirs = self._starts, other._starts
+        mine, theirs = self.sorted_starts, other.sorted_starts
         # For each of my rows, the first of theirs that ends after it starts.
         nearest = np.searchsorted(theirs, mine - other.width, side="right")
         mine, theirs = mine[nearest < len(theirs)], theirs[nearest[nearest < len(theirs)]]
@@ -110,7 +110,7 @@ class Grid:
         return max(int(shared.min()), 0) if len(shared) else None
 
     @functools.cached_property
-    def _starts(self) -> np.ndarray:
+    def sorted_starts(self) -> np.ndarray:
         """Distinct first addresses, sorted. A row that wraps appears again below zero."""
         starts = np.array([self.start], np.int64)
         for count, stride in self.loops:

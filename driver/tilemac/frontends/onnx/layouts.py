@@ -51,7 +51,7 @@ class Layout(NamedTuple):
 
     def matches(self, other: "Layout") -> bool:
         """Whether both put a value's bytes in the same order."""
-        return self._walk() == other._walk()
+        return self.walk() == other.walk()
 
     def axes_for(self, shape: Shape) -> Shape | None:
         """The same order as a transposition of `shape`, if it is one of the usual ones."""
@@ -63,7 +63,7 @@ class Layout(NamedTuple):
 
     def row_order(self, length: int) -> np.ndarray | None:
         """Where each byte of a stored row comes from, if only bytes within rows are moved."""
-        (count, stride), *inner = self._walk() or [(1, 1)]
+        (count, stride), *inner = self.walk() or [(1, 1)]
         if (size := math.prod(self.parts)) > length:
             # The outermost loop must go through the rows in order, and so divide them evenly.
             if count * stride != size or length % stride:
@@ -80,7 +80,7 @@ class Layout(NamedTuple):
         """The value that the device holds."""
         return stored.reshape(self.stored).transpose(inverse(self.axes)).reshape(shape)
 
-    def _walk(self) -> list[tuple[int, int]]:
+    def walk(self) -> list[tuple[int, int]]:
         """The (count, stride) of the fewest loops that visit the value in stored order."""
         loops: list[tuple[int, int]] = []
         for axis in self.axes:
