@@ -48,6 +48,18 @@ store out[16, 3x3x4xi32, pitch 32, plane pitch 128], %9
 %11 = map i32 %4, transpose=true
 store out[0, 4x1xi32, pitch 32], %11
 """
+#: Version 1 again, with what writes in place, and the float lanes.
+FLOATS = """\
+%0 = load slot0[0, 8x4xi8, pitch 4], transpose=true
+%1 = empty 8x4xi8
+%1 := load slot0[0, 8x4xi8, pitch 4]
+%3 = empty 4x4xi32, sums=true
+%3 := dot %0, %1
+%5 = empty 4x1xf32
+%6 = float f32 %3, operation=max, b=0.5, c=same, function=exp2, d=-inf, e=constant(0xffc00001)
+float %6, reduction=arg_max, reduced=%5
+%6[2, 4x2xf32, pitch 4, plane pitch 16] := float column, e=%5
+%9 = float i8 column, shape=(2, 1, 3)"""
 TYPES = {"input_bits": 8, "input_signed": True, "output_bits": 9, "output_signed": False}
 TWICE = UnitSpec(name="twice", inputs=1, outputs=1, hash=77, **TYPES)
 CONFIG = dataclasses.replace(PRESETS["tiny"], units=(TWICE,))
@@ -79,10 +91,14 @@ def test_the_sample_parses_and_prints():
     assert parse_kernel(kernel_text(kernel.ops)) == (kernel, ())
 
 
-@pytest.mark.parametrize("kind", [ir.Load, ir.Fill, ir.Dot, ir.Map, ir.Store])
+def test_the_sample_of_floats_parses_and_prints():
+    assert str(parse_kernel(FLOATS)[0]) == FLOATS
+
+
+@pytest.mark.parametrize("kind", [getattr(op, "__origin__", op) for op in ir.Op.__args__])
 def test_the_sample_uses_every_field(kind):
     """So a new field fails here until the text holds it."""
-    ops = [op for op in sample().ops if isinstance(op, kind)]
+    ops = [op for op in sample().ops + parse_kernel(FLOATS)[0].ops if isinstance(op, kind)]
     for field in dataclasses.fields(kind):
         assert any(getattr(op, field.name) != field.default for op in ops), field.name
 

@@ -9,12 +9,14 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 
 from tilemac_spec.config import Config
+from tilemac_spec.memory import round_up
 
 from ...errors import CompileError
 from ..tile.ir import Dot, Fill, Load, Map, MemorySpace, Op, PlacedOp, Store, Tile, View
 from ..tile.layout import capacity, ceil_div, scratchpad_layout
 from ..tile.windows import NO_PADDING
 from .images import borders
+from .in_place import place_in_place, place_part, transposed_pitch
 from .lifetimes import Lifetimes
 
 
@@ -85,97 +87,107 @@ class _CircularBuffer:
 def allocate(ops: list[Op], config: Config) -> list[PlacedOp]:
     """Replace tiles with views of the on-chip memories."""
     try:
-        return _Allocator(ops, config, reuse=True).place_all()
+        return Allocator(ops, config, reuse=True).place_all()
     except DoesNotFit:
         # Tiles that stay for reuse can leave the free space in pieces.
-        return _Allocator(ops, config, reuse=False).place_all()
+        return Allocator(ops, config, reuse=False).place_all()
 
 
-class _Allocator:
+class Allocator:
+    """One attempt at a kernel. `places` and `held` are by a tile's number and memory."""
+
     def __init__(self, ops: list[Op], config: Config, *, reuse: bool) -> None:
-        self._ops, self._config, self._reuse = ops, config, reuse
-        self._lifetimes = Lifetimes(ops)
+        self.ops, self._config, self._reuse = ops, config, reuse
+        self.lifetimes = Lifetimes(ops)
         self._buffers = {memory: _CircularBuffer(memory, config) for memory in MemorySpace}
-        self._places: dict[tuple[int, MemorySpace], View] = {}
+        self.places: dict[tuple[int, MemorySpace], View] = {}
+        self.held: dict[tuple[int, MemorySpace], _Allocation] = {}
         # By slot, so that a store can forget what was loaded from the bytes that it changes.
         self._loaded: dict[int | MemorySpace, dict[Hashable, tuple[View, View, _Allocation]]] = {}
 
     def place_all(self) -> list[PlacedOp]:
-        return [placed for now, op in enumerate(self._ops) for placed in self._place(now, op)]
+        """The whole kernel, placed."""
+        return [placed for now, op in enumerate(self.ops) for placed in self._place(now, op)]
 
     def _place(self, now: int, op: Op) -> Iterator[PlacedOp]:
         """What one operation becomes. A tile is made once for each memory that it is read from."""
         if isinstance(op, Store):
-            yield self._store(now, op)
+            yield from self._store(now, op)
         elif isinstance(op, Dot):
-            if not op.accumulate:
-                self._take(op.tile, MemorySpace.ACCUMULATOR, now)
-            a, b = self._at(op.a, MemorySpace.ACTIVATION), self._at(op.b, MemorySpace.WEIGHT)
-            yield Dot(self._at(op.tile), a, b, op.accumulate, op.window, op.a_zero, op.b_zero)
-        else:
-            for memory in self._lifetimes.spaces(op.tile):
+            if not op.in_place:
+                self.take(op.tile, MemorySpace.ACCUMULATOR, now)
+            a, b = self.at(op.a, MemorySpace.ACTIVATION), self.at(op.b, MemorySpace.WEIGHT)
+            yield Dot(self.at(op.tile), a, b, op.accumulate, op.window, op.a_zero, op.b_zero)
+        elif isinstance(op, Fill | Map) or (isinstance(op, Load) and not op.in_place):
+            for memory in self.lifetimes.spaces(op.tile):
                 if isinstance(op, Load):
                     yield from self._load(now, op, memory)
                 elif isinstance(op, Fill):
-                    yield Fill(self._take(op.tile, memory, now)[0], op.value)
+                    yield Fill(self.take(op.tile, memory, now), op.value)
                 else:
-                    yield self._map(op, self._take(op.tile, memory, now)[0])
+                    yield self._map(op, self.take(op.tile, memory, now))
+        else:
+            yield from place_in_place(self, now, op)
 
-    def _at(self, tile: Tile, memory: MemorySpace | None = None) -> View:
-        return self._places[tile.number, memory or self._lifetimes.home(tile)]
+    def at(self, tile: Tile, memory: MemorySpace | None = None) -> View:
+        """Where a tile lies: by default, for the store unit."""
+        whole = self.places[tile.number, memory or self.lifetimes.home(tile)]
+        return place_part(tile, whole, self._config) if tile.strides else whole
 
-    def _take(
-        self, tile: Tile, memory: MemorySpace, now: int, source_pitch: int | None = None
-    ) -> tuple[View, _Allocation]:
-        """Room for a tile. In a scratchpad its rows may keep the pitch that they have in memory."""
+    def take(self, tile: Tile, memory: MemorySpace, now: int, like: int | None = None) -> View:
+        """Room for a tile. In a scratchpad its rows may keep `like`, their pitch in memory."""
         config, format = self._config, tile.type.array_format
         rows, length = tile.planes * format.stored_rows(tile.rows), tile.columns * tile.type.nbytes
         if memory is MemorySpace.ACCUMULATOR:
             pitch, plane_pitch, size = rows, tile.rows, rows * ceil_div(tile.columns, config.cols)
         else:
-            format = self._lifetimes.formats.get(tile.number, format)
-            pitch, size = scratchpad_layout(memory, rows, length, source_pitch, config, format)
+            format = self.lifetimes.formats.get(tile.number, format)
+            if tile.number in self.lifetimes.transposed:
+                length, like = transposed_pitch(tile, config), None
+            pitch, size = scratchpad_layout(memory, rows, length, like, config, format)
+            size = round_up(size, 4 if self.lifetimes.aligned else 1)
             plane_pitch = tile.rows * pitch
-        held = self._buffers[memory].take(tile, size, now, self._lifetimes.spaces(tile)[memory])
+        held = self._buffers[memory].take(tile, size, now, self.lifetimes.spaces(tile)[memory])
         planes = (tile.planes, plane_pitch) if tile.planes > 1 else ()
         place = View(memory, held.start, tile.rows, tile.columns, pitch, tile.type, *planes)
-        self._places[tile.number, memory] = place
-        return place, held
+        self.places[tile.number, memory], self.held[tile.number, memory] = place, held
+        return place
 
     def _load(self, now: int, op: Load[Tile], memory: MemorySpace) -> Iterator[PlacedOp]:
-        tile, source = op.tile, op.source
-        plain = (
-            tile.planes == 1 and op.padding == NO_PADDING and memory is not MemorySpace.PARAMETER
-        )
-        plain = plain and tile.number not in self._lifetimes.slid_over
-        copies = self._loaded.setdefault(source.space, {})
-        key = source, memory, plain, op.padding, op.value, self._lifetimes.formats.get(tile.number)
-        if self._reuse and key in copies and not copies[key][2].overwritten:
-            _, self._places[tile.number, memory], held = copies[key]
-            held.needed_until = max(held.needed_until, self._lifetimes.spaces(tile)[memory])
+        tile, source, uses, name = op.tile, op.source, self.lifetimes, (op.tile.number, memory)
+        plain = tile.planes == 1 and op.padding == NO_PADDING and tile.number not in uses.gapless
+        plain = plain and memory is not MemorySpace.PARAMETER
+        # A tile that is written later is no copy of its source.
+        copies = {} if tile.number in uses.changed else self._loaded.setdefault(source.space, {})
+        key = source, memory, plain, op.padding, op.value, uses.formats.get(name[0]), op.transpose
+        if self._reuse and key in copies and not (held := copies[key][2]).overwritten:
+            _, self.places[name], self.held[name] = copies[key]
+            held.needed_until = max(held.needed_until, uses.spaces(tile)[memory])
             return
-        place, held = self._take(tile, memory, now, source.pitch if plain else None)
-        copies[key] = source, place, held
+        place = self.take(tile, memory, now, source.pitch if plain else None)
+        copies[key] = source, place, self.held[name]
         if op.padding != NO_PADDING:
             fills, place = borders(op, place)
             yield from fills
-        yield Load(place, source)
+        yield Load(place, source, transpose=op.transpose)
 
     def _map(self, op: Map[Tile], result: View) -> Map[View]:
-        operands = {name: self._at(tile) for name, tile in op.operands().items()}
+        operands = {name: self.at(tile) for name, tile in op.operands().items()}
         return replace(op, tile=result, **operands)  # type: ignore[arg-type, return-value]
 
-    def _store(self, now: int, op: Store[Tile]) -> PlacedOp:
-        target = op.target
+    def forget(self, target: View) -> None:
+        """Reuse nothing that was loaded from bytes that are now written."""
         if copies := self._loaded.get(target.space):
             written = target.span
             for key, (source, _, held) in list(copies.items()):
                 read = source.span
                 if held.overwritten or (read.start < written.stop and written.start < read.stop):
                     del copies[key]
-        if maker := self._lifetimes.computed.get(now):
-            return self._map(maker, target)
-        tile = self._at(op.tile)
-        if tile.space is not MemorySpace.ACCUMULATOR:
-            return Map(target, tile)
-        return Store(target, tile, self._at(op.bias) if op.bias else None)
+
+    def _store(self, now: int, op: Store[Tile]) -> list[PlacedOp]:
+        self.forget(op.target)
+        if maker := self.lifetimes.computed.get(now):
+            return [self._map(maker, op.target)] if isinstance(maker, Map) else []
+        if (tile := self.at(op.tile)).space is not MemorySpace.ACCUMULATOR:
+            return [Map(op.target, tile)]
+        return [Store(op.target, tile, self.at(op.bias) if op.bias else None)]

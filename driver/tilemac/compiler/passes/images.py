@@ -1,7 +1,9 @@
-"""What images add to allocation and to instruction selection: padding, fills and kernel loops."""
+"""What images add to allocation and to selection: padding, fills, kernel loops, transposes."""
 
 from tilemac_spec import commands
+from tilemac_spec.config import Config
 
+from ...errors import CompileError
 from ..tile.ir import Dot, Fill, Load, MemorySpace, Tile, View
 from ..tile.layout import SCRATCHPADS, flip
 
@@ -36,6 +38,17 @@ def select_fill(op: Fill[View]) -> commands.Fill:
         local_plane_stride=place.plane_pitch,
         value=op.value - flip(place.type),
     )
+
+
+def set_transposing(load: commands.Load, op: Load[View], config: Config) -> commands.Load:
+    """Make a load's command put each of its rows down a column."""
+    nbytes = op.source.type.nbytes
+    stride = op.tile.pitch if op.tile.rows > 1 else config.transposed_stride(1, nbytes)
+    if (stride - nbytes) % config.bus_bytes:
+        raise CompileError(f"a transposing load writes neighbouring rows, unlike {op.tile}")
+    load.element_width = commands.Width(nbytes.bit_length() - 1)
+    load.local_row_stride, load.local_element_stride = nbytes, stride
+    return load
 
 
 def set_kernel_loops(matmul: commands.Matmul, op: Dot[View]) -> None:

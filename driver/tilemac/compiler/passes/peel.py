@@ -63,7 +63,8 @@ def _is_flat(dot: Dot[View]) -> bool:
 def _can_cut(dot: Dot[View], loads: list[Load[View]], config: Config) -> bool:
     # Weight rows that overlap the next row's place would make each piece wait for the last.
     apart = dot.b.pitch >= round_up(dot.b.columns, config.cols) * dot.b.type.nbytes
-    return apart and all(load.tile in (dot.a, dot.b) for load in loads)
+    whole = not any(load.transpose or load.in_place for load in loads)
+    return apart and whole and all(load.tile in (dot.a, dot.b) for load in loads)
 
 
 def _depth_piece(dot: Dot[View], loads: list[Load[View]], start: int, depth: int) -> list[PlacedOp]:

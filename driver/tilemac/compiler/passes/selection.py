@@ -6,15 +6,16 @@ from tilemac_spec.formats import Format
 from tilemac_spec.memory import ADDRESS_BITS
 
 from ...errors import CompileError
-from ..tile.ir import Dot, Fill, Load, Map, MemorySpace, PlacedOp, Store, Type, View
+from ..tile.ir import Dot, Fill, FloatMap, Load, Map, MemorySpace, PlacedOp, Store, Type, View
 from ..tile.layout import SCRATCHPADS, ceil_div, flip, is_dense
 from ..tile.windows import POINT
+from ..vector.float_selection import select_float_map
 from ..vector.selection import select_map
-from .images import select_fill, set_kernel_loops
+from .images import select_fill, set_kernel_loops, set_transposing
 
 
 def select(ops: list[PlacedOp], config: Config) -> list[commands.Command]:
-    """The commands for `ops`, as yet without tokens. Only a map makes more than one."""
+    """The commands for `ops`, as yet without tokens. Only maps make more than one."""
     selected: list[commands.Command] = []
     for op in ops:
         if isinstance(op, Load):
@@ -25,6 +26,8 @@ def select(ops: list[PlacedOp], config: Config) -> list[commands.Command]:
             selected.append(select_fill(op))
         elif isinstance(op, Map):
             selected += select_map(op, config)
+        elif isinstance(op, FloatMap):
+            selected += select_float_map(op, config)
         else:
             selected.append(_store(op))
     return selected
@@ -41,9 +44,11 @@ def _load(op: Load[View], config: Config) -> commands.Load:
     source, place = op.source, op.tile
     assert isinstance(place.space, MemorySpace)
     rows, length = source.stored_rows, source.columns * source.type.nbytes
-    if place.pitch == source.pitch and is_dense(length, source.pitch, config):
+    # The gaps in a tile that is written in place are other parts of it.
+    gaps = op.transpose or (op.in_place and length != source.pitch)
+    if place.pitch == source.pitch and is_dense(length, source.pitch, config) and not gaps:
         rows, length = 1, (rows - 1) * source.pitch + length
-    return commands.Load(
+    load = commands.Load(
         target=SCRATCHPADS[place.space],
         local=place.offset,
         length=length,
@@ -57,11 +62,14 @@ def _load(op: Load[View], config: Config) -> commands.Load:
         row_stride=source.pitch % (1 << ADDRESS_BITS),
         plane_stride=source.plane_pitch % (1 << ADDRESS_BITS),
     )
+    return set_transposing(load, op, config) if op.transpose else load
 
 
 def _matmul(op: Dot[View], config: Config) -> commands.Matmul:
     a, b, stride = op.a, op.b, op.window.stride
     expect_format(format := b.type.array_format, config)
+    if op.tile.planes > 1 and op.tile.plane_pitch != op.tile.rows:
+        raise CompileError(f"the planes of a dot's sums must follow each other, unlike {op.tile}")
     matmul = commands.Matmul(
         accumulate=op.accumulate,
         activation=a.offset,

@@ -5,7 +5,7 @@ from typing import Any
 
 from ...errors import CompileError
 from ..vector.checks import check_map, scratchpad_operands
-from .ir import Dot, Fill, Load, Map, Op, Store, Tile, Type, View
+from .ir import Dot, Empty, Fill, Load, Map, Op, Store, Tile, Type, View
 from .printer import listing
 from .types import expect_plain, expect_shape, shape_text
 from .windows import NO_PADDING, POINT, Padding, Window, expect_byte, expect_padding, positions
@@ -27,7 +27,7 @@ class Kernel:
 
     def load(self, source: View, padding: Padding = NO_PADDING, value: int = 0) -> Tile:
         """A tile with the view's present contents. Only 8-bit tiles take padding other than 0."""
-        _expect_view(source)
+        expect_view(source)
         if value or padding != NO_PADDING or source.planes > 1:
             expect_padding(source, padding, value)
         (top, bottom), (left, right) = padding
@@ -54,8 +54,9 @@ class Kernel:
         window: Window = POINT,
         a_zero: int = 0,
         b_zero: int = 0,
+        accumulate: bool = True,
     ) -> Tile:
-        """A new tile that holds `a @ b`, or `into` with that product added in place."""
+        """A new tile that holds `a @ b`, or `into` with that product added, or else put there."""
         if not (sums := _SUMS.get((a.type, b.type))):
             raise CompileError(
                 f"a dot takes 8-bit tiles, not {a.type} and {b.type}; "
@@ -78,7 +79,8 @@ class Kernel:
             maker = type(self.ops[into.number]).__name__.lower()
             raise CompileError(f"{into} must be the result of a dot, not of a {maker}")
         expect_shape(tile, planes, rows, b.columns, sums)
-        self.ops.append(Dot(tile, a, b, into is not None, window, a_zero, b_zero))
+        given = into is not None
+        self.ops.append(Dot(tile, a, b, accumulate and given, window, a_zero, b_zero, given))
         self.macs += planes * rows * b.rows * b.columns
         return tile
 
@@ -94,14 +96,12 @@ class Kernel:
 
     def store(self, target: View, tile: Tile, bias: Tile | None = None) -> None:
         """Write a tile to a view of its shape and type. Only the result of a dot takes a bias."""
-        _expect_view(target)
-        if min(target.pitch, target.plane_pitch) < 0:
-            raise CompileError(f"the pitches of a store cannot be negative, as in {target}")
+        expect_view(target, written=True)
         if target.type is not tile.type:
             raise CompileError(f"a store of {tile} writes {tile.type}, not {target.type}")
         expect_shape(tile, target.planes, target.rows, target.columns, target.type)
-        if bias or not self.is_sums(tile):
-            expect_plain("a store with a bias, or of anything but sums,", tile.type)
+        if bias or tile.type is not Type.FLOAT32:
+            expect_plain("a store with a bias, or of anything but f32,", tile.type)
         if bias:
             if not self.is_sums(tile):
                 raise CompileError(f"{tile} must be the result of a dot to take a bias")
@@ -112,7 +112,7 @@ class Kernel:
 
     def is_sums(self, tile: Tile) -> bool:
         """Whether a tile is the result of a dot, and so lives in the accumulators."""
-        return isinstance(self.ops[tile.number], Dot)
+        return isinstance(op := self.ops[tile.number], Dot) or (isinstance(op, Empty) and op.sums)
 
     def _in_scratchpad(self, tile: Tile) -> Tile:
         return self.map(tile, type=Type.INT32) if self.is_sums(tile) else tile
@@ -126,7 +126,10 @@ def _expect_elements(tile: Tile | View) -> None:
         raise CompileError(f"a tile cannot be empty, as {shape_text(tile)} is")
 
 
-def _expect_view(view: View) -> None:
+def expect_view(view: View, *, written: bool = False) -> None:
+    """Refuse a view of a buffer that no command can address."""
     _expect_elements(view)
     if view.span.start < 0:
         raise CompileError(f"an address cannot be negative, as in {view}")
+    if written and min(view.pitch, view.plane_pitch) < 0:
+        raise CompileError(f"the pitches of a store cannot be negative, as in {view}")

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from .builder import Kernel
-from .ir import Dot, Fill, Load, Op, Store, Tile, View
+from .ir import Dot, Empty, Fill, FloatMap, Load, Op, Store, Tile, View
 
 
 def inline_kernel(into: Kernel, kernel: Kernel, move: Callable[[View], View]) -> None:
@@ -17,11 +17,13 @@ def inline_kernel(into: Kernel, kernel: Kernel, move: Callable[[View], View]) ->
 
     def moved(op: Op) -> Op:
         if isinstance(op, Load):
-            return Load(later(op.tile), move(op.source), op.padding, op.value)
+            return replace(op, tile=later(op.tile), source=move(op.source))
         if isinstance(op, Store):
             return Store(move(op.target), later(op.tile), op.bias and later(op.bias))
-        if isinstance(op, Fill):
-            return Fill(later(op.tile), op.value)
+        if isinstance(op, Fill | Empty):
+            return replace(op, tile=later(op.tile))
+        if isinstance(op, FloatMap):
+            return op.with_tiles(later)
         if isinstance(op, Dot):
             return replace(op, tile=later(op.tile), a=later(op.a), b=later(op.b))
         operands: dict[str, Any] = {name: later(tile) for name, tile in op.operands().items()}

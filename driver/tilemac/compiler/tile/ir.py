@@ -5,9 +5,11 @@ tiles. Operations refer to `Tile`s. Allocation replaces each tile with a `View` 
 memory, and the later passes work on the same operations. `builder.Kernel` builds well-typed ones.
 """
 
-from dataclasses import dataclass
-from typing import Generic, TypeVar
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Generic, TypeVar
 
+from tilemac_spec import floats
 from tilemac_spec.custom import UnitSpec
 
 from ..vector.arithmetic import IDENTITY, Arithmetic
@@ -16,7 +18,9 @@ from .windows import NO_PADDING, POINT, Padding, Window
 
 __all__ = [
     "Dot",
+    "Empty",
     "Fill",
+    "FloatMap",
     "Load",
     "Map",
     "MemorySpace",
@@ -34,12 +38,25 @@ Operand = TypeVar("Operand", Tile, View)
 
 @dataclass(slots=True)
 class Load(Generic[Operand]):
-    """Bring a view of a buffer onto the chip, with planes and rows of `value` around it."""
+    """Bring a view of a buffer onto the chip, with planes and rows of `value` around it.
+
+    With `transpose`, each of the view's rows gives a column. `in_place`, it writes an earlier tile.
+    """
 
     tile: Operand
     source: View
     padding: Padding = NO_PADDING
     value: int = 0
+    transpose: bool = False
+    in_place: bool = False
+
+
+@dataclass(slots=True)
+class Empty:
+    """Room for a tile that later operations write, in the accumulators if it is for `sums`."""
+
+    tile: Tile
+    sums: bool = False
 
 
 @dataclass(slots=True)
@@ -57,7 +74,8 @@ class Dot(Generic[Operand]):
     The sums are int32 for 8-bit operands, of which `b` may be packed, and float32 for bfloat16.
 
     With a window it is a convolution: each row of the left operand is what the window sees of `a`
-    at one output position, by kernel row, kernel column and channel.
+    at one output position, by kernel row, kernel column and channel. `in_place`, the tile is an
+    earlier one.
     """
 
     tile: Operand
@@ -67,6 +85,7 @@ class Dot(Generic[Operand]):
     window: Window = POINT
     a_zero: int = 0
     b_zero: int = 0
+    in_place: bool = False
 
 
 @dataclass(slots=True)
@@ -99,6 +118,37 @@ class Map(Generic[Operand]):
 
 
 @dataclass(slots=True)
+class FloatMap(Generic[Operand]):
+    """Compute `function((a operation b) * c) * d + e` on the float lanes, as a FloatVector does.
+
+    `values` are those five operands. A tile among them is repeated along any side of 1, up to
+    `shape`. The results go to a new tile, `in_place` to an earlier one, or nowhere. Each row's
+    `reduction` goes to the earlier tile `reduced`.
+
+    Once placed, `tile` may be a view of a buffer.
+    """
+
+    tile: Operand | None
+    shape: tuple[int, int, int]
+    values: tuple[Operand | floats.Operand, ...]
+    operation: floats.Operation = floats.Operation.ADD
+    function: floats.Function = floats.Function.NONE
+    reduction: floats.Reduction = floats.Reduction.NONE
+    reduced: Operand | None = None
+    in_place: bool = False
+
+    def tiles(self) -> list[Operand]:
+        """The tiles that it reads."""
+        return [value for value in self.values if not isinstance(value, floats.Operand)]
+
+    def with_tiles(self, change: Callable[[Operand], Operand]) -> "FloatMap[Operand]":
+        """A copy with each tile, read or written, passed through `change`."""
+        values: Any = tuple(v if isinstance(v, floats.Operand) else change(v) for v in self.values)
+        tile, reduced = (each and change(each) for each in (self.tile, self.reduced))
+        return replace(self, tile=tile, values=values, reduced=reduced)
+
+
+@dataclass(slots=True)
 class Store(Generic[Operand]):
     """Write a tile to a view of a buffer. Sums may have one row of bias added to each row."""
 
@@ -107,5 +157,5 @@ class Store(Generic[Operand]):
     bias: Operand | None
 
 
-Op = Load[Tile] | Fill[Tile] | Dot[Tile] | Map[Tile] | Store[Tile]
-PlacedOp = Load[View] | Fill[View] | Dot[View] | Map[View] | Store[View]
+Op = Load[Tile] | Fill[Tile] | Dot[Tile] | Map[Tile] | FloatMap[Tile] | Store[Tile] | Empty
+PlacedOp = Load[View] | Fill[View] | Dot[View] | Map[View] | FloatMap[View] | Store[View]

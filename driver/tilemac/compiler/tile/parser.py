@@ -10,15 +10,18 @@ from typing import Any
 from tilemac_spec.commands import SLOTS
 from tilemac_spec.custom import UnitSpec
 from tilemac_spec.encoding import layout
+from tilemac_spec.floats import COLUMN, SAME, SOURCE_BITS, Function, Operand, Operation, Reduction
 from tilemac_spec.vector import Configure
 
 from ...errors import CompileError
 from ..executable import Role, Slot
 from ..vector.arithmetic import IDENTITY, Arithmetic
+from . import floats, parts
 from .builder import Kernel
 from .ir import MemorySpace, Store, Tile, Type, View
 from .printer import VERSION
 from .reader import NEWLINE, Reader
+from .types import shape_text
 from .windows import POINT, Window
 
 _LARGEST = (1 << 32) - 1
@@ -41,7 +44,9 @@ class _Parser:
         self._tiles: dict[str, Tile] = {}
         self._buffers: dict[str, Slot] = {}
         self._units: dict[str, UnitSpec] = {}
-        self._makers = {"load": self._load, "fill": self._fill, "dot": self._dot, "map": self._map}
+        self._writers: dict[str, Callable[..., Any]] = {"load": self._load, "dot": self._dot}
+        self._writers["float"] = self._float
+        self._makers = self._writers | {"fill": self._fill, "map": self._map, "empty": self._empty}
 
         pair = functools.partial(self._pair, self._number(1, "a window's size"))
         self._window: Options = dict.fromkeys(Window._fields, pair)
@@ -52,6 +57,7 @@ class _Parser:
         reader = self._reader
         statements: Options = {
             "store": self._store,
+            "float": functools.partial(self._float, has_result=False),
             ".version": lambda: reader.version(VERSION),
             ".buffer": self._buffer,
             ".unit": self._unit,
@@ -72,11 +78,14 @@ class _Parser:
 
     def _assignment(self) -> None:
         reader = self._reader
-        if reader.peek(1) == "+=":
+        if reader.peek(1) in ("+=", ":=", "["):
             into = self._tile()
-            reader.take()
-            reader.expect("dot")
-            self._dot(into)
+            if reader.accept("+="):
+                reader.expect("dot")
+                self._dot(into, accumulate=True)
+            else:
+                reader.expect(":=")
+                reader.choice(self._writers, "an operation that writes in place")(into)
             return
         if reader.peek() in self._tiles or reader.peek() == "%":
             reader.fail("each result needs a new name, such as %7 or %sums")
@@ -84,12 +93,56 @@ class _Parser:
         reader.expect("=")
         self._tiles[name] = reader.choice(self._makers, "an operation")()
 
-    def _load(self) -> Tile:
+    def _load(self, into: Tile | None = None) -> Tile:
         start, source = self._reader.place - 1, self._view()
         ends = functools.partial(self._pair, self._number(0, "padding"))
-        options = self._options({"padding": lambda: self._pair(ends), "value": self._signed})
+        padding: Options = {"padding": lambda: self._pair(ends), "value": self._signed}
+        options = self._options({**padding, "transpose": self._reader.truth})
         with self._blaming(start):
-            return self._kernel.load(source, **options)
+            if not (transpose := options.pop("transpose", False)) and not into:
+                return self._kernel.load(source, **options)
+            if options:
+                raise CompileError("a load that transposes or writes in place takes no padding")
+            return parts.load(self._kernel, source, into, transpose=transpose)
+
+    def _empty(self) -> Tile:
+        start, (planes, rows, columns, type) = self._reader.place - 1, self._tile_shape()
+        options = self._options({"sums": self._reader.truth})
+        with self._blaming(start):
+            return parts.empty(self._kernel, rows, columns, type, planes, **options)
+
+    def _float(self, into: Tile | None = None, *, has_result: bool = True) -> Tile | None:
+        reader, start = self._reader, self._reader.place - 1
+        result = into or (reader.choice(_TYPES, "the result's type") if has_result else None)
+        a = self._float_operand()
+        readers: dict[str, Callable[[], Any]] = dict.fromkeys("bcde", self._float_operand)
+        for kind in Operation, Function, Reduction:
+            members, name = {m.name.lower(): m for m in kind}, kind.__name__.lower()
+            readers[name] = functools.partial(reader.choice, members, f"the name of the {name}")
+        options = self._options(readers | {"reduced": self._tile, "shape": self._sides})
+        with self._blaming(start):
+            return floats.append(self._kernel, result, a, **options).tile
+
+    def _float_operand(self) -> floats.Value:
+        reader = self._reader
+        if reader.peek().startswith("%"):
+            return self._tile()
+        if reader.accept("constant"):
+            reader.expect("(")
+            bits = reader.number(0, _LARGEST, "a float32's bits")
+            reader.expect(")")
+            return Operand(Operand.constant(0) | bits << SOURCE_BITS)
+        if reader.peek().isidentifier() and reader.peek().lower() not in ("inf", "nan"):
+            return reader.choice({"same": SAME, "column": COLUMN}, "a %tile or a number")
+        return reader.real("a constant")
+
+    def _sides(self) -> tuple[int, ...]:
+        sides = []
+        for before in "(,,":
+            self._reader.expect(before)
+            sides.append(self._reader.number(1, _LARGEST, "a side"))
+        self._reader.expect(")")
+        return tuple(sides)
 
     def _fill(self) -> Tile:
         start, (planes, rows, columns, type) = self._reader.place - 1, self._tile_shape()
@@ -98,14 +151,14 @@ class _Parser:
         with self._blaming(start):
             return self._kernel.fill(rows, columns, type, value, planes)
 
-    def _dot(self, into: Tile | None = None) -> Tile:
+    def _dot(self, into: Tile | None = None, *, accumulate: bool = False) -> Tile:
         start, a = self._reader.place - 1, self._tile()
         self._reader.expect(",")
         b = self._tile()
         options = self._options({**self._window, "a_zero": self._signed, "b_zero": self._signed})
         window = POINT._replace(**_remove(options, self._window))
         with self._blaming(start):
-            return self._kernel.dot(a, b, into, window=window, **options)
+            return self._kernel.dot(a, b, into, window=window, accumulate=accumulate, **options)
 
     def _map(self) -> Tile:
         start, type = self._reader.place - 1, self._reader.choice(_TYPES, "the result's type")
@@ -162,11 +215,18 @@ class _Parser:
         elif reader.peek() in {chip.value for chip in MemorySpace}:
             reader.fail("only a kernel from before allocation can be read; it has no addresses")
         slot = buffer.index if buffer else reader.choice(_SLOTS, "a slot, such as slot0")
+        view = self._brackets(slot, buffer.pitch if buffer else None)
+        if view.span.stop > (size := buffer.nbytes if buffer else _LARGEST):
+            reader.fail(f"this reaches byte {view.span[-1]} of a buffer that has {size}", start)
+        return view
+
+    def _brackets(self, slot: int, pitch: int | None) -> View:
+        reader = self._reader
         reader.expect("[")
         offset = reader.number(0, _LARGEST, "an offset")
         reader.expect(",")
         planes, rows, columns, type = self._tile_shape()
-        pitch = buffer.pitch if buffer else columns * type.nbytes
+        pitch = pitch or columns * type.nbytes
         if self._keyword("pitch"):
             pitch = reader.number(-_LARGEST // 2, _LARGEST, "a pitch")
         plane_pitch = rows * pitch if planes > 1 else 0
@@ -174,10 +234,7 @@ class _Parser:
             reader.expect("pitch")
             plane_pitch = reader.number(-_LARGEST // 2, _LARGEST, "a pitch")
         reader.expect("]")
-        view = View(slot, offset, rows, columns, pitch, type, planes, plane_pitch)
-        if view.span.stop > (size := buffer.nbytes if buffer else _LARGEST):
-            reader.fail(f"this reaches byte {view.span[-1]} of a buffer that has {size}", start)
-        return view
+        return View(slot, offset, rows, columns, pitch, type, planes, plane_pitch)
 
     def _shape(self) -> tuple[tuple[int, ...], Type]:
         if not (found := _SHAPE.fullmatch(self._reader.peek().lower())):
@@ -196,7 +253,17 @@ class _Parser:
         return planes, rows, columns, type
 
     def _tile(self) -> Tile:
-        return self._reader.named(self._tiles, "a %tile from an earlier line")
+        reader, start = self._reader, self._reader.place
+        whole = reader.named(self._tiles, "a %tile from an earlier line")
+        if reader.peek() != "[":
+            return whole
+        view = self._brackets(0, whole.columns)
+        with self._blaming(start):
+            shape = parts.shape_of(view)
+            part = parts.strided(whole, shape, view.offset, view.pitch, view.plane_pitch)
+            if view.type is not whole.type or parts.extent(part).stop > len(parts.extent(whole)):
+                raise CompileError(f"{whole}, of {shape_text(whole)}, has no such part")
+        return part
 
     def _keyword(self, word: str) -> bool:
         """Take a comma and this word, if they come next."""

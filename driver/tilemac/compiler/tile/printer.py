@@ -4,9 +4,11 @@ import dataclasses
 import enum
 from collections.abc import Iterable, Mapping, Sequence
 
+from tilemac_spec.floats import OPERANDS, Function, Operation
+
 from ..executable import Slot
 from ..vector.arithmetic import IDENTITY
-from .ir import Dot, Fill, Load, Map, Op, PlacedOp, Store, Tile, View
+from .ir import Dot, Empty, Fill, FloatMap, Load, Map, Op, PlacedOp, Store, Tile, View
 from .types import shape_text
 from .windows import NO_PADDING, POINT
 
@@ -40,15 +42,20 @@ def op_text(op: Op | PlacedOp, names: Mapping[int, str] | None = None) -> str:
 
     match op:
         case Load():
-            options = {"padding": op.padding, "value": op.value}
-            defaults = {"padding": NO_PADDING, "value": 0}
-            return f"{op.tile} = load {view(op.source)}{_options(options, defaults)}"
+            options = {"padding": op.padding, "value": op.value, "transpose": op.transpose}
+            rest = _options(options, {"padding": NO_PADDING, "value": 0, "transpose": False})
+            return f"{op.tile} {':=' if op.in_place else '='} load {view(op.source)}{rest}"
+        case Empty():
+            return f"{op.tile} = empty {shape_text(op.tile)}{', sums=true' * op.sums}"
+        case FloatMap():
+            return _float_text(op)
         case Fill():
             return f"{op.tile} = fill {shape_text(op.tile)}, {op.value}"
         case Dot():
             options = op.window._asdict() | {"a_zero": op.a_zero, "b_zero": op.b_zero}
             rest = _options(options, POINT._asdict() | {"a_zero": 0, "b_zero": 0})
-            return f"{op.tile} {'+=' if op.accumulate else '='} dot {op.a}, {op.b}{rest}"
+            sign = "+=" if op.accumulate else ":=" if op.in_place else "="
+            return f"{op.tile} {sign} dot {op.a}, {op.b}{rest}"
         case Map():
             options = {**op.operands(), **op.window._asdict(), **vars(op.arithmetic)}
             options |= {"unit": op.unit.name} if op.unit else {}
@@ -58,6 +65,20 @@ def op_text(op: Op | PlacedOp, names: Mapping[int, str] | None = None) -> str:
             return f"{op.tile} = map {op.tile.type} {first}{rest}"
         case Store():
             return f"store {view(op.target)}, {op.tile}" + (f" + {op.bias}" if op.bias else "")
+
+
+def _float_text(op: FloatMap) -> str:
+    a, b, c, d, e = (value if isinstance(value, tuple) else repr(value) for value in op.values)
+    options = {"operation": op.operation, "b": b, "c": c, "function": op.function, "d": d, "e": e}
+    options |= {"reduction": op.reduction, "reduced": op.reduced, "shape": op.shape}
+    defaults: dict[str, object] = dict.fromkeys(OPERANDS, "none")
+    defaults |= {"operation": Operation.ADD, "function": Function.NONE, "reduction": 0}
+    if sides := [(tile.planes, tile.rows, tile.columns) for tile in op.tiles()]:
+        defaults["shape"] = tuple(map(max, zip(*sides, strict=True)))
+    if op.in_place:
+        return f"{op.tile} := float {a}{_options(options, defaults | {'shape': op.shape})}"
+    result = f"{op.tile} = float {op.tile.type}" if op.tile else "float"
+    return f"{result} {a}{_options(options, defaults)}"
 
 
 def _options(values: Mapping[str, object], defaults: Mapping[str, object]) -> str:

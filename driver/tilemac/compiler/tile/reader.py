@@ -20,7 +20,7 @@ T = TypeVar("T")
 #: The token at the end of each line, the last included.
 NEWLINE = "\n"
 _DECIMAL = r"(?:[0-9]+\.[0-9]*|\.?[0-9]+)(?:[eE][+-]?[0-9]+)?(?![\w.])"
-_TOKEN = re.compile(rf"(?:[^\S\n]+|(?:#|;|//)[^\n]*)*+(\n|{_DECIMAL}|[.%]?\w+|\+=|\S)")
+_TOKEN = re.compile(rf"(?:[^\S\n]+|(?:#|;|//)[^\n]*)*+(\n|{_DECIMAL}|[.%]?\w+|[+:]=|\S)")
 _NUMBER = re.compile(r"[0-9][0-9_]*|0x[0-9a-f_]+|0b[01_]+", re.IGNORECASE)
 _TRUTHS = {"false": False, "true": True, "0": False, "1": True}
 #: No field is nearly this wide. The limit keeps a chain of products from filling the memory.

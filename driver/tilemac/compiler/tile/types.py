@@ -124,9 +124,12 @@ class Tile(NamedTuple):
     columns: int
     type: Type
     planes: int = 1
+    #: Those of a part of that tile: see `parts`.
+    strides: tuple[int, int, int] | None = None
 
     def __str__(self) -> str:
-        return f"%{self.number}"
+        part = "[{1}, {0}, pitch {2}, plane pitch {3}]" * bool(self.strides)
+        return f"%{self.number}" + part.format(shape_text(self), *self.strides or ())
 
 
 def shape_text(tile: Tile | View) -> str:
@@ -136,7 +139,7 @@ def shape_text(tile: Tile | View) -> str:
 
 def expect_shape(tile: Tile, planes: int, rows: int, columns: int, type: Type) -> None:
     """Refuse a tile of any other shape or type."""
-    if tile != (wanted := Tile(tile.number, rows, columns, type, planes)):
+    if tile != (wanted := Tile(tile.number, rows, columns, type, planes, tile.strides)):
         raise CompileError(f"{tile} is {shape_text(tile)} where {shape_text(wanted)} is needed")
 
 

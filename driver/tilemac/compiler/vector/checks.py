@@ -3,7 +3,7 @@
 from tilemac_spec.vector import TABLE_BYTES
 
 from ...errors import CompileError
-from ..tile.ir import Map, Tile, Type
+from ..tile.ir import Map, Store, Tile, Type
 from ..tile.types import expect_plain, expect_shape, shape_text
 from ..tile.windows import POINT, positions
 
@@ -47,11 +47,12 @@ def scratchpad_operands(op: Map[Tile]) -> list[str]:
     return list(op.operands())[in_order:]
 
 
-def can_run_at_store(op: Map[Tile], changed: dict[int, int]) -> bool:
+def can_run_at_store(op: Map[Tile], store: Store[Tile], changed: dict[int, int]) -> bool:
     """Whether a map would give the same bytes if it ran now and wrote them to memory.
 
-    `changed` gives the last operation to add to each tile of sums.
+    `changed` gives the last operation to write each tile that an earlier one made.
     """
     # A uint8 table is flipped on the chip, and so are the results that come out of it.
     flipped = op.table is not None and op.table.type is Type.UINT8
-    return not flipped and changed.get(op.first.number, 0) <= op.tile.number
+    last = max(changed.get(tile.number, 0) for tile in (op.tile, *op.operands().values()))
+    return not flipped and store.tile == op.tile and last <= op.tile.number
