@@ -13,10 +13,11 @@ from typing import Any
 
 from tilemac_spec.config import Config
 from tilemac_spec.custom import UnitSpec
+from tilemac_spec.floats import Reduction
 from tilemac_spec.vector import Combine, Rounding
 
 from ..compiler.executable import Executable, Role, Slot
-from ..compiler.graph import nodes
+from ..compiler.graph import float_nodes, nodes
 from ..compiler.tile.ir import Type
 from ..compiler.tile.windows import Window
 from ..compiler.vector.arithmetic import Arithmetic
@@ -39,7 +40,14 @@ class Record:
 
 _NODE = "name inputs output"
 
-ENUMS = {"type": Type, "role": Role, "rounding": Rounding, "combine": Combine}
+ENUMS = {
+    "type": Type,
+    "role": Role,
+    "rounding": Rounding,
+    "combine": Combine,
+    "step": float_nodes.Step,
+    "reduction": Reduction,
+}
 
 RECORDS = {
     "kernel": Record(SavedKernel, "slots variants builds"),
@@ -77,7 +85,13 @@ RECORDS = {
     "pad": Record(nodes.Pad, f"{_NODE} widths value"),
     "concat": Record(nodes.Concat, f"{_NODE} axis"),
     "slice": Record(nodes.Slice, f"{_NODE} ranges"),
-    "update": Record(nodes.Update, f"{_NODE} start"),
+    "update": Record(nodes.Update, f"{_NODE} start", added={"moving_axis": None}),
+    "broadcast": Record(nodes.Broadcast, _NODE),
+    "float_step": Record(float_nodes.FloatStep, f"{_NODE} step"),
+    "reduce": Record(float_nodes.Reduce, f"{_NODE} reduction"),
+    "scaled_matmul": Record(
+        float_nodes.ScaledMatMul, f"{_NODE} group a_zero b_zero b_bits correction"
+    ),
     "matmul": Record(nodes.MatMul, f"{_NODE} a_zero b_zero bias multipliers shifts arithmetic"),
     "kernel_call": Record(nodes.KernelCall, f"{_NODE} kernel"),
     "unit_call": Record(nodes.UnitCall, f"{_NODE} unit"),

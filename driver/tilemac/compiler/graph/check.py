@@ -8,12 +8,14 @@ from tilemac_spec.commands import SLOTS
 
 from ...errors import CompileError
 from ..ops.calls import parsed
-from ..tile.ir import Load, Store
+from ..tile.ir import Load, Store, Type
 from ..tile.windows import NO_PADDING, POINT
 from ..vector.arithmetic import LARGEST_SHIFT
 from ..vector.bounds import Bounds, unit_bounds
+from .float_nodes import FloatStep, Reduce, ScaledMatMul, float_output_shape
 from .nodes import (
     DTYPES,
+    Broadcast,
     Concat,
     Conv,
     Elementwise,
@@ -51,6 +53,7 @@ def check_graph(graph: Graph) -> None:
     # The state whose bytes a tensor is, and the tensors that an update has overwritten.
     states = {tensor: tensor for tensor in graph.states}
     stale: set[Tensor] = set()
+    read: set[Tensor | None] = set()
     for node in graph.nodes:
         try:
             for tensor in node.inputs:
@@ -68,10 +71,12 @@ def check_graph(graph: Graph) -> None:
                 state = states.get(node.inputs[0])
                 _need(state, f"{node.inputs[0].name} is no state")
                 _need(states.get(node.inputs[1]) != state, "it copies a state onto itself")
+                _need(node.moving_axis is None or state not in read, "its state is read before it")
                 stale.update(tensor for tensor in states if states[tensor] == state)
         except (ValueError, CompileError) as error:
             raise CompileError(f"the node {node.name} is ill-formed: {error}") from None
         known[node.output.name] = node.output
+        read.update(map(states.get, node.inputs[isinstance(node, Reshape | Update) :]))
         if isinstance(node, Reshape | Update) and node.inputs[0] in states:
             states[node.output] = states[node.inputs[0]]
     for tensor in graph.outputs:
@@ -85,12 +90,17 @@ def _need(condition: object, otherwise: str) -> None:
 
 
 def _output_shape(node: Node) -> Shape:
+    if isinstance(node, FloatStep | Reduce | ScaledMatMul):
+        return float_output_shape(node)
     fewest, most = _INPUTS.get(type(node), (1, 1))
     _need(fewest <= len(node.inputs) <= most, f"it cannot take {len(node.inputs)} inputs")
     if isinstance(node, KernelCall):
         _check_kernel(node)
         return node.output.shape
     shape = node.inputs[0].shape
+    if isinstance(node, Product | UnitCall | Pool | Elementwise | Pad):
+        types = {tensor.type for tensor in (*node.inputs, node.output)}
+        _need(Type.FLOAT32 not in types, "it takes and gives only integers")
     match node:
         case MatMul():
             other = node.inputs[1].shape
@@ -124,6 +134,8 @@ def _output_shape(node: Node) -> Shape:
         case Reshape():
             _need(math.prod(shape) == math.prod(node.output.shape), "it changes the size")
             return node.output.shape
+        case Broadcast():
+            return np.broadcast_shapes(shape, node.output.shape)
         case Transpose():
             _need(sorted(node.axes) == list(range(len(shape))), f"{node.axes} are not its axes")
             return tuple(shape[axis] for axis in node.axes)
@@ -132,6 +144,7 @@ def _output_shape(node: Node) -> Shape:
             _need_inside(ranges, shape)
             return tuple(map(len, ranges))
         case Update():
+            _need(node.moving_axis in (None, *range(len(shape))), "it moves along no axis")
             sizes = zip(node.start, node.inputs[1].shape, strict=True)
             _need_inside([range(start, start + size) for start, size in sizes], shape)
             return shape

@@ -1,8 +1,8 @@
-"""The graph IR: layers on whole tensors of integers, in order, all of which the device can run.
+"""The graph IR: layers on whole tensors, in order, all of which the device can run.
 
 It is plain data, and names no property of the device. An importer turns a framework's scales and
 zero points into `Arithmetic`, so nothing here knows of any framework. Tensors are row-major, and
-images are NHWC: [batch, height, width, channels].
+images are NHWC: [batch, height, width, channels]. The nodes on float32 are in `float_nodes`.
 """
 
 import math
@@ -21,8 +21,10 @@ DTYPES: dict[Type, np.dtype] = {
     Type.UINT8: np.dtype("u1"),
     Type.INT16: np.dtype("<i2"),
     Type.INT32: np.dtype("<i4"),
+    Type.FLOAT32: np.dtype("<f4"),
 }
-TYPES = {dtype: type for type, dtype in DTYPES.items()}
+#: The integer types, which every device takes.
+TYPES = {dtype: type for type, dtype in DTYPES.items() if dtype.kind != "f"}
 
 
 @dataclass(frozen=True)
@@ -156,6 +158,11 @@ class Slice(Node):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
+class Broadcast(Node):
+    """As np.broadcast_to, to the output's shape."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Pad(Node):
     """An 8-bit input with `value` around it: (before, after) on each axis."""
 
@@ -178,6 +185,9 @@ class Update(Node):
     """
 
     start: tuple[int, ...]
+    #: The axis, if any, along which each run's `position` is added to `start`. A state that is
+    #: updated so, such as a key-value cache, may not be read before its update either.
+    moving_axis: int | None = None
 
 
 @dataclass(frozen=True, eq=False)
