@@ -71,7 +71,11 @@ class Literal:
                 if c.flip:
                     values = values.view(np.uint8).astype(int) - 128
             local = c.local + plane * c.local_plane_stride + row * c.local_row_stride
-            self._put(Space.of(c.target), local, values)
+            if stride := getattr(c, "local_element_stride", 0):
+                for n, element in enumerate(values.reshape(-1, c.element_width.nbytes)):
+                    self._put(Space.of(c.target), local + n * stride, element)
+            else:
+                self._put(Space.of(c.target), local, values)
 
     def _matmul(self, c):
         rows, cols = self.config.rows, self.config.cols
