@@ -1,6 +1,7 @@
 """What each command reads and writes, as grids of addresses."""
 
 import enum
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -178,14 +179,18 @@ def vector_target(vector: Vector, config: Config, bases: Sequence[int]) -> Acces
 
 def float_source(command: FloatVector, operand: Operand, config: Config) -> Access:
     """What an operand reads, by plane and row, if it lies in the accumulators or a scratchpad."""
+    return _float_source(operand, command.planes, command.rows, command.columns, config.cols)
+
+
+@functools.lru_cache(maxsize=1 << 12)
+def _float_source(operand: Operand, planes: int, rows: int, columns: int, cols: int) -> Access:
     source, (start, stride, plane_stride) = operand.source, operand.numbers
-    planes = command.planes, plane_stride
     if source.in_accumulators:
-        tiles = -(-command.columns // config.cols), stride
-        return Access(Space.ACCUMULATORS, Grid(start, 1, planes, (command.rows, 1), tiles))
-    width = 1 if source is Source.ROW else command.columns
+        tiles = -(-columns // cols), stride
+        return Access(Space.ACCUMULATORS, Grid(start, 1, (planes, plane_stride), (rows, 1), tiles))
+    width = 1 if source is Source.ROW else columns
     width *= 1 if source is Source.INT8 else WORD_BYTES
-    return Access(Space.PARAMETER, Grid(start, width, planes, (command.rows, stride)))
+    return Access(Space.PARAMETER, Grid(start, width, (planes, plane_stride), (rows, stride)))
 
 
 def float_sources(command: FloatVector, config: Config) -> list[Access]:

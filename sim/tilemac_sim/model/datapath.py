@@ -84,6 +84,10 @@ class Datapath:
 
         grids = accesses.weight_rows(matmul, self.config)
         runs = [grid.view(self.scratchpads[Scratchpad.WEIGHT]) for grid in grids]
+        small = vectors * matmul.depth <= _PIECE
+        if matmul.format is Format.INT8 and activations.shape[:3] == (1, 1, 1) and small:
+            _add_plain_products(sums, activations.reshape(vectors, -1), runs, matmul)
+            return
         whole = matmul.format.step(self.config.rows)
         # A piece is some of one run's steps. Floats round after each step, so they go one by one.
         floats = matmul.format is Format.BF16
@@ -116,6 +120,23 @@ class Datapath:
             return
         for start, row in zip(_starts(target), itertools.chain.from_iterable(planes), strict=True):
             self.memory.array[_row(start, target.width)] = as_bytes(row)
+
+
+def _add_plain_products(
+    sums: np.ndarray, left: np.ndarray, runs: list[np.ndarray], matmul: Matmul
+) -> None:
+    """The usual case: one matrix times all tiles, in pieces whose sums float32 holds exactly."""
+    tiles, vectors, cols = sums.shape
+    largest = (128 + abs(matmul.activation_zero)) * (128 + abs(matmul.weight_zero))
+    left = formats.centred(left, matmul.activation_zero, np.float32)
+    for run in runs:
+        steps = run[:, 0, 0].transpose(1, 2, 0, 3)
+        stride = max(1, min(2**24 // largest, _PIECE // (tiles * cols)) // steps.shape[1])
+        for step in range(0, len(steps), stride):
+            right = formats.centred(steps[step : step + stride], matmul.weight_zero, np.float32)
+            right = right.reshape(-1, tiles * cols)
+            products, left = left[:, : len(right)] @ right, left[:, len(right) :]
+            sums += products.astype(np.int32).reshape(vectors, tiles, cols).transpose(1, 0, 2)
 
 
 def _add_products(sums: np.ndarray, left: np.ndarray, stored: np.ndarray, matmul: Matmul) -> None:

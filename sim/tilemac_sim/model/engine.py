@@ -6,6 +6,7 @@ each pair of commands whose result would depend on who came first.
 """
 
 import functools
+import hashlib
 import struct
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -41,7 +42,9 @@ from .vector import VectorUnit
 COUNTERS = ("bytes_read", "bytes_written", "matrix_busy", "store_busy")
 
 # Compiled command buffers run again and again.
-_decode = functools.lru_cache(maxsize=1 << 14)(decode)
+_decode = functools.lru_cache(maxsize=1 << 16)(decode)
+#: Command buffers that an engine remembers as sound.
+_REMEMBERED = 256
 
 
 def _knows(config: Config, opcode: int) -> bool:
@@ -98,6 +101,7 @@ class Engine:
         #: An int32 array of `accumulator_rows` by `cols`.
         self.accumulators = self._datapath.accumulators
         self.vector_unit = VectorUnit(self._datapath)
+        self._sound: dict[bytes, None] = {}
         #: A debugger's chance to take the steps of each `run`. It gets the first three arguments.
         self.follower: Callable[[Submission, int, int, int], None] | None = None
 
@@ -120,16 +124,23 @@ class Engine:
         self, commands: int, count: int, bindings: int, windows: Sequence[Window]
     ) -> "Submission":
         """Like `run`, but each command runs only when the submission is asked for its next Step."""
-        return Submission(self._datapath, self.vector_unit, commands, count, bindings, windows)
+        return Submission(
+            self._datapath, self.vector_unit, self._sound, commands, count, bindings, windows
+        )
 
 
 class Submission(Iterator[Step]):
-    """A submission under way. Its `outcome` is complete once it has no more steps."""
+    """A submission under way. Its `outcome` is complete once it has no more steps.
+
+    `sound` holds the digests of command buffers that have run with no fault and no race. Bindings
+    and windows change only what happens in memory, so for such a buffer only that is checked again.
+    """
 
     def __init__(
         self,
         datapath: Datapath,
         vector_unit: VectorUnit,
+        sound: dict[bytes, None],
         commands: int,
         count: int,
         bindings: int,
@@ -137,7 +148,7 @@ class Submission(Iterator[Step]):
     ) -> None:
         self.outcome = Outcome()
         self._datapath, self._config, self._memory = datapath, datapath.config, datapath.memory
-        self._vector_unit = vector_unit
+        self._vector_unit, self._sound, self._is_sound = vector_unit, sound, False
         self._settings: Configure | None = None
         self._reads = Port(windows, self._memory.size, writes=False)
         self._writes = Port(windows, self._memory.size, writes=True)
@@ -153,16 +164,29 @@ class Submission(Iterator[Step]):
     def _run(self, bindings: int) -> Iterator[Step]:
         if record := self._fetch(bindings):
             self._bases = struct.unpack(f"<{SLOTS}I", record)
+            digest = self._digest()
+            self._is_sound = digest in self._sound
             while self._index < self._count and (command := self._next_command()):
                 self._execute(command)
                 yield Step(self._index, command, self.outcome)
                 self._index += 1
+            if digest and not (self.outcome.faults or self.outcome.races):
+                self._sound[digest] = None
+                if len(self._sound) > _REMEMBERED:
+                    del self._sound[next(iter(self._sound))]
         # The fetcher reads ahead, so it can fault beyond the command at which decoding stopped.
         if self._index < self._count:
             for cause, address in self._reads.faults(self._records(self._index)):
                 fault = Fault(cause, self._index_at(address), address)
                 if fault not in self.outcome.faults:
                     self.outcome.faults.append(fault)
+
+    def _digest(self) -> bytes | None:
+        """Of all the commands, if they can be fetched."""
+        records = self._records(0)
+        if records.wraps or any(self._reads.faults(records)):
+            return None
+        return hashlib.sha256(self._memory.array[records.low : records.high].data).digest()
 
     def _records(self, first: int) -> Grid:
         """The memory that holds the commands from `first` on."""
@@ -173,13 +197,13 @@ class Submission(Iterator[Step]):
         return (address - self._commands) % ADDRESS_SPACE // COMMAND_BYTES
 
     def _fetch(self, address: int) -> bytes | None:
-        if self._report(self._reads.faults(Grid(address, COMMAND_BYTES))):
+        if not self._is_sound and self._report(self._reads.faults(Grid(address, COMMAND_BYTES))):
             return None
         self._add(bytes_read=COMMAND_BYTES)
         return self._memory.read(address, COMMAND_BYTES)
 
     def _next_command(self) -> Command | None:
-        address = self._records(self._index).start
+        address = (self._commands + self._index * COMMAND_BYTES) % ADDRESS_SPACE
         if not (record := self._fetch(address)):
             return None
         if not _knows(self._config, record[0]):
@@ -200,6 +224,11 @@ class Submission(Iterator[Step]):
         return command
 
     def _execute(self, command: Command) -> None:
+        self._ordering.advance(self._index, command)
+        # A race may have changed the commands themselves.
+        self._is_sound &= not (self.outcome.faults or self.outcome.races)
+        if self._is_sound and self._repeat(command):
+            return
         earlier_faults = len(self.outcome.faults)
         match command:
             case Load():
@@ -216,11 +245,23 @@ class Submission(Iterator[Step]):
                 self._vector(command)
             case FloatVector():
                 self._float_vector(command)
-        self._ordering.advance(self._index, command)
         # A command that faults may name more rows than could be listed, and is an error anyway.
         if len(self.outcome.faults) == earlier_faults:
             for access in accesses.of(command, self._config, self._bases):
-                self.outcome.races.extend(self._ordering.touch(self._index, command.UNIT, access))
+                if access.space is Space.MEMORY or not self._is_sound:
+                    self.outcome.races += self._ordering.touch(self._index, command.UNIT, access)
+
+    def _repeat(self, command: Command) -> bool:
+        """Run a sound buffer's command unchecked, if it is of a common kind that stays on chip."""
+        if isinstance(command, Matmul):
+            self._datapath.matmul(command)
+            self._add(matrix_busy=accesses.activation_vectors(command, self._config).rows)
+        elif isinstance(command, FloatVector) and not command.to_memory:
+            for target in accesses.float_targets(command, self._bases)[:1]:
+                floats.run(self._datapath, command, target.grid)
+        else:
+            return False
+        return True
 
     def _load(self, load: Load) -> None:
         source = accesses.load_source(load, self._bases[load.slot])

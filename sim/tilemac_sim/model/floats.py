@@ -3,7 +3,7 @@
 import numpy as np
 
 from tilemac_spec.commands import Scratchpad
-from tilemac_spec.floats import WORD_BYTES, FloatVector, Operand, Operation, Result, Source
+from tilemac_spec.floats import SAME, WORD_BYTES, FloatVector, Operand, Operation, Result, Source
 
 from . import accesses
 from .datapath import Datapath
@@ -34,7 +34,7 @@ def _evaluate(datapath: Datapath, command: FloatVector, piece: Piece) -> np.ndar
     """Every x of the piece, by plane, row and column."""
 
     def value(operand: Operand) -> np.ndarray:
-        return x if operand.source is Source.SAME else _read(datapath, command, operand, piece)
+        return x if operand == SAME else _read(datapath, command, operand, piece)
 
     x = value(command.a)
     if command.operation is Operation.SELECT:

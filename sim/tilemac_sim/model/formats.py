@@ -9,9 +9,9 @@ _EXPONENT = np.uint16(0x7F80)
 _LARGEST_POWER = np.uint16(0x7F00)
 
 
-def centred(values: np.ndarray, zero: int) -> np.ndarray:
-    """Integers less their zero point, as float64."""
-    floats = values.astype(np.float64, order="C")
+def centred(values: np.ndarray, zero: int, dtype: type = np.float64) -> np.ndarray:
+    """Integers less their zero point, as floats."""
+    floats = values.astype(dtype, order="C")
     if zero:
         floats -= zero
     return floats

@@ -50,8 +50,8 @@ class Grid:
     def nests(self) -> bool:
         """Whether each loop steps clear of the finer ones, which proves that no rows overlap."""
         extent = self.width
-        for stride, count in sorted((abs(stride), count) for count, stride in self.loops):
-            if count > 1 and stride < extent:
+        for stride, count in sorted([(abs(s), count) for count, s in self.loops if count > 1]):
+            if stride < extent:
                 return False
             extent += (count - 1) * stride
         return True
@@ -94,8 +94,8 @@ class Grid:
     def view(self, array: np.ndarray) -> np.ndarray:
         """These rows of `array`, with an axis for each loop. NumPy checks the bounds."""
         step = array.strides[0]
-        shape = (*(count for count, _ in self.loops), self.width, *array.shape[1:])
-        strides = (*(stride * step for _, stride in self.loops), *array.strides)
+        shape = [count for count, _ in self.loops] + [self.width, *array.shape[1:]]
+        strides = [stride * step for _, stride in self.loops] + [*array.strides]
         return np.ndarray(shape, array.dtype, array, self.start * step, strides)
 
     def first_shared(self, other: "Grid") -> int | None:

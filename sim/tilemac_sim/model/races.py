@@ -13,6 +13,8 @@ from .grid import ADDRESS_SPACE
 Clock = dict[Unit, int]
 
 _UNITS = tuple(Unit)
+# Iterating over a flag is slow, and there are only eight sets of units.
+_MEMBERS = [tuple(Unit(bits)) for bits in range(1 << len(Unit))]
 
 
 class Race(NamedTuple):
@@ -77,16 +79,16 @@ class Ordering:
 
     def deadlocks(self, command: Command) -> bool:
         """Whether this command waits for a token that no earlier one has left."""
-        return not all(self._tokens[sender, command.UNIT] for sender in command.wait)
+        return not all(self._tokens[sender, command.UNIT] for sender in _MEMBERS[command.wait])
 
     def advance(self, index: int, command: Command) -> None:
         """Take the command's tokens and give its own. A token carries its sender's clock."""
         clock = self._clocks[command.UNIT]
-        for sender in command.wait:
+        for sender in _MEMBERS[command.wait]:
             for unit, finished in self._tokens[sender, command.UNIT].popleft().items():
                 clock[unit] = max(clock[unit], finished)
         clock[command.UNIT] = index
-        for receiver in command.signal:
+        for receiver in _MEMBERS[command.signal]:
             self._tokens[command.UNIT, receiver].append(dict(clock))
 
     def touch(self, index: int, unit: Unit, access: Access) -> Iterator[Race]:

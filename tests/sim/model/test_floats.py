@@ -7,10 +7,15 @@ import numpy as np
 import pytest
 
 import tilemac as tm
+from tilemac_sim.model.engine import Engine
 from tilemac_sim.model.float_arithmetic import FUNCTIONS, flushed, reduce
+from tilemac_sim.model.memory import Memory
+from tilemac_spec.commands import Load, Scratchpad
 from tilemac_spec.config import PRESETS
-from tilemac_spec.faults import Cause
-from tilemac_spec.floats import Function, Reduction
+from tilemac_spec.encoding import encode, encode_bindings
+from tilemac_spec.faults import Cause, Fault
+from tilemac_spec.floats import COLUMN, SAME, FloatVector, Function, Operand, Reduction
+from tilemac_spec.memory import Window
 
 INF, NAN, TINY = np.inf, np.nan, 2.0**-126
 
@@ -231,3 +236,22 @@ def test_a_load_transposes(device, dtype):
     with pytest.raises(tm.DeviceFault) as caught:
         transposed(device, x, stride + 1)
     assert caught.value.cause == Cause.BAD_FIELD
+
+
+def test_a_buffer_that_ran_well_is_checked_again_in_memory():
+    engine = Engine(PRESETS["transformer"], Memory(0x2000))
+    commands = [
+        FloatVector(a=COLUMN, columns=4, to_scratchpad=True),
+        FloatVector(a=Operand.each(0), c=SAME, columns=4, slot=0),
+        Load(slot=1, target=Scratchpad.WEIGHT, local=0, length=16),
+    ]
+
+    def run_with(*bases):
+        engine.scratchpads[Scratchpad.PARAMETER][:] = 0
+        engine.memory.write(0, encode_bindings(bases) + encode(commands))
+        return engine.run(64, len(commands), 0, [Window(0, 1, readable=True, writable=True)])
+
+    assert run_with(0x400, 0x800) == run_with(0x500, 0x800)
+    assert np.frombuffer(engine.memory.read(0x500, 16), "<f4").tolist() == [0, 1, 4, 9]
+    assert [race.address for race in run_with(0x800, 0x804).races] == [0x804]
+    assert run_with(0x2000, 0x800).faults == [Fault(Cause.WRITE_OUTSIDE_WINDOW, 1, 0x2000)]
