@@ -107,6 +107,10 @@ def store_steps(
     emitter, target = builder.emitter, part(output)
     recipes = Recipes(emitter, (target.rows, target.columns))
     for step in steps:
+        # A map that no second operand can join goes ahead of that operand's load.
+        for tensor in made.keys() & step.inputs:
+            if step.inputs[1:] and not made[tensor].ends_at_total:
+                made[tensor] = emitter.plain(made[tensor])
         x, *others = (made.get(tensor) or emitter.load(part(tensor)) for tensor in step.inputs)
         type = step.output.type
         if isinstance(step, UnitCall):
