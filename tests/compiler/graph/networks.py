@@ -9,6 +9,8 @@ from tilemac.compiler.tile.windows import NO_PADDING, POINT, Window
 from tilemac.compiler.vector.arithmetic import Arithmetic, fixed_point
 from tilemac_spec.vector import Combine, Rounding
 
+INTEGERS = [type for type in DTYPES if type.is_plain]
+
 
 class Net:
     def __init__(self, seed):
@@ -138,7 +140,7 @@ class Net:
             earlier = [*self.inputs, *(node.output for node in self.nodes)]
             shape = self.pick(x.shape, x.shape[3:], tuple(self.pick(1, size) for size in x.shape))
             others = [t for t in earlier if t.shape == x.shape and t != x] or [x]
-            other = self.pick(self.pick(*others), self.constant(shape, self.pick(*DTYPES)))
+            other = self.pick(self.pick(*others), self.constant(shape, self.pick(*INTEGERS)))
             operands = self.pick((x, other), (other, x), (x,))
             table = self.number(0, 2) == 0
             return self.combine(*operands, combine=self.pick(*Combine), type=type, table=table)
