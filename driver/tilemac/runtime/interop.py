@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 #: These would multiply on the host and look as if the device had, and `@` can say what they do.
-_REFUSED = {np.dot, np.vdot, np.inner, np.tensordot, np.einsum}
+_REFUSED: set[Any] = {np.dot, np.vdot, np.inner, np.tensordot, np.einsum}
 _REFUSED |= {np.linalg.multi_dot, np.linalg.tensordot, np.linalg.vecdot}
 #: These multiply too, but have no such spelling.
 _ANNOUNCED = {np.outer, np.kron, np.cross, np.convolve, np.correlate, np.polymul, np.cov}

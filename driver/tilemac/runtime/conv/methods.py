@@ -62,8 +62,8 @@ class Convolution:
             on_host = isinstance(x.storage, np.ndarray) or x.storage.host is not None
             x = Operand(x.shape, x.values().astype(_BYTE) if on_host else x.storage)
             x.dtype = _BYTE
-        load = functools.partial(_load, self._launcher, weakref.proxy(self._weights))
-        load = self._weights.derive("convolutions", lambda: functools.lru_cache(_KEPT_SHAPES)(load))
+        make = functools.partial(_load, self._launcher, weakref.proxy(self._weights))
+        load = self._weights.derive("convolutions", lambda: functools.lru_cache(_KEPT_SHAPES)(make))
         key = x.shape, x.dtype, shape, self._window, padding, self._groups
         try:
             return load(*key, None if row is None else row.tobytes()).run({"x": x})["y"]
