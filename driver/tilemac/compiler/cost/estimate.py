@@ -20,6 +20,12 @@ from ..vector import timing as vector_timing
 from ..vector.footprint import result_bytes
 from . import timing
 
+#: Cycles from a load's start to its signal, besides its beats.
+_LOAD_LATENCY = timing.MEMORY_LATENCY + 10
+#: Cycles of a submission before its first command is asked for and after its last has finished.
+_SUBMISSION_CYCLES = 183
+#: Commands that a unit's queue holds.
+_QUEUE_DEPTH = 16
 # Iterating over a flag is slow, and there are only eight sets of units.
 _MEMBERS = [tuple(Unit(bits)) for bits in range(1 << len(Unit))]
 
@@ -41,7 +47,7 @@ class _Timeline:
         self._config = config
         self._fetch_beats = timing.fetch_beats(config)
         self._decoded = deque([0.0] * timing.FETCH_AHEAD, timing.FETCH_AHEAD)
-        self._started = {u: deque([0.0] * timing.QUEUE_DEPTH, timing.QUEUE_DEPTH) for u in Unit}
+        self._started = {u: deque([0.0] * _QUEUE_DEPTH, _QUEUE_DEPTH) for u in Unit}
         self._tokens: dict[tuple[Unit, Unit], deque[float]] = defaultdict(deque)
         self._free = dict.fromkeys(Unit, 0.0)
         self._runs: deque[_Run] = deque()
@@ -118,7 +124,7 @@ def _work(command: Command, config: Config) -> tuple[float, float]:
         return passes * (vectors + idle), timing.array_latency(config, command.format) - idle
     if isinstance(command, Load):
         reads = _traffic(command, command.length, config)
-        return reads.cycles(timing.READ_BURST_CYCLES), timing.LOAD_LATENCY
+        return reads.cycles(timing.READ_BURST_CYCLES), _LOAD_LATENCY
     if isinstance(command, Store):
         writes = _traffic(command, 4 * command.columns, config)
         drain = timing.drain_cycles(command.planes * command.rows, command.columns, config)
@@ -161,4 +167,4 @@ def estimate_cycles(commands: Sequence[Command], config: Config) -> int:
     timeline = _Timeline(config)
     for command in commands:
         timeline.add(command)
-    return round(timeline.end) + timing.SUBMISSION_CYCLES
+    return round(timeline.end) + _SUBMISSION_CYCLES

@@ -19,18 +19,14 @@ READ_BURST_CYCLES = MEMORY_LATENCY + 4
 WRITE_BURST_CYCLES = MEMORY_LATENCY + 13
 #: Cycles from asking for a command to having it in its queue.
 FETCH_LATENCY = MEMORY_LATENCY + 8
-#: Cycles from a load's or a store's start to its signal, besides its beats.
-LOAD_LATENCY = MEMORY_LATENCY + 10
+#: Cycles from a store's start to its signal, besides its beats.
 STORE_LATENCY = MEMORY_LATENCY + 18
-#: Cycles of a submission before its first command is asked for and after its last has finished.
-SUBMISSION_CYCLES = 183
 #: Cycles that a sum of floats takes to reach its accumulator, beyond an integer's, and for which
 #: it keeps the next pass off its row.
 FLOAT_LATENCY = 14
 FLOAT_SETTLING = 8
-#: Commands that the engine asks for before it has room for them, and that a unit's queue holds.
+#: Commands that the engine asks for before it has room for them.
 FETCH_AHEAD = 4
-QUEUE_DEPTH = 16
 
 
 def fetch_beats(config: Config) -> int:

@@ -7,7 +7,6 @@ store start early and keep the last one short.
 
 import itertools
 import math
-import sys
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -51,16 +50,14 @@ class Tiling(NamedTuple):
 
     def blocks(self) -> list[tuple[Piece, Piece]]:
         """The rows and the columns of each block of the result, in order."""
-        down, across = self.m.pieces(), self.n.pieces()
-        if self.rows_outermost:
-            return list(itertools.product(down, across))
-        return [(rows, columns) for columns in across for rows in down]
+        blocks = itertools.product(self.m.pieces(), self.n.pieces())
+        return sorted(blocks, key=lambda block: block if self.rows_outermost else block[::-1])
 
 
 def choose_tiling(
     problem: MatmulProblem,
     config: Config,
-    most_rows: Callable[[int], int] = lambda columns: sys.maxsize,
+    most_rows: Callable[[int], int] = lambda columns: 1 << 32,
     epilogue: Cycles | None = None,
 ) -> Tiling:
     """The cheapest candidate. A fused epilogue limits a block's rows, and has its own cycles."""
@@ -94,8 +91,7 @@ def _candidates(
     widest = min(widest, ceil_div(problem.n, config.cols))
     for n in dict.fromkeys(Cut.of(problem.n, config.cols, limit) for limit in limits(1, widest)):
         tiles = ceil_div(n.longest, config.cols)
-        tallest = min(problem.m, sums // tiles, activations // (2 * vector))
-        tallest = min(tallest, most_rows(n.longest))
+        tallest = min(problem.m, sums // tiles, activations // (2 * vector), most_rows(n.longest))
         heights = limits(config.rows, tallest) if tallest else ()
         for m in dict.fromkeys(Cut.of(problem.m, 1, limit) for limit in heights):
             steps = min(activations // (m.longest * vector), weights // (tiles * tile))
@@ -217,9 +213,7 @@ def _read(rows: int, columns: Cut, itemsize: int, pitch: int, config: Config) ->
 def _sweep(rows: int, columns: Cut, itemsize: int, pitch: int, config: Config) -> Traffic:
     """The traffic of moving a matrix in strips of columns."""
     sizes = columns.sizes()
-    alignment = pitch
-    if columns.parts > 1:
-        alignment = math.gcd(pitch, *(size * itemsize for size, _ in sizes))
+    alignment = math.gcd(pitch, *(size * itemsize for size, _ in sizes if columns.parts > 1))
     strips = (timing.traffic(rows * n, size * itemsize, alignment, config) for size, n in sizes)
     return Traffic(*map(sum, zip(*strips, strict=True)))
 

@@ -1,5 +1,6 @@
 """How a length is cut into tiles, and how a tile lies in each on-chip memory."""
 
+import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -44,12 +45,9 @@ class Cut(NamedTuple):
 
     def pieces(self) -> list[Piece]:
         """Each piece, in order."""
-        pieces, start = [], 0
-        for size, count in self.sizes():
-            for _ in range(count):
-                pieces.append((start, min(size, self.length - start)))
-                start += size
-        return pieces
+        sizes = [size for size, count in self.sizes() for _ in range(count)]
+        starts = itertools.accumulate(sizes, initial=0)
+        return [(at, min(size, self.length - at)) for at, size in zip(starts, sizes, strict=False)]
 
 
 def limits(low: int, high: int) -> Iterator[int]:
