@@ -75,7 +75,7 @@ class Emitter:
         for place in self._open.pop(dropped):
             dot = self.kernel.ops[place]
             assert isinstance(dot, Dot)
-            self.kernel.ops[place] = replace(dot, tile=kept, accumulate=True)
+            self.kernel.ops[place] = replace(dot, tile=kept, accumulate=True, in_place=True)
             self._open[kept].append(place)
         return kept
 
