@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from tilemac_spec.config import Config
 from tilemac_spec.memory import round_up
 
+from ..compiler.origins import located
 from ..compiler.passes.allocate import DoesNotFit, allocate
 from ..compiler.passes.lifetimes import Lifetimes
 from ..compiler.tile.builder import Kernel
@@ -13,7 +14,6 @@ from ..compiler.tile.ir import Dot, Map, MemorySpace, Store, Tile
 from ..compiler.tile.layout import capacity
 from ..errors import CompileError
 from .dtypes import TYPES
-from .origins import located
 from .tracing.trace import Trace
 
 #: What a command's counts can hold.

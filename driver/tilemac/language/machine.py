@@ -9,9 +9,9 @@ import numpy as np
 
 from tilemac_spec.custom import UnitSpec
 
+from ..compiler import origins
 from ..compiler.vector.bounds import Bounds
 from ..errors import CompileError
-from . import origins
 from .scalars import describe, integer
 
 if TYPE_CHECKING:

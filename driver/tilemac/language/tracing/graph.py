@@ -9,9 +9,9 @@ import itertools
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from ...compiler import origins
 from ...compiler.vector.emitter import Emitter, Size, Value
 from ...compiler.vector.fusion import Chain
-from .. import origins
 
 Span = tuple[int, int]
 Cuts = frozenset[int]

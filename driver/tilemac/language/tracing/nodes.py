@@ -7,12 +7,12 @@ from typing import Any
 from tilemac_spec.custom import UnitSpec
 from tilemac_spec.vector import TABLE_BYTES
 
+from ...compiler import origins
 from ...compiler.tile.ir import View
 from ...compiler.vector.bounds import Bounds
 from ...compiler.vector.emitter import Emitter, Size, Value, bounds_of
 from ...compiler.vector.recipes import Recipes
 from ...errors import CompileError
-from .. import origins
 from ..arrays import Array
 from ..dtypes import BOUNDS, TYPES
 from .graph import NO_CUTS, Cuts, Node, Part, pieces

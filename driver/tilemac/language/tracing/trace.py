@@ -8,13 +8,13 @@ import numpy as np
 
 from tilemac_build import progress
 
+from ...compiler.origins import Origin
 from ...compiler.tile.builder import Kernel
 from ...compiler.tile.inline import inline_kernel
 from ...compiler.tile.ir import Load, Store, View
 from ...compiler.vector.emitter import Emitter
 from ..arguments import Arguments
 from ..machine import Shape
-from ..origins import Origin
 from .graph import emit
 from .recorder import Recorder
 
