@@ -126,7 +126,13 @@ def _check_text(check: Entry) -> str:
             f"{reference}: {first['differing']:,} of its {first['elements']:,} values, by up to "
             f"{_figure(first['largest'])} where {_figure(first['tolerance'])} is allowed"
         )
+    if not layers:
+        return f"nothing was compared with {reference}, as no layer ran on the device"
+    words = f"against {reference}, all {len(layers)} layers are equal"
     if unequal := sum(bool(layer["largest"]) for layer in layers):
         equal = len(layers) - unequal
-        return f"against {reference}, {equal} layers are equal and {unequal} within their tolerance"
-    return f"against {reference}, all {len(layers)} layers are equal"
+        words = (
+            f"against {reference}, {equal} layers are equal and {unequal} within their tolerance"
+        )
+    # The host runs ONNX's nodes in onnxruntime, which would only agree with itself.
+    return words + (" (the host's are not compared)" if reference == "onnxruntime" else "")

@@ -111,6 +111,32 @@ def test_a_hubs_cache_of_links(graph, external, device, tmp_path):
     assert_agrees(tm.load_model(snapshot / "net.onnx", device=device), graph.model(), graph.feeds)
 
 
+@pytest.mark.parametrize("shared", ["net.onnx", "weights.bin", "net.onnx weights.bin"])
+def test_a_hubs_cache_with_shared_blobs(shared, graph, external, device, tmp_path):
+    made, hub = external().parent, tmp_path / "hub"
+    snapshot = hub / "models--a--b/snapshots/main/onnx"
+    snapshot.mkdir(parents=True)
+    for name, digest in ("net.onnx", "91"), ("weights.bin", "c4"):
+        own = hub / "models--a--b/blobs" / digest
+        real = hub / "blobs" / digest / digest if name in shared else own
+        for blob in own, real:
+            blob.parent.mkdir(parents=True, exist_ok=True)
+        (made / name).rename(real)
+        if real != own:
+            own.symlink_to(real)
+        for folder in snapshot, made:
+            (folder / name).symlink_to(own)
+    assert_agrees(tm.load_model(snapshot / "net.onnx", device=device), graph.model(), graph.feeds)
+
+    # The cache keeps the user's token beside `hub`.
+    for outside in tmp_path / "token", hub / "notes":
+        outside.write_bytes(bytes(192))
+        (snapshot / "weights.bin").unlink()
+        (snapshot / "weights.bin").symlink_to(outside)
+        with pytest.raises(ValueError, match="a symbolic link takes outside the model's folder"):
+            tm.load_model(snapshot / "net.onnx", device=device)
+
+
 @pytest.mark.parametrize(
     ("entries", "cause"),
     [

@@ -72,6 +72,55 @@ def test_ties_round_to_even(agreed):
     assert operators(agreed(graph), "device") == ["MatMul"]
 
 
+@pytest.mark.parametrize("taps", [(1, 6), (2, 5), (6, 6), (14, 14), (30, 34)])
+def test_an_averages_ties_round_to_even(taps, device, tmp_path):
+    means = np.arange(-128, 127, 1 + 2 * taps[0])[:, None, None]
+    tied = means + np.arange(taps[0] * taps[1]).reshape(taps) % 2
+    above, below = tied.copy(), tied.copy()
+    above[:, 0, 0] += 1
+    below[:, 0, 1] -= 1
+    graph = Graph()
+    x = graph.real(np.int8([tied, above, below]), 0.1, 0)
+    graph.QuantizeLinear(graph.GlobalAveragePool(x), np.float32(0.1), np.int8(0))
+    network = load(graph.model(dtype=np.int8), tmp_path, device)
+    (y,) = network.run(graph.feeds).values()
+    assert operators(network, "device") == ["GlobalAveragePool"]
+    np.testing.assert_array_equal(y, [means + means % 2, means + 1, means])
+
+
+TIES = {
+    "Relu": (lambda graph, a, b: graph.Relu(a), lambda a, b: np.maximum(a, 0)),
+    "Add": (lambda graph, a, b: graph.Add(a, b), np.add),
+    "Mul": (lambda graph, a, b: graph.Mul(a, b), np.multiply),
+    "MatMul": (
+        lambda graph, a, b: graph.MatMul(
+            a, graph.DequantizeLinear(np.eye(256, dtype=np.int8), np.float32(1))
+        ),
+        lambda a, b: a,
+    ),
+    # The windows at the two ends have two taps and four, and the others six.
+    "AveragePool": (
+        lambda graph, a, b: graph.AveragePool(a, kernel_shape=[6], strides=[2], pads=[4, 2]),
+        lambda a, b: np.stack(
+            [a[..., max(n - 4, 0) : n + 2].mean(-1) for n in range(0, 257, 2)], -1
+        ),
+    ),
+}
+
+
+@pytest.mark.parametrize("scale", [1, 6, 10, 14])
+@pytest.mark.parametrize("op", TIES)
+def test_ties_round_to_even_at_any_ratio_of_scales(op, scale, rng, device, tmp_path):
+    graph, a, b = Graph(), integers(rng, 1, 8, 256), integers(rng, 1, 8, 256) // 16
+    y = TIES[op][0](graph, graph.real(a, 1, 0), graph.real(b, 1, 0))
+    graph.QuantizeLinear(y, np.float32(scale), np.int8(0))
+    network = load(graph.model(dtype=np.int8), tmp_path, device)
+    (y,) = network.run(graph.feeds).values()
+    assert operators(network, "device") == [op]
+    exact = TIES[op][1](a.astype(np.float64), b) / scale
+    np.testing.assert_array_equal(y, np.rint(exact).clip(-128, 127))
+
+
 @pytest.mark.parametrize(("trans_a", "trans_b"), [(0, 0), (0, 1), (1, 0), (1, 1)])
 def test_gemm(trans_a, trans_b, rng, agreed):
     graph = Graph()

@@ -11,10 +11,10 @@ import numpy as np
 
 from ..importer import Arrays, Comparison
 from .draft import Draft
-from .fallbacks import INTEGER_PRODUCTS, Runner, unsigned_product
+from .fallbacks import INTEGER_PRODUCTS, unsigned_product
 from .layers import Layer
 from .ops import Op, Opsets
-from .sessions import Session, newest_opset
+from .sessions import Runner, Session, newest_opset
 
 #: Floats may differ by this share of the layer's largest result, or by 8 eps of it if that is more.
 _FLOAT_TOLERANCE = 1e-4

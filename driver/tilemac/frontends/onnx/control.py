@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from onnx import GraphProto, helper, numpy_helper
 
-from .fallbacks import Runner
 from .ops import Op
-from .sessions import Values
+from .sessions import Runner, Values
+
+Prepare = Callable[[GraphProto], Runner]
 
 
 class Body:
@@ -80,3 +81,10 @@ def _scan(op: Op, values: Values, body: Body) -> list[Any]:
 
 #: Each takes its node, the values around it, and its subgraphs by their attributes' names.
 OPERATORS: dict[str, Callable[..., list[Any]]] = {"If": _if, "Loop": _loop, "Scan": _scan}
+
+
+def runner(op: Op, prepare: Prepare) -> Runner:
+    """One of the OPERATORS. `prepare` gives the runner of a subgraph's nodes."""
+    bodies = {it.name: Body(it.g, prepare(it.g)) for it in op.proto.attribute if it.HasField("g")}
+    function = OPERATORS[op.type]
+    return lambda values: dict(zip(op.outputs, function(op, values, **bodies), strict=True))

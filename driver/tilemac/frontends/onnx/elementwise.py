@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,17 @@ from . import host
 from .draft import Draft
 from .layers import Layer
 from .layouts import Layout, Shape, channels_last
-from .quantised import Quantised, Unsuited, known, limits, operand, ratio, require, result
+from .quantised import (
+    Quantised,
+    Unsupported,
+    known,
+    limits,
+    operand,
+    ratio,
+    require,
+    result,
+    tie_bits,
+)
 
 #: Functions of one value, which become a table of all 256 results.
 TABLES = {
@@ -40,6 +51,7 @@ def rescaling(x: Quantised, y: Quantised, clamps: dict[str, Any]) -> Arithmetic:
         multiplier=multiplier,
         shift=shift,
         rounding=Rounding.HALF_EVEN,
+        early=tie_bits(x.scale, y.scale),
         **clamps,
     )
 
@@ -72,13 +84,14 @@ def binary(draft: Draft, layer: Layer) -> None:
     require(len(core.inputs) == 2)
     try:
         a, b = operand(draft, layer, 0), operand(draft, layer, 1)
-    except Unsuited:
+    except Unsupported:
         return table(draft, layer)
     y, combine = result(draft, layer), BINARY[core.type]
     require(a.name not in draft.constants or b.name not in draft.constants)
     if combine is Combine.MULTIPLY:
         scales = {}
         total = fixed_point(ratio(a.scale * b.scale / y.scale))
+        early = tie_bits(a.scale * b.scale, y.scale)
     else:
         first, second = ratio(a.scale / y.scale), ratio(b.scale / y.scale)
         # The terms keep as many bits below the result's step as their sum has room for.
@@ -88,6 +101,9 @@ def binary(draft: Draft, layer: Layer) -> None:
         pairs = *fixed_point(first * 2**fraction), *fixed_point(sign * second * 2**fraction)
         names = "multiplier", "shift", "second_multiplier", "second_shift"
         scales, total = dict(zip(names, pairs, strict=True)), (1, fraction)
+        # The terms' own rounding is in the two lowest bits, and must not decide an exact tie.
+        q = math.lcm(*((Fraction(x.scale) / Fraction(y.scale)).denominator for x in (a, b)))
+        early = 2 if q.bit_count() > 1 and q < 2 ** (fraction - 3) else 0
     fields: dict[str, Any] = scales | limits(draft, layer, y)
     arithmetic = Arithmetic(
         combine=combine,
@@ -96,6 +112,7 @@ def binary(draft: Draft, layer: Layer) -> None:
         output_multiplier=total[0],
         output_shift=total[1],
         output_rounding=Rounding.HALF_EVEN,
+        output_early=early,
         **fields,
     )
     _add(draft, layer, [a, b], y, arithmetic=arithmetic)

@@ -6,7 +6,6 @@ The tests hold each of these against an independent result.
 
 import copy
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,9 +14,7 @@ from onnx.reference import ReferenceEvaluator
 
 from .geometry import WINDOW_ATTRIBUTES, axes_of, windows
 from .ops import Op, Opsets, attributes
-from .sessions import Session, Types, Values, newest_opset
-
-Runner = Callable[[Values], dict[str, Any]]
+from .sessions import Runner, Session, Types, Values, newest_opset
 
 INTEGER_PRODUCTS = {"MatMulInteger", "QLinearMatMul", "QLinearConv", "com.microsoft.QGemm"}
 #: Their newest versions only add types or attributes, so the one before serves for all it takes.
@@ -37,7 +34,7 @@ Gelu GlobalAveragePool Greater GreaterOrEqual GroupedMatMul HammingWindow HardSi
 ImageDecoder InstanceNormalization LeakyRelu Less LessOrEqual Log Log1p LogCumSumExp MatMul Max Mean
 MeanVarianceNormalization Min Mish Mod Momentum Mul Neg OneHot Pack Pad Pow PRelu QuantizeLinear
 Reciprocal ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum Relu Round ScatterElements ScatterND
-Selu Sigmoid Sin Sinh Softmax Softplus Softsign SpaceToDepth Sqrt StringNormalizer Sub Sum SwiGLU
+Selu Sigmoid Sin Sinh Softplus Softsign SpaceToDepth Sqrt StringNormalizer Sub Sum SwiGLU
 Swish Tan Tanh ThresholdedRelu Tile TopK Trilu Unpack Where
 """
 NO_KERNEL = set(_NO_KERNEL.split())
@@ -56,12 +53,16 @@ def replacement(op: Op, opsets: Opsets, types: Types = ()) -> Runner | None:
             return _batch_first(op, opsets)
         case type if type in INTEGER_PRODUCTS:
             return unsigned_product(op, opsets)
-    return reference(op, opsets) if _fails_onnxs_cases(op, opsets[""], types) else None
+    return reference(op, opsets) if _is_faulty(op, opsets[""], types) else None
 
 
-def _fails_onnxs_cases(op: Op, opset: int, types: Types) -> bool:
+def _is_faulty(op: Op, opset: int, types: Types) -> bool:
+    """Whether onnxruntime has a kernel that fails on such a node, or fails onnx's case of it."""
+    is_short = "tensor(float16)" in types or "tensor(bfloat16)" in types
     match op.type:
-        case "DFT" | "STFT" | "LinearAttention" | "SoftmaxCrossEntropyLoss":
+        case "DFT" | "STFT":
+            return "tensor(bfloat16)" not in types
+        case "LinearAttention" | "SoftmaxCrossEntropyLoss":
             return True
         case "LogSoftmax":
             return opset >= 13
@@ -76,7 +77,7 @@ def _fails_onnxs_cases(op: Op, opset: int, types: Types) -> bool:
             masks_twice = op.input(3) and op.input(6)
             return bool(shows_scores or masks_twice or "tensor(float16)" in types)
         case "Softmax":
-            return opset >= 13 and "tensor(float16)" in types
+            return opset >= 13 and is_short
         case "Gelu":
             return op.get("approximate") == "tanh"
         case "Cast":
@@ -84,7 +85,9 @@ def _fails_onnxs_cases(op: Op, opset: int, types: Types) -> bool:
         case "CastLike":
             return not _NARROW_INTEGERS.keys().isdisjoint(types)
         case "ScatterElements" | "ScatterND":
-            return op.get("reduction") == "mean"
+            return op.get("reduction") == "mean" or (
+                is_short and op.get("reduction", "none") != "none"
+            )
     return False
 
 

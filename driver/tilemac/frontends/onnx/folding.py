@@ -9,13 +9,14 @@ from .ops import Op, subgraphs
 
 _RANDOM = {"Bernoulli", "Dropout", "Multinomial"}
 _RANDOM |= {f"Random{kind}{like}" for kind in ("Normal", "Uniform") for like in ("", "Like")}
+_BASE_ALLOWANCE = 128 << 20
 #: Their results' sizes depend on values, but come to at most an index for each axis and element.
 _SELECTIONS = {"Compress", "NonZero", "Unique"}
 
 
 def allowance(constants: Iterable[np.ndarray]) -> int:
     """The bytes that may be computed at load. Widening and transposing weights takes multiples."""
-    return (128 << 20) + 16 * sum(constant.nbytes for constant in constants)
+    return _BASE_ALLOWANCE + 16 * sum(constant.nbytes for constant in constants)
 
 
 def folded_bytes(op: Op, kinds: Mapping[str, Kind], constants: Mapping[str, np.ndarray]) -> float:

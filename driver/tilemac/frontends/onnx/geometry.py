@@ -1,11 +1,13 @@
 """Where the window of a convolution or a pool goes, by ONNX's attributes. Any rank."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...compiler.tile.windows import Padding, Window
+from ...runtime.limits import check_fits_host
 
 WINDOW_ATTRIBUTES = (
     "auto_pad",
@@ -38,7 +40,7 @@ class Axis(NamedTuple):
 
     @property
     def padding(self) -> tuple[int, int]:
-        """All that the window needs round the input."""
+        """All that the window needs around the input."""
         return self.before, self.after + self.overhang
 
     @property
@@ -95,13 +97,20 @@ def planar(axes: Sequence[Axis]) -> tuple[Window, Padding]:
     return window, (down.padding, across.padding)
 
 
+def padded(x: np.ndarray, widths: Sequence[tuple[int, int]], fill: Any) -> np.ndarray:
+    """np.pad, if the result fits the host. A model's attributes can ask for any amount."""
+    sizes = (size + sum(pair) for size, pair in zip(x.shape, widths, strict=True))
+    check_fits_host(x.itemsize * math.prod(sizes), "the padded input")
+    return np.pad(x, widths, constant_values=fill)
+
+
 def windows(x: np.ndarray, axes: Sequence[Axis], fill: Any) -> np.ndarray:
     """[batch, channels, *sizes] as [batch, channels, *places, *other sizes, *taps].
 
     `axes` may be only the first few spatial axes.
     """
     others = [(0, 0)] * (x.ndim - 2 - len(axes))
-    x = np.pad(x, [(0, 0), (0, 0), *(a.padding for a in axes), *others], constant_values=fill)
+    x = padded(x, [(0, 0), (0, 0), *(a.padding for a in axes), *others], fill)
     for n, axis in enumerate(axes, start=2):
         x = np.lib.stride_tricks.sliding_window_view(x, axis.span, n)[..., :: axis.dilation]
         x = x[(slice(None),) * n + (slice(None, None, axis.stride),)]

@@ -1,4 +1,4 @@
-"""What the host does round the device's work. None of it multiplies one operand by the other.
+"""What the host does around the device's work. None of it multiplies one operand by the other.
 
 Zero points that are known only at run time are taken out of the device's sums afterwards:
 
@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from .geometry import axes_of, windows
+from .geometry import axes_of, padded, windows
 
 Array = np.ndarray
 
@@ -38,7 +38,7 @@ def cast(x: Array, *, dtype: str) -> Array:
 def to_image(x: Array, zero: Array | None, *, pad: bool, **options: Any) -> Array:
     """[batch, channels, *sizes] as the device's [batch, height, width, channels].
 
-    With `pad`, the zero point is put round it. Beyond two spatial axes, the window's places on the
+    With `pad`, the zero point is put around it. Beyond two spatial axes, the window's places on the
     first axes join the batch, and its taps on them join each channel.
     """
     axes = axes_of(options, x.shape[2:])
@@ -46,7 +46,7 @@ def to_image(x: Array, zero: Array | None, *, pad: bool, **options: Any) -> Arra
         raise ValueError(f"a window of {options['kernel_shape']} does not fit the padded input")
     fill, outer = 0 if zero is None else zero.item(), len(axes[:-2])
     if pad:
-        x = np.pad(x, [(0, 0)] * (2 + outer) + [a.padding for a in axes[-2:]], constant_values=fill)
+        x = padded(x, [(0, 0)] * (2 + outer) + [a.padding for a in axes[-2:]], fill)
     if len(axes) == 1:
         x = x[:, :, None]
     if outer:

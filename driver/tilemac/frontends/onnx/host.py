@@ -15,15 +15,12 @@ from onnx import GraphProto, NodeProto
 
 from ...errors import CompileError, OutOfHostMemory, TilemacError
 from ..plan import HostStep
-from . import control, fallbacks, glue
-from .fallbacks import Runner
-from .ops import Op, Opsets, nested, subgraphs
-from .sessions import Session, Types, Values, newest_opset, type_of
+from . import glue, kernels
+from .ops import Op, Opsets, nested
+from .sessions import Runner, Session, Types, Values, newest_opset, type_of
 
 #: The importer writes these with axes and types that older opsets lack. Their meaning is the same.
 _QUANTISERS, _QUANTISERS_OPSET = ("QuantizeLinear", "DequantizeLinear"), 21
-#: Scan's first version has a batch axis, which `control` does not know.
-_BATCHED_SCAN = 8
 #: How onnxruntime and NumPy word it.
 _OUT_OF_MEMORY = re.compile(
     "bad.alloc|(Failed|Unable) to allocate|[Ii]nteger overflow|size overflow"
@@ -80,22 +77,11 @@ def missing_kernel(step: HostStep, dtypes: Sequence[np.dtype]) -> str | None:
 
 
 def _choose(op: Op, opsets: Opsets, types: Types) -> Runner:
-    """What runs one node on values of these types. Raises CompileError if nothing can."""
-    if run := fallbacks.replacement(op, opsets, types):
-        return run
-    cause = "onnxruntime does not know its version, or that of a node inside it"
-    for version in _versions(op, opsets, types):
-        session = Session([op], {**opsets, "": version}, [name for name in op.outputs if name])
-        try:
-            session.build(types)
-            return session
-        except Exception as error:
-            cause = _cause(error)
-    if op.type in control.OPERATORS and op.version(opsets) != _BATCHED_SCAN:
-        return _control_flow(op, opsets)
-    if op.proto.op_type in fallbacks.NO_KERNEL:
-        return fallbacks.reference(op, opsets)
-    raise CompileError(f"onnxruntime has no kernel for it on {', '.join(types)}: {cause}")
+    def prepare(graph: GraphProto) -> Runner:
+        steps = [step_of(Op(node), opsets) for node in graph.node]
+        return runner(steps, [port.name for port in graph.output])
+
+    return kernels.choose(op, opsets, types, prepare)
 
 
 def _decoded(step: HostStep) -> _Node:
@@ -106,28 +92,7 @@ def _decoded(step: HostStep) -> _Node:
 
 
 def _can_share(node: _Node, types: Types = ()) -> bool:
-    return node.op is not None and _is_ordinary(node.op, node.opsets, types)
-
-
-def _is_ordinary(op: Op, opsets: Opsets, types: Types) -> bool:
-    """Whether onnxruntime can be given a node as it is, with all the nodes inside it."""
-    return not any(
-        (not it.proto.domain and it.version(opsets) > newest_opset())
-        or fallbacks.replacement(it, opsets, types)
-        # onnxruntime's Scan needs shapes, and a session is made without them.
-        or (it.type == "Scan" and it.version(opsets) != _BATCHED_SCAN)
-        for it in nested(op)
-    )
-
-
-def _versions(op: Op, opsets: Opsets, types: Types) -> list[int]:
-    """The opsets in which a node means the same, to try in turn."""
-    versions = [min(opsets[""], newest_opset())]
-    if any(subgraphs(op.proto)) or op.proto.domain:
-        return versions if _is_ordinary(op, opsets, types) else []
-    own = op.version(opsets)
-    versions = [*versions, max(own, 7)] if own <= newest_opset() else []
-    return list(dict.fromkeys(versions + [own - 1] * (op.type in fallbacks.WIDENED and own > 21)))
+    return node.op is not None and kernels.is_ordinary(node.op, node.opsets, types)
 
 
 def _in_order(parts: Sequence[Sequence[_Node]], wanted: Collection[str]) -> Runner:
@@ -192,16 +157,6 @@ def _alone(node: _Node) -> Runner:
     return run
 
 
-def _control_flow(op: Op, opsets: Opsets) -> Runner:
-    def body(graph: GraphProto) -> control.Body:
-        steps = [step_of(Op(node), opsets) for node in graph.node]
-        return control.Body(graph, runner(steps, [port.name for port in graph.output]))
-
-    bodies = {it.name: body(it.g) for it in op.proto.attribute if it.HasField("g")}
-    function = functools.partial(control.OPERATORS[op.type], op, **bodies)
-    return lambda values: dict(zip(op.outputs, function(values), strict=True))
-
-
 @contextlib.contextmanager
 def _naming(step: HostStep, inputs: Sequence[Any]) -> Iterator[None]:
     """Any error names the step and its inputs."""
@@ -212,11 +167,6 @@ def _naming(step: HostStep, inputs: Sequence[Any]) -> Iterator[None]:
         kind = type(error) if isinstance(error, TilemacError) else ValueError
         if isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(str(error)):
             kind = OutOfHostMemory
-        raise kind(f"{step.op} {step.name!r} failed on {shapes}: {_cause(error)}") from error
-
-
-def _cause(error: Exception) -> str:
-    """An error's text, without onnxruntime's codes and the places in its source."""
-    text = str(error if isinstance(error, TilemacError) else error.__cause__ or error)
-    text = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : |Non-zero status .*? Message: ", "", text)
-    return " ".join(re.sub(r"\S+\.(cc|h):\d+ .*?\)( const)?( \[with .*?\])? ", "", text).split())
+        raise kind(
+            f"{step.op} {step.name!r} failed on {shapes}: {kernels.cause_of(error)}"
+        ) from error

@@ -19,7 +19,18 @@ from .geometry import WINDOW_ATTRIBUTES, Axis, axes_of, planar
 from .layers import Layer
 from .layouts import Layout, Shape, channels_last
 from .ops import attributes
-from .quantised import Quantised, Unsuited, known, limits, operand, ratio, require, result, weights
+from .quantised import (
+    Quantised,
+    Unsupported,
+    known,
+    limits,
+    operand,
+    ratio,
+    require,
+    result,
+    tie_bits,
+    weights,
+)
 
 #: The most taps that one vector command takes along an axis.
 _LONGEST_WINDOW = 255
@@ -78,7 +89,12 @@ def _requantisation(
 ) -> dict[str, Any]:
     """The fields of a Conv that take its sums to the result. `w` has a column for each channel."""
     steps = np.float32(x.scale) * scales.astype(np.float32)
-    pairs = [fixed_point(ratio(float(step))) for step in steps / np.float32(y.scale)]
+    ratios = [ratio(step) for step in (steps / np.float32(y.scale)).tolist()]
+    exact = (x.scale * scales).tolist()
+    # A float32 ratio would break exact ties by its own error, so where they can occur it is exact.
+    if early := max(tie_bits(step, y.scale) for step in set(exact)):
+        ratios = [step / y.scale for step in exact]
+    pairs = list(map(fixed_point, ratios))
     multipliers, shifts = np.array(pairs, np.int32).T.copy()
     room = INT32_MAX - 255 * np.abs(w, dtype=np.int16).sum(axis=0, dtype=np.int64)
     require(room.min() >= 0)
@@ -87,7 +103,9 @@ def _requantisation(
         "bias": _bias(draft, layer, steps.astype(np.float64), room),
         "multipliers": multipliers,
         "shifts": shifts,
-        "arithmetic": Arithmetic(rounding=Rounding.HALF_EVEN, **limits(draft, layer, y)),
+        "arithmetic": Arithmetic(
+            rounding=Rounding.HALF_EVEN, early=early, **limits(draft, layer, y)
+        ),
     }
 
 
@@ -140,13 +158,15 @@ def _pool(
     require(np.all(inside))
     is_average = "Max" not in layer.core.type
     by_count: dict[int, tuple[int, int]] = {}
+    early = 0 if is_average else tie_bits(x.scale, y.scale)
     if is_average:
         # The device knows only how many of a place's taps are in the image.
         divisors = math.prod(np.ix_(*(a.counts(a.edge_places(), count_padding) for a in axes)))
         for count, divisor in set(zip(np.ravel(inside), np.ravel(divisors), strict=True)):
             scale = fixed_point(ratio(x.scale / y.scale / int(divisor)))
+            early = max(early, tie_bits(x.scale, y.scale * int(divisor)))
             if by_count.setdefault(int(count), scale) != scale:
-                raise Unsuited
+                raise Unsupported
     multiplier, shift = fixed_point(ratio(x.scale / y.scale / (window.size if is_average else 1)))
     by_count = {count: scale for count, scale in by_count.items() if scale != (multiplier, shift)}
     arithmetic = Arithmetic(
@@ -155,6 +175,7 @@ def _pool(
         output_multiplier=multiplier,
         output_shift=shift,
         output_rounding=Rounding.HALF_EVEN,
+        output_early=early,
         **limits(draft, layer, y),
     )
     draft.node(

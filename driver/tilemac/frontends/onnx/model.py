@@ -18,7 +18,7 @@ from . import host, qoperators
 from .folding import allowance, folded_bytes
 from .inference import Kind, infer
 from .ops import Op
-from .validity import check_text, objection
+from .validity import check_inlining, check_text, objection
 
 #: onnxruntime has no kernels for older operators.
 _OLDEST_OPSET = 7
@@ -34,6 +34,7 @@ class Model:
             lacks = "operator set" if proto.graph.output else "graph with outputs"
             raise ValueError(f"{source} is truncated, or not an ONNX model: it has no {lacks}")
         check_text(proto, source)
+        check_inlining(proto, source)
         proto = self._modernised(proto)
         graph = proto.graph
         self.opsets = _opsets(proto)

@@ -16,7 +16,7 @@ from .quantised import Quantised, known, limits, operand, require, result
 
 
 def reshape(draft: Draft, layer: Layer) -> None:
-    """Reshape and its relatives keep the bytes as they lie."""
+    """Reshape, Flatten, Squeeze, Unsqueeze and Identity move no bytes."""
     x, y = operand(draft, layer, 0), result(draft, layer)
     require(x.name in draft.held)
     layout = draft.held[x.name].layout
@@ -24,7 +24,7 @@ def reshape(draft: Draft, layer: Layer) -> None:
 
 
 def transpose(draft: Draft, layer: Layer) -> None:
-    """So does Transpose. Bytes move only when a later layer needs another order."""
+    """Transpose only changes the layout. Bytes move when a later layer needs another order."""
     x, y = operand(draft, layer, 0), result(draft, layer)
     require(x.name in draft.held)
     perm = layer.core.get("perm") or tuple(reversed(range(len(x.shape))))

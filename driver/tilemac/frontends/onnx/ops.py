@@ -1,6 +1,7 @@
 """One node of an ONNX graph, in Python's terms."""
 
 import copy
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
@@ -51,8 +52,7 @@ class Op:
 
     def version(self, opsets: Opsets) -> int:
         """The opset in which the operator last changed, or 0 if onnx does not define it."""
-        key = self.proto.op_type, opsets.get(self.proto.domain, 0), self.proto.domain
-        return onnx.defs.get_schema(*key).since_version if onnx.defs.has(*key) else 0
+        return _since(self.proto.op_type, opsets.get(self.proto.domain, 0), self.proto.domain)
 
     def input(self, place: int) -> str:
         """An input's name, which is empty if it is left out."""
@@ -61,6 +61,11 @@ class Op:
     def get(self, name: str, default: Any = None) -> Any:
         """An attribute's value."""
         return attributes(self.proto, name).get(name, default)
+
+
+@functools.lru_cache(maxsize=1024)
+def _since(*key: Any) -> int:
+    return onnx.defs.get_schema(*key).since_version if onnx.defs.has(*key) else 0
 
 
 def attributes(node: NodeProto, *names: str) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from .layers import MOVES, Layer
 from .model import Model
 from .ops import PRODUCTS
 from .products import product
-from .quantised import Unsuited
+from .quantised import Unsupported
 
 _GLOBAL_POOLS = "GlobalAveragePool", "GlobalMaxPool", "ReduceMean", "ReduceMax"
 _LOWERINGS: dict[str, Callable[[Draft, Layer], None]] = {
@@ -66,12 +66,12 @@ def _place(draft: Draft, layer: Layer) -> None:
     if core.type == "DequantizeLinear":
         return draft.defer(core)
     if core.type in _LOWERINGS and (layer.quantize or core.type in _ON_INTEGERS):
-        with contextlib.suppress(Unsuited):
+        with contextlib.suppress(Unsupported):
             _LOWERINGS[core.type](draft, layer)
             draft.finish(layer)
             return draft.device_layers.append(layer)
     if core.type in PRODUCTS:
-        with contextlib.suppress(Unsuited):
+        with contextlib.suppress(Unsupported):
             product(draft, layer)
             return draft.device_layers.append(layer)
     for op in core, *layer.tail:

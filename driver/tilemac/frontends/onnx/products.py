@@ -13,7 +13,7 @@ from .draft import Draft
 from .geometry import WINDOW_ATTRIBUTES, axes_of, planar
 from .layers import Layer
 from .ops import attributes
-from .quantised import Unsuited, is_integer
+from .quantised import Unsupported, is_integer
 
 
 class _Operand(NamedTuple):
@@ -102,7 +102,7 @@ class _Steps:
         if (shape := self.draft.kind(self.b.values).shape) is not None:
             options["kernel_shape"] = shape[2:]
         if not options.get("kernel_shape"):
-            raise Unsuited
+            raise Unsupported
         # The device pads with 0, by amounts that are fixed now. Anything else is the host's.
         pad = bool(self.a.zero) or options.get("auto_pad", "").startswith("SAME")
         window, padding = planar(axes_of(options, options["kernel_shape"]))

@@ -1,6 +1,7 @@
 """A layer's operands and result as 8-bit integers with constant scales, if they are that."""
 
 import math
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,14 +17,14 @@ _LARGEST_RATIO = 2.0**20
 _ADDRESSES = 2**32
 
 
-class Unsuited(Exception):
+class Unsupported(Exception):
     """The graph IR cannot express this layer. It is raised before any node is added."""
 
 
 def require(condition: object) -> None:
     """Leave the layer to the next way of running it, unless this holds."""
     if not condition:
-        raise Unsuited
+        raise Unsupported
 
 
 class Quantised(NamedTuple):
@@ -73,7 +74,7 @@ def weights(draft: Draft, layer: Layer, axis: int) -> tuple[np.ndarray, np.ndarr
     """The second operand less its zero points, and a scale for each output channel along `axis`."""
     op = layer.sources.get(layer.core.input(1))
     if op is None or op.get("block_size"):
-        raise Unsuited
+        raise Unsupported
     values, scale = known(draft, op.input(0)), known(draft, op.input(1))
     zero = known(draft, op.input(2)) if op.input(2) else np.zeros((), np.int8)
     require(values.size and values.ndim > axis and is_integer(values.dtype))
@@ -89,7 +90,7 @@ def known(draft: Draft, name: str) -> np.ndarray:
     """A value that must be a constant."""
     value = draft.constant(name)
     if value is None:
-        raise Unsuited
+        raise Unsupported
     return value
 
 
@@ -97,6 +98,19 @@ def ratio(value: float) -> float:
     """A ratio of scales that the vector unit can multiply by."""
     require(abs(value) < _LARGEST_RATIO)
     return value
+
+
+def tie_bits(numerator: float, denominator: float) -> int:
+    """The bits to round off early, so that exact ties of a product by this ratio go to even.
+
+    No multiplier equals a ratio such as 1/6, and its error would decide each tie. These bits hold
+    that error, for any result that fits a byte. It is 0 if there is no such error or no such tie.
+    """
+    p, q = abs(Fraction(numerator) / Fraction(denominator)).as_integer_ratio()
+    # The first tie is at p / 2. With a larger q, the bits would also hide what is not a tie.
+    if q % 2 or q.bit_count() == 1 or p >= 512 or q >= 2**19:
+        return 0
+    return (256 * q // p).bit_length() + 1
 
 
 def is_integer(dtype: np.dtype | None) -> bool:
@@ -107,7 +121,7 @@ def is_integer(dtype: np.dtype | None) -> bool:
 def _per_tensor(draft: Draft, name: str, op: Op | None) -> Quantised:
     dtype, shape = draft.kind(name)
     if dtype is None or dtype not in BYTES or shape is None or min(shape, default=1) < 1:
-        raise Unsuited
+        raise Unsupported
     require(math.prod(shape) < _ADDRESSES)
     if op is None:
         return Quantised(name, dtype, shape)

@@ -6,7 +6,7 @@ import ctypes
 import functools
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +20,8 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 import onnxruntime
 
 Values = Mapping[str, Any]
+#: From values by name to those that some nodes make of them.
+Runner = Callable[[Values], dict[str, Any]]
 #: The type of each value that some nodes read, as ONNX writes it: "tensor(float)".
 Types = tuple[str, ...]
 
@@ -134,6 +136,10 @@ def _interruptible(run: functools.partial[Any]) -> Any:
     options = onnxruntime.RunOptions()
     with concurrent.futures.ThreadPoolExecutor(1) as pool:
         try:
-            return pool.submit(run, options).result()
+            future = pool.submit(run, options)
+            # A signal that lands on the other thread would not end a wait without a timeout.
+            while not concurrent.futures.wait([future], timeout=0.1).done:
+                pass
+            return future.result()
         finally:
             options.terminate = True

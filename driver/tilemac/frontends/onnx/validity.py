@@ -1,9 +1,10 @@
 """What is wrong with a node. onnx's check of a whole model refuses many that runtimes accept."""
 
+import functools
 from collections.abc import Iterator, Sequence
 
 import onnx
-from onnx import GraphProto, ModelProto, NodeProto
+from onnx import FunctionProto, GraphProto, ModelProto, NodeProto
 
 from . import host
 from .ops import Op, Opsets, nested, subgraphs
@@ -21,7 +22,30 @@ def check_text(proto: ModelProto, source: str) -> None:
         raise ValueError(f"{source} is damaged: the name {garbled[0]!r} is not UTF-8")
 
 
-def _nodes(graph: GraphProto) -> Iterator[NodeProto]:
+def check_inlining(proto: ModelProto, source: str) -> None:
+    """Functions that each call the next twice would make a small file as large as it likes."""
+    functions = {(it.domain, it.name, it.overload): it for it in proto.functions}
+
+    def size(body: GraphProto | FunctionProto) -> int:
+        calls = ((node.domain, node.op_type, node.overload) for node in _nodes(body))
+        own = sum(node.ByteSize() for node in body.node)
+        return own + sum(size_of_call(key) for key in calls if key in functions)
+
+    size_of_call = functools.cache(lambda key: size(functions[key]))
+    written = sum(it.ByteSize() for it in (*proto.graph.node, *proto.functions))
+    try:
+        inlined = size(proto.graph)
+    except RecursionError:
+        raise ValueError(
+            f"{source} is damaged: its functions call each other without end"
+        ) from None
+    if inlined > (limit := (16 << 20) + 100 * written):
+        raise ValueError(
+            f"inlining the functions of {source} would make more than {limit:,} bytes of nodes"
+        )
+
+
+def _nodes(graph: GraphProto | FunctionProto) -> Iterator[NodeProto]:
     for node in graph.node:
         yield node
         for inner in subgraphs(node):
