@@ -55,8 +55,9 @@ lint: $(VENV)/.dev ## Check style, types and the direction of imports
 fuzz: setup ## Run 100,000 random command buffers on the RTL and the model, and compare
 	$(RUN) tests.fuzz.campaign
 
-fuzz-kernels: setup ## Run 10,000 random kernels on the model and in the interpreter, and compare
+fuzz-kernels: setup ## Run 15,000 random kernels on the model and in the interpreter, and compare
 	$(RUN) tests.language.random_kernels 0 10000
+	$(RUN) tests.language.random_floats 0 5000
 
 formal: $(VENV)/.dev ## Prove the AXI ports, windows, queues and tokens with SymbiYosys
 	$(RUN) pytest -n auto tests/formal/proofs.py

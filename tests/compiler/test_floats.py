@@ -1,6 +1,7 @@
 """The tile IR's float maps, parts of tiles and transposing loads, run on the model."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -97,6 +98,14 @@ def test_dots_fill_the_planes_of_one_tile_of_sums_from_transposed_weights():
     run(k, q, keys, y)
     scores = np.einsum("thd,hsd->hts", q.reshape(4, 3, 16).astype(int), keys.astype(int))
     assert (y == scores + np.arange(21) ** 2).all()
+
+
+def test_the_pages_example():
+    page = (Path(__file__).parents[2] / "docs" / "tile-ir.md").read_text(encoding="utf-8")
+    kernel, _ = parse_kernel(page.partition("## Floats")[2].split("```")[1].removeprefix("text"))
+    x, w, y = normal(4, 64), integers(64, 16), normal(4, 16)
+    run(kernel, x, w, y)
+    assert np.abs(y - x @ w).max() < 0.02 * np.abs(y).max()
 
 
 @pytest.mark.parametrize("dtype", TYPES)

@@ -71,9 +71,9 @@ class Writer:
             return self.block((1,), depth)[0]
         x = self.pick(*self.steps)(shape, depth - 1) if depth > 0 else self.leaf(shape)
         assert x.shape == shape
-        if isinstance(x._value, np.ndarray):
-            assert x._bounds.low <= x._value.min() and x._value.max() <= x._bounds.high
-            assert np.array_equal(np.asarray(x), x._value)
+        if isinstance(x.value, np.ndarray):
+            assert x.bounds.low <= x.value.min() and x.value.max() <= x.bounds.high
+            assert np.array_equal(np.asarray(x), x.value)
         self.made.append(x)
         return x
 

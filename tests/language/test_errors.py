@@ -15,7 +15,7 @@ TEMPLATE = """\
 import numpy as np
 import tilemac.language as tl
 
-def kernel(a, wide, floats, vector):
+def kernel(a, wide, floats, doubles, vector):
     x, w = tl.load(a, (0, 0), (4, 8)), tl.load(wide, (0, 0), (8, 8))
     {line}
 """
@@ -34,7 +34,9 @@ MISTAKES = {
     "tl.store(a, (0, 0), x + x)": "a is int8.*from -256 to 254; make a int16",
     "tl.store(a, (0, 0), 5)": "must be a block, as tl.load or tl.full gives",
     "tl.store(vector, 0, x)": r"vector has one axis.*\(8,\)",
-    "tl.store(floats, (0, 0), x)": "floats is float32.*int8, uint8, int16, int32 or bool",
+    "tl.store(doubles, (0, 0), x)": "doubles is float64.*int16, int32, float32 or bool",
+    "tl.store(floats, (0, 0), w)": r"floats is float32.*of int32 exactly.*to\(floats.dtype\)",
+    "tl.store(wide, (0, 0), x / 2)": r"wide is int32.*of float32 exactly.*to\(wide.dtype\)",
     "tl.load(a, 0, (4, 4))": r"a has shape \(8, 8\), so a position in it has 2 numbers",
     "tl.load(a, (0, 0), (4, 0))": "each at least 1",
     "tl.load(a, (0, 0), (8 / 2, 4))": "size must be a plain integer, not 4.0",
@@ -42,12 +44,20 @@ MISTAKES = {
     "tl.load(np.ones(3), 0, 3)": "one of the kernel's array arguments, not a NumPy array",
     "tl.load(a + 8, 0, 3)": r"tl.load\(a, \(row, column\), \(rows, columns\)\)",
     "a[0] = x": "computes only on blocks",
-    "tl.zeros((4, 4), np.float32)": "dtype is int8, uint8, int16, int32 or bool, not float32",
-    "tl.zeros((4, 4), tl.float32)": "has no float32; a block's dtype is int8, uint8",
-    "tl.arange(0, 8)": "has no arange; there are no pointers",
+    "tl.zeros((4, 4), np.float64)": "dtype is int8, uint8.*float32 or bool, not float64",
+    "tl.zeros((4, 4), tl.float16)": "has no float16; a block's dtype is int8, uint8",
+    "tl.arange(8, 8)": "end of tl.arange must be from 9 to",
+    "tl.advance(a, 8)": "has no advance; there are no pointers",
     "tl.requantise(w, 0.5)": r"did you mean tl.requantize\?",
-    "x * 0.5": r"tl.requantize\(x, 0.5\)",
-    "x / 2": "only integers",
+    "x * 1e39": "must fit float32",
+    "x * 0.5 // 2": "take integers, not a .4, 8. block of float32 and 2",
+    "x / 2 + np.ones(8)": "plain number, not a NumPy array",
+    "tl.dot(x / 2, x.T)": r"left operand of tl.dot must be integers.*to\(tl.int8\)",
+    "tl.requantize(x / 2, 3)": "must be integers, not float32",
+    "tl.requantize(x, x / 2)": "must be integers, not float32",
+    "tl.requantize(x, 3, 0, tl.float32)": "gives integers",
+    "tl.argmax(w, 1)": "compares in float32",
+    "tl.exp(a)": "tl.exp must be a plain number, not the array a",
     "x + 2**40": "from -2147483648 to 2147483647",
     "np.ones(8, int) + x": "not a NumPy array",
     "w // 3": r"range of 2\*\*30",
@@ -71,7 +81,7 @@ def launch(line, folder):
     path, names = folder / "mine é.py", {}
     path.write_text(TEMPLATE.format(line=line), encoding="utf-8")
     exec(compile(path.read_bytes(), str(path), "exec"), names)
-    arrays = [np.ones((8, 8), dtype) for dtype in ("i1", "i4", "f4")]
+    arrays = [np.ones((8, 8), dtype) for dtype in ("i1", "i4", "f4", "f8")]
     tm.jit(names["kernel"])[1](*arrays, np.ones(200, np.int8))
 
 
@@ -99,12 +109,12 @@ def test_mistakes_that_only_the_compiler_minds(line, message, tmp_path, monkeypa
 
 def test_the_operation_is_marked_in_the_helper_that_has_it(device):
     def helper(x):
-        return x + len("é") + x / 2
+        return x + len("é") + x @ 2
 
     with pytest.raises(tm.CompileError, match="in helper") as caught:
         whole[1](helper, np.ones(2, "i4"), np.ones(2, "i1"), device=device)
     assert str(caught.value).splitlines()[1:] == [
-        '    return x + len("é") + x / 2',
+        '    return x + len("é") + x @ 2',
         "                          ^^^^^",
     ]
     assert "block.py" not in "".join(traceback.format_exception(caught.value))

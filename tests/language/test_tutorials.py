@@ -16,6 +16,8 @@ def test_tutorial(script, capsys):
     printed = capsys.readouterr().out
     assert printed
     assert script.name in (ROOT / "docs" / "kernels.md").read_text(encoding="utf-8")
+    if script.stem.endswith("fused_softmax"):
+        assert names["x"].shape == (128, 128) and 4096 < names["profile"].cycles <= 8000
     if script.stem.endswith("fused_dense"):
         fused, unfused = names["fused"], names["unfused"]
         assert fused.cycles < unfused.cycles

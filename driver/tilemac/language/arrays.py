@@ -7,9 +7,9 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ..errors import CompileError
-from . import dtypes
+from . import dtypes, floats
 from .block import Block
-from .dtypes import BOUNDS
+from .dtypes import BOUNDS, float32
 from .machine import Shape, current
 from .operations import block as checked_block
 from .operations import machine_of
@@ -58,7 +58,7 @@ class Array:
         return f"the array {self.name}"
 
 
-def load(array: Any, start: Any, shape: Any, other: int = 0) -> Block:
+def load(array: Any, start: Any, shape: Any, other: float = 0) -> Block:
     """The block of this shape whose first element is `array[start]`.
 
     The block lies along the array's last axes. Where it is outside the array it holds `other`.
@@ -66,7 +66,8 @@ def load(array: Any, start: Any, shape: Any, other: int = 0) -> Block:
     shape = sizes(shape)
     start = _start("tl.load", array, start, shape)
     bounds = BOUNDS[array.dtype]
-    other = integer(other, f"other, for an array of {array.dtype},", bounds)
+    what = f"other, for an array of {array.dtype},"
+    other = floats.number(other, what) if array.dtype == float32 else integer(other, what, bounds)
     return Block(current().load(array, start, shape, other), shape, array.dtype, bounds)
 
 
@@ -74,6 +75,13 @@ def store(array: Any, start: Any, block: Block) -> None:
     """Write a block with its first element at `array[start]`, except what falls outside."""
     block = checked_block(block, "what tl.store writes")
     start = _start("tl.store", array, start, block.shape)
+    if array.dtype == float32 and block.bounds.within(floats.EXACT):
+        block = block.to(float32)
+    if (array.dtype == float32) != (block.dtype == float32):
+        raise CompileError(
+            f"{array.name} is {array.dtype}, which may not hold a block of {block.dtype} exactly; "
+            f"round the block with .to({array.name}.dtype)"
+        )
     if not block.bounds.within(BOUNDS[array.dtype]):
         raise CompileError(
             f"{array.name} is {array.dtype}, and this block is {block.dtype} that may run "
@@ -89,9 +97,9 @@ def _start(what: str, array: Any, start: Any, shape: Shape) -> Shape:
             f"{what} takes one of the kernel's array arguments, not {describe(array)}"
         )
     if array.dtype not in dtypes.TYPES:
-        advice = "quantise it first" if array.dtype.kind in "fcV" else "convert it with .astype()"
         raise CompileError(
-            f"{array.name} is {array.dtype}, and a kernel's arrays are {dtypes.NAMES}; {advice}"
+            f"{array.name} is {array.dtype}, and a kernel's arrays are {dtypes.NAMES}; "
+            "convert it with .astype(), or quantise it first"
         )
     start = integers(start, "a block's position")
     if len(start) != array.ndim:

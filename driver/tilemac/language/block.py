@@ -1,4 +1,4 @@
-"""A block of integers on the chip, and its operators."""
+"""A block of numbers on the chip, and its operators."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ..errors import CompileError
-from . import dtypes, operations
+from . import dtypes, floats, operations
 from .machine import Operand
 from .scalars import describe, integer
 
@@ -19,10 +19,13 @@ _NO_BRANCH = (
 
 def _binary(name: str) -> tuple[Callable[..., "Block"], Callable[..., "Block"]]:
     """An operator and its reflection."""
-    return (
-        lambda self, other: getattr(operations, name)(self, other),
-        lambda self, other: getattr(operations, name)(other, self),
-    )
+
+    def operator(x: Any, y: Any) -> "Block":
+        if name == "divide" or floats.involved(x, y):
+            return floats.operator(name, x, y)
+        return getattr(operations, name)(x, y)
+
+    return operator, lambda self, other: operator(other, self)
 
 
 def _refusal(message: str) -> Callable[..., NoReturn]:
@@ -40,8 +43,10 @@ class Block(Operand):
     __array_priority__ = 1000
 
     def to(self, dtype: Any) -> "Block":
-        """The same values as another dtype. Those that do not fit saturate."""
+        """The same values as another dtype. Those that do not fit saturate, and floats round."""
         dtype = dtypes.checked(dtype)
+        if dtypes.float32 in (dtype, self.dtype):
+            return floats.convert(self, dtype)
         if dtype == np.bool_:
             return operations.not_equal(self, 0)
         return operations.clamp(self, *dtypes.BOUNDS[dtype], dtype)
@@ -49,6 +54,7 @@ class Block(Operand):
     __add__, __radd__ = _binary("add")
     __sub__, __rsub__ = _binary("subtract")
     __mul__, __rmul__ = _binary("multiply")
+    __truediv__, __rtruediv__ = _binary("divide")
     __floordiv__, __rfloordiv__ = _binary("floor_divide")
     __mod__, __rmod__ = _binary("remainder")
     __lshift__, __rlshift__ = _binary("left_shift")
@@ -65,20 +71,19 @@ class Block(Operand):
         return self
 
     def __neg__(self) -> "Block":
-        return operations.subtract(0, self)
+        return floats.elementwise("negative", self) if floats.involved(self) else 0 - self
 
     def __abs__(self) -> "Block":
+        if floats.involved(self):
+            return floats.elementwise("absolute", self)
         return operations.absolute(self)
 
     def __invert__(self) -> "Block":
         return self == 0 if self.dtype == np.bool_ else operations.subtract(-1, self)
 
     __bool__ = __index__ = __int__ = __float__ = _refusal(_NO_BRANCH)
-    __truediv__ = __rtruediv__ = _refusal(
-        "the device has only integers: divide with // or >>, or scale with tl.requantize"
-    )
     __matmul__ = __rmatmul__ = _refusal("multiply blocks as matrices with tl.dot(a, b)")
-    __pow__ = __rpow__ = _refusal("the device has no powers: multiply, or use tl.lookup")
+    __pow__ = __rpow__ = _refusal("the device has no powers: multiply, or use tl.exp or tl.lookup")
     __xor__ = __rxor__ = _refusal("the device has no ^: for conditions use !=")
     __setitem__ = _refusal("a block never changes: make a new one, as with tl.where")
 

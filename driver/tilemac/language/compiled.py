@@ -11,7 +11,7 @@ from tilemac_spec.config import Config
 from ..compiler.executable import Executable, Role, Slot
 from ..compiler.passes.lower import lower
 from ..compiler.tile.builder import Kernel
-from ..compiler.tile.ir import Dot, Fill, Load, Map, Store, Type, View
+from ..compiler.tile.ir import Dot, Empty, Fill, FloatMap, Load, Map, Store, Type, View
 from ..errors import CompileError
 from .diagnostics import explain
 from .dtypes import TYPES
@@ -26,7 +26,7 @@ Pitch = Callable[[int], int]
 
 _FIELDS: dict[type, Callable[[Any], Any]] = {
     kind: operator.attrgetter(*(field.name for field in dataclasses.fields(kind)))
-    for kind in (Load, Fill, Dot, Map, Store)
+    for kind in (Load, Fill, Empty, Dot, Map, FloatMap, Store)
 }
 
 

@@ -10,7 +10,7 @@ from ..compiler.origins import located
 from ..compiler.passes.allocate import DoesNotFit, allocate
 from ..compiler.passes.lifetimes import Lifetimes
 from ..compiler.tile.builder import Kernel
-from ..compiler.tile.ir import Dot, Map, MemorySpace, Store, Tile
+from ..compiler.tile.ir import Dot, FloatMap, Map, MemorySpace, Store, Tile
 from ..compiler.tile.layout import capacity
 from ..errors import CompileError
 from .dtypes import TYPES
@@ -43,8 +43,10 @@ def explain(
         too_large.program = program
         return too_large
     for op, (_, origin) in zip(kernel.ops, places, strict=True):
-        if max(op.tile.rows, op.tile.columns) > _LONGEST_SIDE:
-            shape = op.tile.rows, op.tile.columns
+        if isinstance(op, FloatMap) and not config.float_lanes:
+            return located(f"{error}; on this one, scale integers with tl.requantize", origin)
+        shape = op.shape[1:] if isinstance(op, FloatMap) else (op.tile.rows, op.tile.columns)
+        if max(shape) > _LONGEST_SIDE:
             return located(f"a block's sides are at most {_LONGEST_SIDE:,}, not {shape}", origin)
         if isinstance(op, Map) and op.unit and op.unit not in config.units:
             return located(str(error), origin)
@@ -100,14 +102,14 @@ def _halved(
     name: str, sizes: dict[str, int], kernel: Kernel, retrace: Callable[[dict[str, int]], Kernel]
 ) -> tuple[dict[str, int], Kernel] | None:
     """Halve one constant until some tile changes: a block may be far larger than its array."""
-    shapes = {op.tile[1:] for op in kernel.ops}
+    shapes = {op.tile[1:] for op in kernel.ops if op.tile}
     while sizes[name] > 1:
         sizes = sizes | {name: sizes[name] // 2}
         try:
             smaller = retrace(sizes)
         except Exception:  # The kernel need not accept values that its author never gave it.
             return None
-        if {op.tile[1:] for op in smaller.ops} != shapes:
+        if {op.tile[1:] for op in smaller.ops if op.tile} != shapes:
             return sizes, smaller
     return None
 
@@ -115,5 +117,5 @@ def _halved(
 def _areas(kernel: Kernel, memory: MemorySpace | None) -> list[int]:
     """The sizes that tiles have in a memory, the largest first."""
     lifetimes = Lifetimes(kernel.ops)
-    tiles = (op.tile for op in kernel.ops if memory in lifetimes.spaces(op.tile))
+    tiles = (op.tile for op in kernel.ops if op.tile and memory in lifetimes.spaces(op.tile))
     return sorted({math.prod((t.rows, t.columns, t.type.nbytes)) for t in tiles}, reverse=True)

@@ -8,7 +8,7 @@ from ..compiler.tile.ir import Type
 from ..compiler.vector.bounds import FLAG, Bounds
 from ..errors import CompileError
 
-int8, uint8, int16, int32 = map(np.dtype, ("int8", "uint8", "int16", "int32"))
+int8, uint8, int16, int32, float32 = map(np.dtype, ("int8", "uint8", "int16", "int32", "float32"))
 
 #: The narrowest first.
 TYPES: dict[np.dtype, Type] = {
@@ -17,9 +17,11 @@ TYPES: dict[np.dtype, Type] = {
     int16: Type.INT16,
     int32: Type.INT32,
     np.dtype(bool): Type.UINT8,
+    float32: Type.FLOAT32,
 }
+#: Only the bounds of integers mean anything.
 BOUNDS = {dtype: Bounds(*type.limits) for dtype, type in TYPES.items()} | {np.dtype(bool): FLAG}
-NAMES = "int8, uint8, int16, int32 or bool"
+NAMES = "int8, uint8, int16, int32, float32 or bool"
 
 
 def checked(dtype: Any) -> np.dtype:

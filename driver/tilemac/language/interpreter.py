@@ -1,6 +1,6 @@
 """The machine that computes each block on the host, for debugging and as the compiler's oracle.
 
-It shares the checks with the compiler, and no arithmetic. Values are int64, which holds any
+It shares the checks with the compiler, and no arithmetic. Integers are int64, which holds any
 product of two int32.
 """
 
@@ -15,7 +15,9 @@ from tilemac_spec.vector import Rounding
 
 from ..compiler.vector.bounds import Bounds
 from ..transport import units
+from . import float_interpreter
 from .arrays import Array
+from .dtypes import float32
 from .machine import Machine, Operand, Shape
 
 
@@ -90,10 +92,10 @@ class Interpreter(Machine):
         super().__init__(program, grid)
         self._memory = memory
 
-    def full(self, shape: Shape, value: int) -> np.ndarray:
-        return np.full(shape, value, np.int64)
+    def full(self, shape: Shape, value: float) -> np.ndarray:
+        return np.full(shape, value, np.float32 if isinstance(value, float) else np.int64)
 
-    def load(self, array: Array, start: Shape, shape: Shape, other: int) -> np.ndarray:
+    def load(self, array: Array, start: Shape, shape: Shape, other: float) -> np.ndarray:
         padded, of_array, of_block = _overlap(array, start, shape)
         values = self.full(padded, other)
         values[of_block] = self._memory.arrays[array.slot][of_array]
@@ -119,6 +121,18 @@ class Interpreter(Machine):
         values = [np.int64(x) if isinstance(x, int) else x.value for x in operands]
         return np.asarray(_ELEMENTWISE[name](*values, *options), np.int64)
 
+    def floating(self, name: str, shape: Shape, operands: Sequence[Operand | float]) -> np.ndarray:
+        values = [x.value if isinstance(x, Operand) else x for x in operands]
+        return float_interpreter.elementwise(name, *values)
+
+    def convert(self, x: Operand, dtype: np.dtype) -> np.ndarray:
+        if dtype == float32:
+            return float_interpreter.rounded(x.value)
+        return float_interpreter.to_integers(x.value, dtype)
+
+    def arange(self, start: int, stop: int) -> np.ndarray:
+        return np.arange(start, stop, dtype=np.int64)
+
     def lookup(self, table: Operand, index: Operand) -> np.ndarray:
         return np.asarray(table.value.reshape(-1)[index.value])
 
@@ -130,6 +144,8 @@ class Interpreter(Machine):
         return _wrap(results).reshape(x.shape if unit.elementwise else (*x.shape[:-1], -1))
 
     def reduce(self, name: str, x: Operand, axis: int, bounds: Bounds) -> np.ndarray:
+        if x.dtype == float32:
+            return float_interpreter.reduce(name, x.value, axis)
         return _wrap(getattr(x.value, name)(axis))
 
     def index(self, x: Operand, spans: Sequence[range], shape: Shape) -> np.ndarray:

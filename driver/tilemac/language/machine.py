@@ -57,11 +57,11 @@ class Machine(abc.ABC):
             )
 
     @abc.abstractmethod
-    def full(self, shape: Shape, value: int) -> Any:
-        """`tl.full`."""
+    def full(self, shape: Shape, value: float) -> Any:
+        """`tl.full`. The value is a float only for float32."""
 
     @abc.abstractmethod
-    def load(self, array: "Array", start: Shape, shape: Shape, other: int) -> Any:
+    def load(self, array: "Array", start: Shape, shape: Shape, other: float) -> Any:
         """`tl.load`."""
 
     @abc.abstractmethod
@@ -84,6 +84,18 @@ class Machine(abc.ABC):
         """The operation of this name, whose operands broadcast to `shape`."""
 
     @abc.abstractmethod
+    def floating(self, name: str, shape: Shape, operands: Sequence[Operand | float]) -> Any:
+        """The same in float32, on operands of any dtype. A comparison gives integers."""
+
+    @abc.abstractmethod
+    def convert(self, x: Operand, dtype: np.dtype) -> Any:
+        """Integers as float32, or float32 as int8 or int32."""
+
+    @abc.abstractmethod
+    def arange(self, start: int, stop: int) -> Any:
+        """`tl.arange`."""
+
+    @abc.abstractmethod
     def lookup(self, table: Operand, index: Operand) -> Any:
         """`tl.lookup`."""
 
@@ -93,7 +105,7 @@ class Machine(abc.ABC):
 
     @abc.abstractmethod
     def reduce(self, name: str, x: Operand, axis: int, bounds: Bounds) -> Any:
-        """The "sum", "max" or "min" over an axis, which the result lacks."""
+        """The "sum", "max", "min" or float32's "argmax" over an axis, which the result lacks."""
 
     @abc.abstractmethod
     def index(self, x: Operand, spans: Sequence[range], shape: Shape) -> Any:

@@ -7,15 +7,16 @@ from ..errors import CompileError
 from .dtypes import NAMES
 from .machine import is_running
 
-_DTYPES = "float16 bfloat16 float32 float64 int1 int64 uint16 uint32 uint64"
+_DTYPES = "float16 bfloat16 float64 int1 int64 uint16 uint32 uint64"
 _ADVICE = {
     _DTYPES: f"a block's dtype is {NAMES}, and a dot sums in int32",
-    "arange make_block_ptr advance": "there are no pointers: tl.load and tl.store take an array "
+    "make_block_ptr advance": "there are no pointers: tl.load and tl.store take an array "
     "and a position, and mask its edges by themselves",
     "range static_range static_assert static_print device_print": "a kernel is plain Python, so "
     "use Python's own",
-    "exp exp2 log log2 sqrt rsqrt sigmoid tanh erf sin cos softmax": "the device has only "
-    "integers: put the function in a table for tl.lookup, or in a custom unit",
+    "sin cos": "load its values from an array, or put it in a table for tl.lookup",
+    "softmax": "write it with tl.max, tl.exp and tl.sum",
+    "floor ceil": "x.to(tl.int32) gives the nearest integer",
     "atomic_add atomic_max atomic_min": "programs run in order, so load, combine and store",
 }
 

@@ -1,4 +1,4 @@
-"""Element-wise operations: their checks, and the shape, dtype and bounds of each result."""
+"""Operations on integers: their checks, and the shape, dtype and bounds of each result."""
 
 from typing import TYPE_CHECKING, Any, cast
 
@@ -13,7 +13,7 @@ from ..compiler.vector.recipes import DIVIDENDS
 from ..errors import CompileError
 from ..transport.units import describe as describe_unit
 from . import dtypes
-from .dtypes import int32
+from .dtypes import float32, int32
 from .machine import Machine, Operand, Shape, current
 from .scalars import describe, integer
 
@@ -43,17 +43,22 @@ def block(x: Any, what: str) -> "Block":
     return cast("Block", x)
 
 
+def integer_block(x: Any, what: str) -> "Block":
+    """`x`, which must be a block of integers."""
+    if (x := block(x, what)).dtype == float32:
+        raise CompileError(
+            f"{what} must be integers, not float32; scale the block, and round it with .to(tl.int8)"
+        )
+    return x
+
+
 def operand(x: Any) -> "Block | int":
     """`x` as a block or as an int32."""
     if isinstance(x, Operand):
-        return cast("Block", x)
-    if isinstance(x, float | np.floating):
-        raise CompileError(
-            f"the device has only integers, and {x} is a float; scale with tl.requantize(x, {x})"
-        )
+        return integer_block(x, "this operand")
     if not isinstance(x, int | np.integer | np.bool_):
         raise CompileError(
-            f"an operand must be a block or an integer, not {describe(x)}; "
+            f"an operand must be a block or a number, not {describe(x)}; "
             "data comes from the kernel's array arguments, by tl.load"
         )
     return integer(x, "a number that meets a block")
@@ -70,7 +75,7 @@ def elementwise(
 ) -> "Block":
     """The block that the machine's operation of this name gives."""
     checked = [operand(x) for x in operands]
-    shape = _broadcast([x.shape for x in checked if not isinstance(x, int)])
+    shape = broadcast([x.shape for x in checked if not isinstance(x, int)])
     value = machine_of(*checked).elementwise(name, shape, result, checked, options)
     return _kind(*checked)(value, shape, dtype, result)
 
@@ -80,7 +85,8 @@ def _kind(*operands: "Block | int") -> type["Block"]:
     return next(type(x) for x in operands if not isinstance(x, int))
 
 
-def _broadcast(shapes: list[Shape]) -> Shape:
+def broadcast(shapes: list[Shape]) -> Shape:
+    """The shape that blocks of these shapes have together."""
     if len(set(shapes)) == 1:
         return shapes[0]
     try:
@@ -219,7 +225,7 @@ def through_unit(given: Any, x: Any) -> "Block":
     unit = describe_unit(given) if hasattr(given, "as_unit") else getattr(given, "unit_spec", given)
     if not isinstance(unit, UnitSpec):
         raise CompileError(f"tl.apply takes a custom unit and then a block, not {describe(given)}")
-    x = block(x, f"the input of {unit.name}")
+    x = integer_block(x, f"the input of {unit.name}")
     takes, result = unit_bounds(unit)
     if not x.bounds.within(takes):
         raise CompileError(

@@ -16,6 +16,7 @@ from ..tile.ir import MemorySpace
 from ..tile.layout import LONGEST_SIDE, capacity
 from .cuts import spans
 from .epilogue import count_tables, store_steps
+from .transpose import transposing_copy
 
 #: A larger tile gains little, and keeps the next layer waiting longer.
 _TILE_STEPS = 512
@@ -52,6 +53,9 @@ def transpose(node: Transpose, scratch: Builder, config: Config) -> Iterator[Fra
             builder.region(node.output),
         ]
 
+    source, _ = _coalesce(regions(scratch))
+    if config.transpose and source.shape[-1] == 1 and source.type.nbytes in source.strides[:-1]:
+        return transposing_copy(lambda builder: _coalesce(regions(builder)), scratch, config)
     return _stream(regions, _copy, scratch, config)
 
 

@@ -10,12 +10,13 @@ from tilemac_spec.encoding import encode
 from ...errors import CompileError
 from ..executable import Executable, Slot
 from ..tile.builder import Kernel
-from ..tile.ir import PlacedOp
+from ..tile.ir import Map, PlacedOp
 from .allocate import allocate
 from .dump import VARIABLE, Dump
 from .peel import peel
 from .selection import select
 from .tokens import place_tokens
+from .transposes import allocate_transposing
 
 
 def check_length(commands: int) -> None:
@@ -31,7 +32,9 @@ def place(
     kernel: Kernel, config: Config, after: Callable[..., None] = lambda *_: None
 ) -> list[PlacedOp]:
     """The kernel with addresses on the chip. `after` hears what each pass made."""
-    after("allocate", allocated := allocate(kernel.ops, config))
+    transposes = config.transpose and any(isinstance(op, Map) and op.transpose for op in kernel.ops)
+    allocated = (allocate_transposing if transposes else allocate)(kernel.ops, config)
+    after("allocate", allocated)
     after("ramp", peeled := peel(allocated, config))
     return peeled
 

@@ -18,7 +18,7 @@ from tilemac_spec.floats import (
 from ...errors import CompileError
 from . import parts
 from .builder import Kernel
-from .ir import FloatMap, Load, Tile, Type, View
+from .ir import FloatMap, Load, Map, Tile, Type, View
 from .parts import Shape, shape_of, strides_of
 from .types import expect_shape, shape_text
 
@@ -189,7 +189,7 @@ def _is_aligned_int8(kernel: Kernel, tile: Tile) -> bool:
         tile.type is Type.INT8
         and not any(step % WORD_BYTES for step in steps)
         and not any(
-            isinstance(op, Load) and op.transpose and op.tile.number == tile.number
+            isinstance(op, Load | Map) and op.transpose and op.tile.number == tile.number
             for op in kernel.ops[tile.number :]
         )
     )

@@ -6,12 +6,15 @@ from ...errors import CompileError
 from ..tile.ir import Map, Store, Tile, Type
 from ..tile.types import expect_plain, expect_shape, shape_text
 from ..tile.windows import POINT, positions
+from .arithmetic import IDENTITY
 
 
 def check_map(op: Map[Tile], type: Type) -> Tile:
     """Refuse an ill-typed map, or else give a tile of its result's shape."""
     first, second, unit = op.first, op.second, op.unit
-    expect_plain("a map", type, first.type, (second or first).type)
+    # Words that are only moved can hold anything.
+    if not (op.transpose and op.arithmetic == IDENTITY and type is first.type is Type.FLOAT32):
+        expect_plain("a map", type, first.type, (second or first).type)
     own = planes, rows = positions(first, op.window)
     columns = first.columns
     if second:

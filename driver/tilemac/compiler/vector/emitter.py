@@ -1,17 +1,19 @@
 """Writes a kernel's operations, leaving each map until its result must be a tile."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 from ..tile.builder import Kernel
 from ..tile.ir import Dot, Tile, Type, View
 from ..tile.windows import POINT, Window
 from .bounds import Bounds, exactly, wrapped
+from .float_fusion import FloatChain
 from .fusion import Chain, Term
 
 #: A part of a block: one number throughout, or what a map would give.
 Value = int | Chain
 Size = tuple[int, int]
+Shared = TypeVar("Shared", bound=Value | float | FloatChain)
 
 
 def bounds_of(x: Value) -> Bounds:
@@ -90,9 +92,11 @@ class Emitter:
         """Whether its first tile is in the accumulators."""
         return self.kernel.is_sums(x.first.tile)
 
-    def share(self, x: Value) -> Value:
+    def share(self, x: Shared) -> Shared | Chain:
         """The value, fit to be used more than once. A lone term costs each user nothing."""
-        if isinstance(x, int):
+        if isinstance(x, FloatChain):
+            x.shared = True
+        if not isinstance(x, Chain):
             return x
         self._open.pop(x.first.tile, None)
         return x if x.is_term else self.plain(x)

@@ -21,7 +21,7 @@ def negative(g: Steps[T], x: Any) -> T:
 
 def divide(g: Steps[T], x: Any, y: Any) -> T:
     """x / y, as a product with the reciprocal."""
-    if isinstance(y, float) and y:
+    if isinstance(y, float) and 2.0**-126 <= abs(y) <= 2.0**126:
         return g.apply("multiply", x, 1 / y)
     return g.apply("multiply", g.apply("reciprocal", y), x)
 

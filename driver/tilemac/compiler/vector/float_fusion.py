@@ -10,6 +10,7 @@ Each stage rounds to float32, so a formula gives the bits of its steps taken one
 
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from tilemac_spec.floats import SAME, Function, Operation, Reduction
@@ -44,6 +45,23 @@ class Formula(NamedTuple):
     def has_free(self, stage: str) -> bool:
         """Whether neither this stage nor any after it is in use."""
         return _STAGES.index(self.last_stage) < _STAGES.index(stage)
+
+
+@dataclass(eq=False)
+class FloatChain:
+    """A formula on tiles, with its rows and columns. Once written, it is the tile that holds it."""
+
+    formula: Formula
+    size: tuple[int, int]
+    #: Whether more than one operation reads it.
+    shared: bool = False
+    #: Where in the user's source its last step is, for errors.
+    origin: object = None
+
+    @property
+    def has_steps(self) -> bool:
+        """Whether it is more than a first operand."""
+        return self.formula.last_stage != "a"
 
 
 def formula_of(step: str, operands: Sequence[Any]) -> Formula:

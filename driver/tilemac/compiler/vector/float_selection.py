@@ -53,7 +53,8 @@ def _as_one_row(op: FloatMap[View]) -> FloatMap[View]:
             and (rows == 1 or view.pitch == length)
             and (planes == 1 or view.plane_pitch == rows * length)
         )
-        if view.space is MemorySpace.ACCUMULATOR or not (dense or _size(view) == 1):
+        repeated = _size(view) == 1 and view.type is Type.FLOAT32
+        if view.space is MemorySpace.ACCUMULATOR or not (dense or repeated):
             return op
 
     def flat(view: View) -> View:

@@ -7,10 +7,11 @@ the numbers fold away. What no store needs is not computed at all.
 
 import itertools
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ...compiler import origins
-from ...compiler.vector.emitter import Emitter, Size, Value
+from ...compiler.vector.emitter import Emitter, Size
+from ...compiler.vector.float_fusion import FloatChain
 from ...compiler.vector.fusion import Chain
 
 Span = tuple[int, int]
@@ -45,14 +46,14 @@ class Node:
         self.origin = origins.of_caller()
         #: The parts that are needed, and how many times each is.
         self.uses: dict[Part, int] = {}
-        self.values: dict[Part, Value] = {}
+        self.values: dict[Part, Any] = {}
 
     def needs(self, part: Part) -> list[tuple["Node", Part]]:
         """The parts of other blocks that this part is made from."""
         return []
 
-    def make(self, emitter: Emitter, part: Part, given: list[Value]) -> Value:
-        """This part, from the values of those."""
+    def make(self, emitter: Emitter, part: Part, given: list[Any]) -> Any:
+        """This part, from the values of those. Each is a `Value` or a `FloatValue`."""
         raise NotImplementedError
 
 
@@ -69,5 +70,7 @@ def emit(nodes: Sequence[Node], emitter: Emitter) -> None:
         value = node.make(emitter, part, [source.values[wanted] for source, wanted in needs])
         if isinstance(value, Chain) and not value.unit:
             value = value._replace(origin=node.origin)
+        elif isinstance(value, FloatChain):
+            value.origin = value.origin or node.origin
         node.values[part] = emitter.share(value) if node.uses[part] > 1 else value
         emitter.note_origins()

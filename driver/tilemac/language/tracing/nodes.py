@@ -22,11 +22,11 @@ MOST_TAPS = 255
 
 
 class Full(Node):
-    def __init__(self, size: Size, value: int) -> None:
+    def __init__(self, size: Size, value: float) -> None:
         super().__init__(size)
         self._value = value
 
-    def make(self, emitter: Emitter, part: Part, given: list[Value]) -> Value:
+    def make(self, emitter: Emitter, part: Part, given: list[Value]) -> Any:
         return self._value
 
 
@@ -59,24 +59,28 @@ class Placement:
 
 
 class Load(Node):
-    def __init__(self, place: Placement, size: Size, other: int) -> None:
+    def __init__(self, place: Placement, size: Size, other: float) -> None:
         edges = zip(place.inside or ((), ()), size, strict=True)
         super().__init__(size, *(frozenset(span) - {0, length} for span, length in edges))
-        self._place, self._other = place, other
+        self.place, self._other = place, other
 
-    def make(self, emitter: Emitter, part: Part, given: list[Value]) -> Value:
-        inside = self._place.inside
+    def make(self, emitter: Emitter, part: Part, given: list[Value]) -> Any:
+        inside = self.place.inside
         if inside and all(
             low <= at < high for (at, _), (low, high) in zip(part, inside, strict=True)
         ):
-            return emitter.load(self._place.view(part), BOUNDS[self._place.array.dtype])
+            return self.read(emitter, part)
         return self._other
+
+    def read(self, emitter: Emitter, part: Part) -> Any:
+        """A part that is inside the array."""
+        return emitter.load(self.place.view(part), BOUNDS[self.place.array.dtype])
 
 
 class Store(Node):
     def __init__(self, place: Placement, x: Node) -> None:
         super().__init__(x.size)
-        self._place, self._x = place, x
+        self.place, self._x = place, x
         if inside := place.inside:
             parts = itertools.product(pieces(inside.rows, x.down), pieces(inside.columns, x.across))
             self.uses = {Part(*spans): 1 for spans in parts}
@@ -85,7 +89,7 @@ class Store(Node):
         return [(self._x, part)]
 
     def make(self, emitter: Emitter, part: Part, given: list[Value]) -> Value:
-        emitter.store(self._place.view(part), given[0])
+        emitter.store(self.place.view(part), given[0])
         return 0
 
 
