@@ -26,6 +26,10 @@ class Role(enum.StrEnum):
     ARENA = "arena"
     #: The executable's own `constants`.
     CONSTANTS = "constants"
+    #: Constants that several executables share.
+    WEIGHTS = "weights"
+    #: The state again, from `position` rows on. Its shape is (positions, bytes in a row).
+    CURSOR = "cursor"
 
 
 class Slot(NamedTuple):

@@ -105,7 +105,9 @@ class Launcher:
         bindings: list[Binding] = [None] * SLOTS
         for slot, matrix, offset in bound:
             bindings[slot.index] = matrix.buffer and (matrix.buffer, offset)
-        written = [m for slot, m, _ in bound if slot.role not in (Role.INPUT, Role.CONSTANTS)]
+        written = [
+            m for slot, m, _ in bound if slot.role not in (Role.INPUT, Role.CONSTANTS, Role.WEIGHTS)
+        ]
         for matrix in written:
             matrix.host = None
         commands = self.context.load(executable.commands)

@@ -14,11 +14,11 @@ def values(operands):
 
 
 class LoadedGraph(loaded.LoadedGraph):
-    def __init__(self, device, graph):
-        super().__init__(launcher_of(device), graph)
+    def __init__(self, device, graph, **shared):
+        super().__init__(launcher_of(device), graph, **shared)
 
-    def run(self, inputs):
-        return values(super().run(operands(inputs)))
+    def run(self, inputs, position=0):
+        return values(super().run(operands(inputs), position))
 
     def run_by_layer(self, inputs):
         outputs, costs = super().run_by_layer(operands(inputs))

@@ -4,8 +4,10 @@ import itertools
 
 import numpy as np
 
-from tilemac.compiler.graph import nodes
+from tilemac.compiler.graph import float_nodes, nodes
 from tilemac_spec.vector import Combine, Rounding
+
+from . import float_oracle
 
 
 def wrap(values):
@@ -92,8 +94,9 @@ def pool(node, x):
     return result
 
 
-def update(node, state, value):
-    state[tuple(slice(at, at + n) for at, n in zip(node.start, value.shape, strict=True))] = value
+def update(node, state, value, position=0):
+    start = [at + position * (axis == node.moving_axis) for axis, at in enumerate(node.start)]
+    state[tuple(slice(at, at + n) for at, n in zip(start, value.shape, strict=True))] = value
     return state
 
 
@@ -109,24 +112,33 @@ OPERATORS = {
     nodes.Reshape: lambda node, x: x.reshape(node.output.shape),
     nodes.Transpose: lambda node, x: x.transpose(node.axes),
     nodes.Slice: lambda node, x: x[np.ix_(*(range(*each) for each in node.ranges))],
-    nodes.Update: update,
+    nodes.Broadcast: lambda node, x: np.broadcast_to(x, node.output.shape),
+    float_nodes.FloatStep: float_oracle.step,
+    float_nodes.Reduce: float_oracle.reduce,
+    float_nodes.ScaledMatMul: float_oracle.scaled_matmul,
     nodes.Pad: lambda node, x: np.pad(x, node.widths, constant_values=node.value),
     nodes.Concat: lambda node, *parts: np.concatenate(parts, node.axis),
 }
 
 
-def evaluate(graph, inputs, state=None):
+def evaluate(graph, inputs, state=None, position=0):
     """`state` has the states' values by name, and is updated."""
     state = {} if state is None else state
     values = {t.name: t.values for t in graph.outputs} | dict(inputs)
-    values |= {t.name: state.get(t.name, np.zeros(t.shape, int)) for t in graph.states}
+    values |= {
+        t.name: state.get(t.name, np.zeros(t.shape, nodes.DTYPES[t.type])) for t in graph.states
+    }
     names = {t: t.name for t in graph.states}
     for node in graph.nodes:
         operands = (values[t.name] if t.values is None else t.values for t in node.inputs)
-        result = OPERATORS[type(node)](node, *(x.astype(np.int64) for x in operands))
+        operands = [x.astype(x.dtype if x.dtype.kind == "f" else np.int64) for x in operands]
+        if isinstance(node, nodes.Update):
+            result = update(node, *operands, position)
+        else:
+            result = np.asarray(OPERATORS[type(node)](node, *operands))
         values[node.output.name] = result.astype(nodes.DTYPES[node.output.type])
         if isinstance(node, nodes.Update | nodes.Reshape) and node.inputs[0] in names:
             name = names[node.output] = names[node.inputs[0]]
             if isinstance(node, nodes.Update):
-                state[name] = result.reshape(values[name].shape)
+                state[name] = values[node.output.name].reshape(values[name].shape)
     return {tensor.name: values[tensor.name] for tensor in graph.outputs}

@@ -14,6 +14,7 @@ from ..vector.emitter import Emitter
 from .memory import CONSTANT_SLOT, MemoryPlan
 from .nodes import DTYPES, Tensor
 from .region import Region
+from .weights import lay_out
 
 
 class Builder:
@@ -49,9 +50,10 @@ class Builder:
     def constant(self, key: Hashable, make: Callable[[], np.ndarray], type: Type) -> Region:
         """The place of `make()`, which is stored once for each key."""
         if key not in self._placed:
-            values = make().astype(DTYPES[type])
+            values = make().astype(DTYPES[type], copy=False)
             offset = round_up(len(self.constants), self._config.bus_bytes)
-            self.constants += bytes(offset - len(self.constants)) + values.tobytes()
+            self.constants += bytes(offset - len(self.constants))
+            self.constants += values.tobytes()
             self._placed[key] = Region.dense(CONSTANT_SLOT, offset, values.shape, type)
         return self._placed[key]
 
@@ -62,13 +64,28 @@ class Builder:
         whole = self.constant(("row", id(values), type), lambda: values.reshape(1, 1, -1), type)
         return self.kernel.load(whole.cut(range(1), range(1), columns).view())
 
-    def region(self, tensor: Tensor, shape: tuple[int, ...] | None = None) -> Region:
-        """Where a tensor is, under its own shape or another of the same size."""
-        owner, shape = self._memory.owner(tensor), tensor.shape if shape is None else shape
-        if (values := owner.values) is None:
-            return Region.dense(*self._memory.place(tensor), shape, tensor.type)
-        offset = self.constant((id(values), owner.type), lambda: values, owner.type).offset
-        return Region.dense(CONSTANT_SLOT, offset, shape, tensor.type)
+    def place(self, tensor: Tensor, *, written: bool = False) -> tuple[int, int]:
+        """The slot and the offset of a tensor's bytes. An update may write through another slot."""
+        if (values := tensor.values) is None:
+            return self._memory.place(tensor, written=written)
+        return self.constant((id(values), tensor.type), lambda: values, tensor.type)[:2]
+
+    def weights(self, tensor: Tensor) -> tuple[int, int]:
+        """The slot and the offset of a nest's weights."""
+        if pool := self._memory.pool:
+            return self._memory.pool_slot, pool.offset(tensor)
+        key = "weights", id(tensor.values), tensor.type
+        return self.constant(key, lambda: lay_out(tensor), Type.INT8)[:2]
+
+    def region(
+        self, tensor: Tensor, shape: tuple[int, ...] | None = None, *, written: bool = False
+    ) -> Region:
+        """Where a tensor is, under its own shape, or if it has no gaps another of the same size."""
+        base, region = self._memory.aliases[tensor]
+        slot, offset = self.place(base, written=written)
+        if shape is not None:
+            return Region.dense(slot, offset, shape, tensor.type)
+        return region._replace(slot=slot, offset=offset + region.offset)
 
     def _most_commands(self, op: Op) -> int:
         if isinstance(op, Map):

@@ -6,6 +6,7 @@ neither on which nodes are fused, nor on how they are tiled. `compose` builds la
 
 import enum
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -87,6 +88,11 @@ class ScaledMatMul(Node):
     def macs(self) -> int:
         """Useful multiply-accumulates."""
         return 0 if self.correction else math.prod(self.output.shape) * self.inputs[0].shape[-1]
+
+
+def has_floats(nodes: Iterable[Node]) -> bool:
+    """Whether any of these nodes needs the float lanes."""
+    return any(isinstance(node, FloatStep | Reduce | ScaledMatMul) for node in nodes)
 
 
 #: What the lanes read and write.

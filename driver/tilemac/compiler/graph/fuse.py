@@ -27,6 +27,11 @@ class Fusion:
         return self.nodes[-1].output
 
     @property
+    def outputs(self) -> tuple[Tensor, ...]:
+        """The same, as other kinds of layer give it."""
+        return (self.output,)
+
+    @property
     def inputs(self) -> list[Tensor]:
         """What it reads from memory."""
         inner = {node.output for node in self.nodes}

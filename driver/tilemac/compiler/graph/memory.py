@@ -6,22 +6,45 @@ from collections.abc import Sequence
 from tilemac_spec.commands import SLOTS
 from tilemac_spec.memory import round_up
 
+from ...errors import CompileError
 from ..executable import Role, Slot
-from .fuse import Fusion
-from .nodes import Graph, Reshape, Tensor, Update
+from .nest_fusion import Layer
+from .nodes import Graph, Node, Tensor, Update
+from .views import Aliases
+from .weights import WeightPool
 
 ARENA_SLOT, CONSTANT_SLOT, STATE_SLOT = range(3)
 #: A tensor starts on a beat of the widest bus.
 ALIGNMENT = 64
 
 
-def owners(layers: Sequence[Fusion]) -> dict[Tensor, Tensor]:
+def owners(nodes: Sequence[Node], aliases: Aliases) -> dict[Tensor, Tensor]:
     """For each tensor that has no bytes of its own, the one whose bytes it shares."""
     found: dict[Tensor, Tensor] = {}
-    for node in (layer.head for layer in layers):
-        if isinstance(node, Reshape | Update):
+    for node in nodes:
+        if isinstance(node, Update) or node.output in aliases:
             found[node.output] = found.get(node.inputs[0], node.inputs[0])
     return found
+
+
+def _cursors(graph: Graph, first: int) -> tuple[dict[Tensor, int], list[Slot]]:
+    """The slot that each moving update writes through. Those that move as far share one."""
+    indices: dict[Tensor, int] = {}
+    slots: dict[int, Slot] = {}
+    for node in graph.nodes:
+        if isinstance(node, Update) and (axis := node.moving_axis) is not None:
+            state, value = node.inputs
+            stride = state.nbytes // math.prod(state.shape[: axis + 1])
+            positions = state.shape[axis] - node.start[axis] - value.shape[axis] + 1
+            new = Slot(
+                f"rows of {stride} bytes", Role.CURSOR, first + len(slots), (positions, stride)
+            )
+            slot = slots.get(stride, new)
+            slots[stride] = slot._replace(shape=min(slot.shape, new.shape))
+            indices[node.output] = slot.index
+    if first + len(slots) > SLOTS:
+        raise CompileError(f"states can have rows of {SLOTS - first} sizes, not {len(slots)}")
+    return indices, list(slots.values())
 
 
 class MemoryPlan:
@@ -30,12 +53,22 @@ class MemoryPlan:
     An input or an output has a slot of its own, while there are slots left and unless `in_arena`.
     The states share one. All else lies in the arena, where tensors whose lifetimes do not overlap
     share bytes. `outputs` gives, by name, the tensor that holds each of the graph's outputs.
+    The weights of float products lie in `pool`, if there is one, and else among the constants.
     """
 
     def __init__(
-        self, graph: Graph, layers: Sequence[Fusion], outputs: dict[str, Tensor], *, in_arena: bool
+        self,
+        graph: Graph,
+        layers: Sequence[Layer],
+        aliases: Aliases,
+        outputs: dict[str, Tensor],
+        *,
+        in_arena: bool,
+        pool: WeightPool | None = None,
     ) -> None:
-        self._owners = owners(layers)
+        self.aliases, self.pool, self._owners = aliases, pool, owners(graph.nodes, aliases)
+        self.pool_slot = STATE_SLOT + bool(graph.states)
+        self._cursors, cursors = _cursors(graph, self.pool_slot + bool(pool))
         self._places: dict[Tensor, tuple[int, int]] = {}
         offset = 0
         for state in graph.states:
@@ -44,7 +77,7 @@ class MemoryPlan:
         ports = [(tensor.name, Role.INPUT, tensor) for tensor in graph.inputs]
         ports += [(name, Role.OUTPUT, tensor) for name, tensor in outputs.items()]
         largest = sorted((self.owner(port[2]) for port in ports), key=lambda it: -it.nbytes)
-        free = () if in_arena else range(STATE_SLOT + bool(graph.states), SLOTS)
+        free = () if in_arena else range(self.pool_slot + bool(pool) + len(cursors), SLOTS)
         self._places |= {tensor: (index, 0) for tensor, index in zip(largest, free, strict=False)}
         self.arena_bytes = self._fill_arena(self._lifetimes(graph, layers, outputs))
 
@@ -54,30 +87,37 @@ class MemoryPlan:
         for name, role, tensor in *ports, *((it.name, Role.STATE, it) for it in graph.states):
             index, offset = self.place(tensor)
             slots.append(Slot(name, role, index, tensor.shape, tensor.type, offset))
-        self.slots = tuple(slots)
+        # Slots get their memory in order, and the pool outlives a run's own.
+        self.slots = (
+            *[Slot("weights", Role.WEIGHTS, self.pool_slot)] * bool(pool),
+            *slots,
+            *cursors,
+        )
         #: All that a run needs beside commands and constants.
         self.nbytes = self.arena_bytes + sum(
             round_up(slot.nbytes, ALIGNMENT) for slot in slots if slot.index != ARENA_SLOT
         )
 
     def owner(self, tensor: Tensor) -> Tensor:
-        """The tensor whose bytes these are: another, after a reshape or an update."""
+        """The tensor whose bytes these are: another, after a folded view or an update."""
         return self._owners.get(tensor, tensor)
 
-    def place(self, tensor: Tensor) -> tuple[int, int]:
+    def place(self, tensor: Tensor, *, written: bool = False) -> tuple[int, int]:
         """The slot and the offset of a tensor that is no constant."""
-        return self._places[self.owner(tensor)]
+        slot, offset = self._places[self.owner(tensor)]
+        return self._cursors.get(tensor, slot) if written else slot, offset
 
     def _lifetimes(
-        self, graph: Graph, layers: Sequence[Fusion], outputs: dict[str, Tensor]
+        self, graph: Graph, layers: Sequence[Layer], outputs: dict[str, Tensor]
     ) -> dict[Tensor, tuple[int, float]]:
         """The first layer and the last during which each tensor of the arena holds its bytes."""
         born = dict.fromkeys(graph.inputs, -1)
         dies: dict[Tensor, float] = {}
         for now, layer in enumerate(layers):
-            if not isinstance(layer.head, Reshape):
-                born[self.owner(layer.output)] = now
-                dies |= dict.fromkeys(map(self.owner, layer.inputs), now)
+            if layer.nodes[-1].output not in self.aliases:
+                for tensor in map(self.owner, layer.outputs):
+                    born.setdefault(tensor, now)
+                dies |= dict.fromkeys(map(self.owner, (*layer.inputs, *layer.outputs)), now)
         given_back = (tensor for tensor in graph.outputs if tensor in graph.inputs)
         dies |= dict.fromkeys(map(self.owner, (*outputs.values(), *given_back)), math.inf)
         return {t: (now, dies.get(t, now)) for t, now in born.items() if t not in self._places}

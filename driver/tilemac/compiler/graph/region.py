@@ -6,6 +6,9 @@ from typing import NamedTuple
 
 from ..tile.ir import Type, View
 
+#: A size, and the stride of each of some regions.
+Axis = tuple[int, tuple[int, ...]]
+
 
 class Region(NamedTuple):
     """`strides` are in bytes. An axis with a stride of 0 repeats its one element."""
@@ -38,12 +41,42 @@ class Region(NamedTuple):
             shape=shape, strides=(0,) * (len(shape) - len(self.shape)) + (*strides,)
         )
 
-    def view(self) -> View:
-        """The last three axes, with a repeated one cut to one element. The others must be of 1."""
+    def reshape(self, shape: tuple[int, ...]) -> "Region | None":
+        """As np.reshape, or None if that would need a copy."""
+        runs = merge_axes([(n, (it,)) for n, it in zip(self.shape, self.strides, strict=True)])
+        strides, left, stride = [], 1, self.type.nbytes
+        for size in reversed(shape):
+            if left == 1 < size:
+                left, (stride,) = runs.pop()
+            if left % size:
+                return None
+            strides.append(stride)
+            left, stride = left // size, stride * size
+        return self._replace(shape=shape, strides=tuple(reversed(strides)))
+
+    def whole_view(self) -> View:
+        """The last three axes. The others must be of 1."""
         *_, planes, rows, columns = self.shape
         *_, plane_pitch, pitch, _ = self.strides
-        if rows == 1 or not pitch:
-            rows, pitch = 1, columns * self.type.nbytes
-        if planes == 1 or not plane_pitch:
-            planes, plane_pitch = 1, 0
+        pitch, plane_pitch = (
+            pitch if rows > 1 else columns * self.type.nbytes,
+            plane_pitch * (planes > 1),
+        )
         return View(self.slot, self.offset, rows, columns, pitch, self.type, planes, plane_pitch)
+
+    def view(self) -> View:
+        """The same, with a repeated row or plane cut to one."""
+        pairs = zip(self.shape[-3:-1], self.strides[-3:-1], strict=True)
+        shape = (*(size if stride else 1 for size, stride in pairs), self.shape[-1])
+        return self._replace(shape=shape).whole_view()
+
+
+def merge_axes(axes: Sequence[Axis]) -> list[Axis]:
+    """The same elements on the fewest axes, none of them of size 1."""
+    merged: list[Axis] = []
+    for size, strides in axes:
+        if merged and size > 1 and merged[-1][1] == tuple(size * it for it in strides):
+            merged[-1] = merged[-1][0] * size, strides
+        elif size > 1:
+            merged.append((size, strides))
+    return merged

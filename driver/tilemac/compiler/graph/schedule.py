@@ -1,5 +1,6 @@
 """From a graph to submissions for one Config: the steps, in order."""
 
+import functools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -11,13 +12,21 @@ from ...errors import OutOfDeviceMemory
 from ..executable import Executable, Role, Slot
 from ..ops import batched, calls, elementwise
 from ..ops.conv import conv
+from ..ops.nests.layer import nest_blocks
 from ..ops.pool import pool
 from ..passes.lower import lower
+from ..passes.tokens import place_tokens
+from ..vector.float_selection import require_float_lanes
 from .builder import Builder, Fragment
 from .check import check_graph
+from .float_nodes import has_floats
 from .fuse import Fusion, fuse
+from .long_rows import cut_long_rows
 from .memory import CONSTANT_SLOT, MemoryPlan, owners
+from .nest import Nest
+from .nest_fusion import Insert, Layer, fuse_nests
 from .nodes import (
+    Broadcast,
     Concat,
     Conv,
     Elementwise,
@@ -32,21 +41,35 @@ from .nodes import (
     UnitCall,
     Update,
 )
+from .ordering import order
+from .views import fold_views
+from .weights import WeightPool
 
 
 class Schedule:
     """A graph, checked and fused, with its layers in order and its tensors placed.
 
-    With `in_arena`, the inputs and outputs lie in the arena too, which takes less memory.
+    With `in_arena`, the inputs and outputs lie in the arena too, which takes less memory. With a
+    `pool`, the weights of float products are added to that, and not to the constants.
     """
 
-    def __init__(self, graph: Graph, config: Config, *, in_arena: bool = False) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        config: Config,
+        *,
+        in_arena: bool = False,
+        pool: WeightPool | None = None,
+    ) -> None:
         check_graph(graph)
-        self._config = config
-        self.layers = fuse(graph)
+        self._config, self._floats = config, has_floats(graph.nodes)
+        if self._floats:
+            require_float_lanes(config)
+            graph = cut_long_rows(graph, config)
+        layers, aliases = fuse(graph), fold_views(graph.nodes, graph.outputs, config)
         # An output that is an input has only that input's slot.
         outputs = {tensor.name: tensor for tensor in graph.outputs if tensor not in graph.inputs}
-        shared = owners(self.layers)
+        shared = owners(graph.nodes, aliases)
         taken = set(graph.inputs)
         for name, tensor in outputs.items():
             owner = shared.get(tensor, tensor)
@@ -54,12 +77,18 @@ class Schedule:
             in_arena |= owner in taken and not config.lanes
             lasting = owner.values is not None or owner in graph.states
             if lasting or (owner in taken and not in_arena):
-                outputs[name] = self._copy(tensor)
+                outputs[name] = _add_copy(layers, tensor)
             taken.add(owner)
-        self.memory = MemoryPlan(graph, self.layers, outputs, in_arena=in_arena)
+        self.layers: list[Layer] = [*layers]
+        if self._floats:
+            self.layers = fuse_nests(layers, outputs.values(), aliases, config)
+        for layer in self.layers:
+            if pool and isinstance(layer, Nest) and layer.weights:
+                pool.offset(layer.weights)
+        self.memory = MemoryPlan(graph, self.layers, aliases, outputs, in_arena=in_arena, pool=pool)
 
     def compile(
-        self, room: float = math.inf, layers: Sequence[Fusion] | None = None
+        self, room: float = math.inf, layers: Sequence[Layer] | None = None
     ) -> list[Executable]:
         """As few submissions as can run `layers`, by default all, if each has `room` bytes."""
         config = self._config
@@ -71,7 +100,7 @@ class Schedule:
                     if not builders[-1].add(block, room, MAX_COMMANDS):
                         raise OutOfDeviceMemory(
                             f"beside {self.memory.nbytes:,} bytes of activations, the device has "
-                            f"{room:,} bytes left, too few for one block of {layer.head.name}; "
+                            f"{room:,} bytes left, too few for one block of {layer.nodes[0].name}; "
                             "use a smaller input or a device with more memory"
                         )
         return [self._lower(builder) for builder in builders if builder.kernel.ops]
@@ -81,21 +110,16 @@ class Schedule:
         if constants:
             # Slots get their memory in order, and this one outlives a run's own.
             slots = (Slot("constants", Role.CONSTANTS, CONSTANT_SLOT, (len(constants),)), *slots)
-        executable = lower(builder.kernel, self._config, slots)
+        moving = any(slot.role is Role.CURSOR for slot in slots)
+        ordering = functools.partial(order, slots) if self._floats or moving else place_tokens
+        executable = lower(builder.kernel, self._config, slots, ordering)
         return replace(executable, macs=builder.macs, constants=constants)
 
-    def _copy(self, tensor: Tensor) -> Tensor:
-        """Add a layer that copies a tensor as soon as it is made, before any update changes it."""
-        made = [layer.output for layer in self.layers]
-        copy = Tensor(f"copy of {tensor.name}", tensor.shape, tensor.type)
-        ranges = tuple((0, size, 1) for size in tensor.shape)
-        node = Slice(name=copy.name, inputs=(tensor,), output=copy, ranges=ranges)
-        self.layers.insert(
-            made.index(tensor) + 1 if tensor in made else 0, Fusion(node, (), (node,))
-        )
-        return copy
-
-    def _blocks(self, layer: Fusion, config: Config, room: float) -> Iterator[Fragment]:
+    def _blocks(self, layer: Layer, config: Config, room: float) -> Iterator[Fragment]:
+        if isinstance(layer, Nest):
+            return nest_blocks(layer, config)
+        if layer.output in self.memory.aliases:
+            return iter(())
         scratch = Builder(self.memory, config)
         match node := layer.head:
             case Conv():
@@ -114,12 +138,22 @@ class Schedule:
                 return elementwise.elementwise(layer, scratch, config)
             case Transpose():
                 return elementwise.transpose(node, scratch, config)
-            case Slice():
-                return elementwise.slice_of(node, scratch, config)
-            case Update():
+            case Slice() | Broadcast():
+                return elementwise.copy_view(node, scratch, config)
+            case Update() | Insert():
                 return elementwise.update(node, scratch, config)
             case Concat():
                 return elementwise.concat(node, scratch, config)
             case Pad():
                 return elementwise.pad(node, scratch, config)
         return iter(())
+
+
+def _add_copy(layers: list[Fusion], tensor: Tensor) -> Tensor:
+    """Add a layer that copies a tensor as soon as it is made, before any update changes it."""
+    made = [layer.output for layer in layers]
+    copy = Tensor(f"copy of {tensor.name}", tensor.shape, tensor.type)
+    ranges = tuple((0, size, 1) for size in tensor.shape)
+    node = Slice(name=copy.name, inputs=(tensor,), output=copy, ranges=ranges)
+    layers.insert(made.index(tensor) + 1 if tensor in made else 0, Fusion(node, (), (node,)))
+    return copy

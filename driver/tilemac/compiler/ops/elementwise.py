@@ -10,8 +10,10 @@ from tilemac_spec.vector import TABLE_BYTES
 
 from ..graph.builder import Builder, Fragment
 from ..graph.fuse import Fusion
-from ..graph.nodes import Concat, Elementwise, Pad, Slice, Transpose, Update
+from ..graph.nest_fusion import Insert, written_part
+from ..graph.nodes import Broadcast, Concat, Elementwise, Pad, Slice, Transpose, Update
 from ..graph.region import Region
+from ..graph.views import viewed
 from ..tile.ir import MemorySpace
 from ..tile.layout import LONGEST_SIDE, capacity
 from .cuts import spans
@@ -59,21 +61,25 @@ def transpose(node: Transpose, scratch: Builder, config: Config) -> Iterator[Fra
     return _stream(regions, _copy, scratch, config)
 
 
-def slice_of(node: Slice, scratch: Builder, config: Config) -> Iterator[Fragment]:
-    """A copy from part of the input."""
+def copy_view(node: Slice | Broadcast, scratch: Builder, config: Config) -> Iterator[Fragment]:
+    """A copy from part of the input, or one that repeats it."""
 
     def regions(builder: Builder) -> list[Region]:
-        source = builder.region(node.inputs[0]).cut(*(range(*each) for each in node.ranges))
+        source = viewed(node, builder.region(node.inputs[0]))
+        assert source is not None
         return [source, builder.region(node.output)]
 
     return _stream(regions, _copy, scratch, config)
 
 
-def update(node: Update, scratch: Builder, config: Config) -> Iterator[Fragment]:
-    """A copy into part of a state."""
-    sizes = zip(node.start, node.inputs[1].shape, strict=True)
-    ranges = [range(start, start + size) for start, size in sizes]
-    return _stream(functools.partial(_into_part, node, 1, ranges), _copy, scratch, config)
+def update(node: Update | Insert, scratch: Builder, config: Config) -> Iterator[Fragment]:
+    """A copy into part of a state, or of a concatenation."""
+
+    def regions(builder: Builder) -> list[Region]:
+        whole = builder.region(node.output, written=True)
+        return [builder.region(node.inputs[-1]), written_part(node, whole)]
+
+    return _stream(regions, _copy, scratch, config)
 
 
 def concat(node: Concat, scratch: Builder, config: Config) -> Iterator[Fragment]:
@@ -107,14 +113,14 @@ def pad(node: Pad, scratch: Builder, config: Config) -> Iterator[Fragment]:
 
 
 def _into_part(
-    node: Concat | Pad | Update, number: int | None, ranges: list[range], builder: Builder
+    node: Concat | Pad, number: int | None, ranges: list[range], builder: Builder
 ) -> list[Region]:
     sources = [] if number is None else [builder.region(node.inputs[number])]
     return [*sources, builder.region(node.output).cut(*ranges)]
 
 
 def _copy(builder: Builder, parts: list[Region]) -> None:
-    builder.kernel.store(parts[1].view(), builder.kernel.load(parts[0].view()))
+    builder.kernel.store(parts[1].view(), builder.kernel.load(parts[0].whole_view()))
 
 
 def _stream(

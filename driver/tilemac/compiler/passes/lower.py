@@ -39,13 +39,15 @@ def place(
     return peeled
 
 
-def lower(kernel: Kernel, config: Config, slots: Iterable[Slot] = ()) -> Executable:
-    """Compile a kernel, whose views lie in `slots`."""
+def lower(
+    kernel: Kernel, config: Config, slots: Iterable[Slot] = (), order: Callable = place_tokens
+) -> Executable:
+    """Compile a kernel, whose views lie in `slots`. `order` gives the commands their tokens."""
     after = Dump(kernel.ops, config).write if os.environ.get(VARIABLE) else lambda *_: None
     commands = select(place(kernel, config, after), config)
     after("select", commands)
     check_length(len(commands))
-    place_tokens(commands, config)
+    order(commands, config)
     after("tokens", commands)
     try:
         encoded = encode(commands)

@@ -5,6 +5,8 @@ read what it writes. Units finish their commands in order, so only the latest su
 unit matters, and it needs no token if earlier tokens already imply that it has finished.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from tilemac_spec.commands import Command, Unit
@@ -73,9 +75,9 @@ def accesses_of(command: Command, config: Config) -> list[Access]:
     return find(command, config)
 
 
-def place_tokens(commands: list[Command], config: Config) -> None:
+def place_tokens(commands: list[Command], config: Config, find: Callable = accesses_of) -> None:
     """Set `wait` and `signal` in commands that have none."""
-    footprints = [accesses_of(command, config) for command in commands]
+    footprints = [find(command, config) for command in commands]
     history = _History([access for accesses in footprints for access in accesses], config)
     # finished[n][u]: the last command of unit u that is sure to have finished when command n has.
     finished = [[0] * len(_UNITS)]

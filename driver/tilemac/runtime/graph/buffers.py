@@ -10,9 +10,10 @@ from tilemac_build import progress
 from ...compiler.executable import Executable, Role, Slot
 from ...compiler.graph.memory import ARENA_SLOT
 from ...compiler.graph.nodes import DTYPES
+from ...compiler.graph.weights import WeightPool
 from ...driver import Buffer
 from ...errors import OutOfDeviceMemory
-from ..launch import Launcher
+from ..launch import Argument, Launcher
 from ..operand import Operand
 from ..residency import Matrix
 
@@ -56,6 +57,33 @@ class State:
         self.matrix = Matrix.of(np.zeros((1, self._nbytes), np.uint8), dense=True)
         self.matrix.in_place = True
 
+    @property
+    def placed_bytes(self) -> int:
+        """The device memory that it has taken."""
+        return self._nbytes if self.matrix.buffer else 0
+
+
+class SharedWeights:
+    """One copy of the weights of float products, for all the graphs that are loaded with it."""
+
+    def __init__(self) -> None:
+        self.pool = WeightPool()
+        self._matrix: Matrix | None = None
+
+    @property
+    def matrix(self) -> Matrix:
+        """It is made anew if a graph has added weights since."""
+        if not self._matrix or self._matrix.columns < self.pool.nbytes:
+            self._matrix = None
+            self._matrix = Matrix.of(self.pool.image()[None], dense=True)
+        return self._matrix
+
+    @property
+    def missing_bytes(self) -> int:
+        """The device memory that it has yet to take."""
+        placed = self._matrix.columns if self._matrix and self._matrix.buffer else 0
+        return self.pool.nbytes - placed
+
 
 class Buffers:
     """A matrix for each of a graph's slots, which all its submissions share."""
@@ -66,12 +94,22 @@ class Buffers:
         slots: Sequence[Slot],
         inputs: Mapping[str, Operand],
         state: State | None = None,
+        weights: SharedWeights | None = None,
+        position: int = 0,
     ) -> None:
         self._launcher, self._slots = launcher, slots
         self._named: dict[str, Matrix] = {}
         self._shared = {Role.STATE: state.matrix} if state else {}
+        self._cursors: dict[str, Argument] = {}
+        if weights and weights.pool.nbytes:
+            self._shared[Role.WEIGHTS] = weights.matrix
         for slot in slots:
-            if slot.role is Role.ARENA:
+            if slot.role is Role.CURSOR:
+                positions, stride = slot.shape
+                if not 0 <= position < positions:
+                    raise ValueError(f"position must be from 0 to {positions - 1}, not {position}")
+                self._cursors[slot.name] = self._shared[Role.STATE], position * stride
+            elif slot.role is Role.ARENA:
                 self._shared[slot.role] = Matrix((1, slot.nbytes), np.dtype(np.uint8), dense=True)
             elif slot.role is Role.INPUT and not in_arena(slot):
                 self._named[slot.name] = dense_rows(inputs[slot.name])
@@ -85,15 +123,15 @@ class Buffers:
 
     def submit(self, parts: Sequence[Executable], *, keep: bool = True) -> None:
         """Launch these in turn. Unless it is to `keep` them, each one's weights then leave."""
-        launcher = self._launcher
+        launcher, named = self._launcher, {**self._named, **self._cursors}
         with progress.task("Running layers", total=sum(part.nbytes for part in parts)) as task:
             for part in parts:
                 try:
-                    fence = launcher.launch(part, self._named, self._shared)
+                    fence = launcher.launch(part, named, self._shared)
                 except OutOfDeviceMemory:
                     # The free memory may only be in pieces.
                     launcher.memory.evict_all()
-                    fence = launcher.launch(part, self._named, self._shared)
+                    fence = launcher.launch(part, named, self._shared)
                 if not keep:
                     fence.wait()
                     launcher.constants(part).buffer = None

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from ...compiler.executable import Executable
+from ...compiler.graph.float_nodes import ScaledMatMul
 from ...compiler.graph.nodes import DTYPES, Conv, Graph, Node, Product, Slice, Tensor
 from ...compiler.graph.schedule import Schedule
 from ...errors import OutOfDeviceMemory
@@ -12,7 +13,7 @@ from ..launch import Launcher
 from ..operand import Operand
 from ..profiling.profile import Profile, profiled
 from ..residency import Matrix
-from .buffers import Buffers, State, in_arena, padded_pitch
+from .buffers import Buffers, SharedWeights, State, in_arena, padded_pitch
 
 #: For the rounding of the arena, the constants and the commands.
 _SLACK_BYTES = 256
@@ -29,38 +30,44 @@ class LoadedGraph:
         graph: Graph,
         ready: Sequence[Executable] = (),
         state: State | None = None,
+        weights: SharedWeights | None = None,
     ) -> None:
-        """`ready` is used in place of compiling, if it fits the device."""
-        self._launcher, self.graph = launcher, graph
-        self._schedule = Schedule(graph, launcher.config)
+        """`ready` is used in place of compiling, if it fits the device.
+
+        Graphs may share a `state` if they have the same states, and any may share `weights`.
+        """
+        self._launcher, self.graph, self.weights = launcher, graph, weights
+        pool = weights and weights.pool
+        self._schedule = Schedule(graph, launcher.config, pool=pool)
+        self.state = state or State(self._schedule.memory.slots)
         #: Whether memory is so short that the inputs and outputs lie in the arena.
         self.cramped = False
         self._variants: dict[tuple[int, ...], LoadedGraph] = {}
-        weights = sum(node.weights.size for node in graph.nodes if isinstance(node, Conv))
+        nbytes = sum(node.weights.size for node in graph.nodes if isinstance(node, Conv))
         with launcher.using():
-            if weights >= self._measure_room() or not self._compile(ready):
+            if nbytes >= self._measure_room() or not self._compile(ready):
                 self.cramped = True
                 launcher.memory.evict_all()
-                self._schedule = Schedule(graph, launcher.config, in_arena=True)
+                self._schedule = Schedule(graph, launcher.config, in_arena=True, pool=pool)
                 if self._measure_room() <= 0:
-                    needed = self._schedule.memory.nbytes
+                    needed = self._schedule.memory.nbytes + (pool.nbytes if pool else 0)
+                    what = "activations and resident weights" if pool else "activations"
                     raise OutOfDeviceMemory(
-                        f"the activations need {needed:,} bytes at once, and the device has "
+                        f"the {what} need {needed:,} bytes at once, and the device has "
                         f"{launcher.context.largest_free:,} for them and the weights; use a "
                         "smaller input or a device with more memory"
                     )
                 self._compile(ready)
-        self.state = state or State(self.slots)
         #: The bytes of its weights and commands, and those that are sent again for every run.
         self.nbytes = sum(part.nbytes for part in self.parts)
         self.streamed_bytes = self.nbytes if self.nbytes > self._room else 0
 
-    def run(self, inputs: Operands) -> dict[str, Operand]:
-        """The outputs by name, not waited for."""
+    def run(self, inputs: Operands, position: int = 0) -> dict[str, Operand]:
+        """The outputs by name, not waited for. `position` is where moving updates write."""
         self._check(inputs)
         with self._launcher.using("graph", *inputs.values()):
             loaded, inputs = self._suited_to(inputs)
-            run = Buffers(self._launcher, loaded.slots, inputs, self.state)
+            run = Buffers(self._launcher, loaded.slots, inputs, self.state, self.weights, position)
             run.submit(loaded.parts, keep=not loaded.streamed_bytes)
             return self._finish(run, inputs)
 
@@ -71,7 +78,9 @@ class LoadedGraph:
         self._check(inputs)
         costs = {}
         with self._launcher.using():
-            run = Buffers(self._launcher, self._schedule.memory.slots, inputs, self.state)
+            run = Buffers(
+                self._launcher, self._schedule.memory.slots, inputs, self.state, self.weights
+            )
             for layer, parts in zip(self._schedule.layers, self._parts_by_layer, strict=True):
                 with profiled(self._launcher) as costs[layer.nodes]:
                     run.submit(parts, keep=False)
@@ -79,7 +88,8 @@ class LoadedGraph:
 
     def _measure_room(self) -> int:
         """What is left for weights and commands."""
-        free = self._launcher.context.largest_free
+        free = self._launcher.context.largest_free + self.state.placed_bytes
+        free -= self.weights.missing_bytes if self.weights else 0
         self._room = free - self._schedule.memory.nbytes - _SLACK_BYTES
         return self._room
 
@@ -100,6 +110,10 @@ class LoadedGraph:
     @functools.cached_property
     def _parts_by_layer(self) -> list[list[Executable]]:
         return [self._schedule.compile(self._room, [layer]) for layer in self._schedule.layers]
+
+    @functools.cached_property
+    def _products(self) -> int:
+        return sum(isinstance(node, Product | ScaledMatMul) for node in self.graph.nodes)
 
     def _check(self, inputs: Operands) -> None:
         for tensor in self.graph.inputs:
@@ -123,7 +137,9 @@ class LoadedGraph:
             return self, inputs
         if pitches not in self._variants:
             graph = _with_padded_inputs(self.graph, pitches)
-            self._variants[pitches] = LoadedGraph(self._launcher, graph, state=self.state)
+            self._variants[pitches] = LoadedGraph(
+                self._launcher, graph, (), self.state, self.weights
+            )
         variant = self._variants[pitches]
         if variant.cramped:
             return self, inputs
@@ -131,7 +147,7 @@ class LoadedGraph:
         return variant, {**inputs, **{t.name: Operand(t.shape, x.storage) for t, x in slots}}
 
     def _finish(self, run: Buffers, inputs: Operands) -> dict[str, Operand]:
-        self._launcher.count(passes=sum(isinstance(node, Product) for node in self.graph.nodes))
+        self._launcher.count(passes=self._products)
         found = {**inputs, **run.outputs()}
         return {tensor.name: found[tensor.name] for tensor in self.graph.outputs}
 
