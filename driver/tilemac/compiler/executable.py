@@ -24,10 +24,8 @@ class Role(enum.StrEnum):
     STATE = "state"
     #: The values between layers, which mean nothing before a run or after it.
     ARENA = "arena"
-    #: The executable's own `constants`.
-    CONSTANTS = "constants"
-    #: Constants that several executables share.
-    WEIGHTS = "weights"
+    #: The executable's own `constants`, and those that several executables share.
+    CONSTANTS, WEIGHTS = "constants", "weights"
     #: The state again, from `position` rows on. Its shape is (positions, bytes in a row).
     CURSOR = "cursor"
 
