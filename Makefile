@@ -11,7 +11,7 @@ TORCH = build/torch
 INSTALL_TORCH ?= $(TORCH)/bin/python -m pip install --quiet --no-compile
 # Every dependency at the lowest version that pyproject.toml allows.
 MINIMUM = build/minimum
-EXTRAS = dev,plot,examples,fpga,sweep,tflite,onnx,check
+EXTRAS = dev,plot,examples,fpga,sweep,tflite,onnx,check,generate
 RUN = $(VENV)/bin/python -m
 PYTEST = $(RUN) pytest -n auto --dist loadfile
 
@@ -138,7 +138,7 @@ $(TORCH)/.installed: pyproject.toml | $(VENV)/bin/python
 	$(RUN) venv $(TORCH)
 	$(INSTALL_TORCH) torch==2.13.0
 	$(TORCH)/bin/python -m pip install --quiet --no-compile pytest pytest-timeout \
-		--editable '.[torch,transformers]'
+		--editable '.[torch,transformers,generate]'
 	@touch $@
 
 # pip cannot choose the lowest versions, and uv can.

@@ -19,10 +19,11 @@ if TYPE_CHECKING:
 
     from .compiler.assembly import assemble, disassemble
     from .frontends.network import Network
+    from .frontends.numpy.function import compile
     from .language.autotune import autotune
     from .language.jit import jit
     from .language.scalars import cdiv
-    from .loading import load_model
+    from .loading import load_language_model, load_model
     from .runtime.array import DeviceArray
     from .runtime.conv.conv2d import conv2d
     from .runtime.device import Device
@@ -49,10 +50,12 @@ __all__ = [
     "assemble",
     "autotune",
     "cdiv",
+    "compile",
     "conv2d",
     "disassemble",
     "explain",
     "jit",
+    "load_language_model",
     "load_model",
     "load_program",
     "matmul",
@@ -72,10 +75,12 @@ _HOMES = {
     "disassemble": "tilemac.compiler.assembly",
     "autotune": "tilemac.language.autotune",
     "cdiv": "tilemac.language.scalars",
+    "compile": "tilemac.frontends.numpy.function",
     "conv2d": "tilemac.runtime.conv.conv2d",
     "DeviceGroup": "tilemac.runtime.group.group",
     "explain": "tilemac.tools.explain",
     "jit": "tilemac.language.jit",
+    "load_language_model": "tilemac.loading",
     "load_model": "tilemac.loading",
     "load_program": "tilemac.saved",
     "matmul": "tilemac.runtime.opening",

@@ -1,13 +1,18 @@
-"""`tilemac.load_model`: telling a file's format, and finding its importer."""
+"""`tilemac.load_model` and `load_language_model`: finding the front end that reads a model."""
 
 import importlib
 import os
 from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING
 
 from .frontends.importer import Importer, missing_extra
 from .frontends.network import Network
 from .runtime.device import Device
-from .runtime.opening import resolve_device
+from .runtime.opening import open_with_float_lanes, resolve_device
+
+if TYPE_CHECKING:
+    from .frontends.lm.model import LanguageModel
 
 LFS_POINTER = b"version https://git-lfs"
 #: What people take for a model, by its first bytes.
@@ -37,6 +42,28 @@ def load_model(
     """
     importer = read_model(path)
     return Network(importer, resolve_device(device), precision)
+
+
+def load_language_model(
+    model: str | os.PathLike[str], *, device: Device | str | None = None
+) -> "LanguageModel":
+    """Load a Llama, GPT-2 or GPT-NeoX model, given its name on Hugging Face or its folder.
+
+    device: a Device with float lanes, or a URI. A simulator or the model that is opened for it has
+        the `transformer` preset, and stays open until it is closed as `.device`.
+    """
+    if isinstance(device, str | None):
+        return language_models().load(model, lambda: open_with_float_lanes(device))
+    opened = resolve_device(device)
+    return language_models().load(model, lambda: opened)
+
+
+def language_models() -> ModuleType:
+    """Their front end, which needs an extra."""
+    try:
+        return importlib.import_module(".frontends.lm.model", __package__)
+    except ModuleNotFoundError as error:
+        raise missing_extra("a language model", "generate", error) from None
 
 
 def read_model(path: str | os.PathLike[str]) -> Importer:

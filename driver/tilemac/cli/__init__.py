@@ -22,6 +22,7 @@ from . import (
     doctor,
     explain,
     flash,
+    generate,
     hls,
     info,
     matmul,
@@ -44,6 +45,7 @@ app = typer.Typer(
 app.command()(demo.demo)
 app.command()(matmul.matmul)
 app.command()(run.run)
+app.command()(generate.generate)
 app.command()(bench.bench)
 app.command()(profile.profile)
 app.command()(debug.debug)

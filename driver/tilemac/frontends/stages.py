@@ -24,7 +24,7 @@ from .plan import DeviceStep, HostStep, ProductStep, Step
 from .weights import Weights
 
 #: The module that runs each framework's host steps.
-_HOSTS = {"onnx": ".onnx.host", "tflite": ".tflite.host"}
+_HOSTS = {"numpy": ".numpy.host", "onnx": ".onnx.host", "tflite": ".tflite.host"}
 _NAMED_PRODUCTS = 5
 
 #: NumPy arrays, and DeviceArrays for what a stage left on the device.

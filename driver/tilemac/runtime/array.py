@@ -83,7 +83,7 @@ class DeviceArray(NDArrayOperatorsMixin):
     def __getitem__(self, index: Any) -> Any:
         """A read-only copy of part of the array, or for one element a NumPy scalar."""
         index = interop.on_host(index)
-        if (ranges := _ranges(index, self.shape)) is None:
+        if (ranges := ranges_of(index, self.shape)) is None:
             part = to_device(self._launcher, np.asarray(self)[index], writeable=False)
         else:
             part = self._copy(lambda values: values[index], ranges=ranges)
@@ -119,6 +119,8 @@ class DeviceArray(NDArrayOperatorsMixin):
             return np.array(self._operand.values(), dtype, copy=None if fresh else True)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if any(hasattr(operand, "__tilemac_trace__") for operand in inputs):
+            return NotImplemented  # It is a constant of a function that `compile` is tracing.
         outputs = options.get("out", ())
         changed = inputs[:1] if method == "at" else outputs
         if any(isinstance(array, DeviceArray) for array in changed):
@@ -133,6 +135,8 @@ class DeviceArray(NDArrayOperatorsMixin):
         return getattr(ufunc, method)(*interop.on_host(inputs), **options)
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        if any(hasattr(kind, "__tilemac_trace__") for kind in types):
+            return NotImplemented
         if function is np.linalg.matrix_power:
             return interop.matrix_power(*args, **options)
         return interop.array_function(function, args, options)
@@ -182,7 +186,7 @@ def to_device(launcher: Launcher, values: object, *, writeable: bool = True) -> 
     return DeviceArray(launcher, Operand(host.shape, matrix), writeable=writeable)
 
 
-def _ranges(index: Any, shape: tuple[int, ...]) -> tuple[range, ...] | None:
+def ranges_of(index: Any, shape: tuple[int, ...]) -> tuple[range, ...] | None:
     """What a basic index takes of each axis. An index with arrays or lists in it gives None."""
     items = [item for item in (index if isinstance(index, tuple) else [index]) if item is not None]
     if any(isinstance(item, bool) or not isinstance(item, _BASIC) for item in items):

@@ -72,6 +72,14 @@ def open(
     return device
 
 
+def open_with_float_lanes(uri: str | None) -> Device:
+    """As `open`, with the `transformer` preset for a device that is built to order."""
+    uri = default_uri() if uri is None else uri
+    chosen = _redirections and _redirections[0].config
+    to_order = Uri.parse(uri).scheme in _BUILT_TO_ORDER and not chosen
+    return open(uri, config="transformer" if to_order else None)
+
+
 @contextlib.contextmanager
 def redirected(opener: Opener, uri: str | None, config: Config | None) -> Iterator[None]:
     """During the block `opener` opens every device, even those that `matmul` keeps."""

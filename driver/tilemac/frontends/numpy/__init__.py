@@ -1,0 +1,1 @@
+"""`tilemac.compile`: a NumPy function, traced into a plan, and that lowered into the graph."""
