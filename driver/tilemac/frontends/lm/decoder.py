@@ -18,7 +18,7 @@ from tilemac_spec.memory import round_up
 from ...errors import OutOfDeviceMemory
 from ...runtime.array import DeviceArray
 from ...runtime.device import Device, launcher_of
-from ...runtime.graph.buffers import State
+from ...runtime.graph.buffers import SharedWeights, State
 from ...runtime.graph.loaded import LoadedGraph
 from ...runtime.operand import Operand
 from .families import Transformer
@@ -55,6 +55,7 @@ class Decoder:
         self._lock = threading.Lock()
         #: The least recently used first.
         self._loaded: dict[Pass, LoadedGraph] = {}
+        self._weights = SharedWeights()
         with self._launcher.using():
             free = self._launcher.context.heap.usage()[0] + self._launcher.memory.evictable_bytes()
         #: What is left for caches and activations.
@@ -92,8 +93,7 @@ class Decoder:
 
     def _load(self, shape: Pass) -> LoadedGraph:
         with progress.task("Compiling"):
-            weights = next((loaded.weights for loaded in self._loaded.values()), None)
-            return LoadedGraph(self._launcher, graph_of(self.model, shape), weights=weights)
+            return LoadedGraph(self._launcher, graph_of(self.model, shape), weights=self._weights)
 
     @functools.cached_property
     def _row_bytes(self) -> int:
