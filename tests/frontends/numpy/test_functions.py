@@ -65,7 +65,11 @@ OF_FLOATS = {
     "lists": lambda x, y: (x[[2, 0]], x[..., [1, 2, 5]], x[:, MASK], x[[0, 1], :, [2, 3]]),
     "joins": lambda x, y: (np.concatenate([x, y, X], 1), np.stack([x, y], -1), np.hstack([x, y])),
     "splits": lambda x, y: (*np.split(x, 3, -1), *np.split(y, [1, 1], 1), *np.array_split(x, 2)),
-    "repeats": lambda x, y: (x.repeat(2, 1), np.tile(x[0], (2, 1, 2)), np.broadcast_to(x[0], X.shape)),
+    "repeats": lambda x, y: (
+        x.repeat(2, 1),
+        np.tile(x[0], (2, 1, 2)),
+        np.broadcast_to(x[0], X.shape),
+    ),
     "shifts": lambda x, y: (np.roll(x, 2, -1), np.flip(x, 1), np.diff(x), x.diagonal(1, 1, 2)),
     "pads": lambda x, y: (np.pad(x, 1, constant_values=2), np.pad(x[0], (1, 2), "reflect")),
     "casts": lambda x, y: [(x * 9).astype(it) for it in (np.int8, np.int32, int, bool, float)],
@@ -77,7 +81,13 @@ OF_FLOATS = {
 }
 OF_INTEGERS = {
     "products": lambda a, b: (a.astype(np.int32) * b + 7, np.maximum(a, 0), a.sum(0), a > b),
-    "wrapping": lambda a, b: (a + b, a * b, -a, a.astype(np.uint8), (a.astype(int) * 300).astype("i2")),
+    "wrapping": lambda a, b: (
+        a + b,
+        a * b,
+        -a,
+        a.astype(np.uint8),
+        (a.astype(int) * 300).astype("i2"),
+    ),
     "division": lambda a, b: (a // 7, a % 7, a.astype(int) // -3, a / 3, a * 0.5),
     "moves": lambda a, b: (a.T, np.concatenate([a, b + 1, A]), a[1::2], np.where(a > 0, a, b)),
 }
@@ -143,7 +153,9 @@ def test_products(device, name, precision, share):
 
 @pytest.mark.parametrize("precision", [None, "int8"])
 def test_a_product_of_int8_is_exact_in_int32(device, precision):
-    fast = tm.compile(lambda a, b: np.maximum(a @ b + 5, a @ B[0]), precision=precision, device=device)
+    fast = tm.compile(
+        lambda a, b: np.maximum(a @ b + 5, a @ B[0]), precision=precision, device=device
+    )
     wide = A.astype(np.int32)
     np.testing.assert_array_equal(fast(A, B), np.maximum(wide @ B + 5, wide @ B[0]), strict=True)
 
