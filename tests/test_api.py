@@ -9,6 +9,7 @@ import pytest
 
 import tilemac as tm
 from tests.released import interface
+from tilemac.frontends.lm.model import LanguageModel
 from tilemac.runtime.profiling.profile import Profile
 from tilemac.runtime.streams import Event, Stream
 from tilemac.tools.explain import Explanation
@@ -42,8 +43,9 @@ def test_the_page_matches_the_code():
         public = [name for name in dir(instance) if not name.startswith("_")]
         actual |= {describe(kind.__name__, name, getattr(kind, name, None)) for name in public}
 
-    public = [name for name in dir(tm.Network) if not name.startswith("_")]
-    actual |= {describe("Network", name, getattr(tm.Network, name)) for name in public}
+    for kind in tm.Network, LanguageModel:
+        public = [name for name in dir(kind) if not name.startswith("_")]
+        actual |= {describe(kind.__name__, name, getattr(kind, name)) for name in public}
 
     first_cells = re.findall(r"^\| (`.*?`) \|", PAGE.read_text(), re.MULTILINE)
     listed = re.findall(r"`(\w+\.[^`]+)`", " ".join(first_cells))

@@ -3,10 +3,14 @@
 import json
 import os
 import re
+import sys
 from pathlib import Path
 from typing import Any
 
-import huggingface_hub
+from huggingface_hub import snapshot_download
+from huggingface_hub.utils import tqdm
+
+from tilemac_build import progress
 
 from ...errors import TilemacError
 
@@ -23,6 +27,14 @@ class DownloadError(TilemacError, OSError):
     """A model's name is no folder, and the Hub did not give it."""
 
 
+class _QuietBar(tqdm):
+    """The client's progress, shown as tilemac's is: on a terminal, and only if it takes a while."""
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        options |= {"delay": progress.DELAY_SECONDS, "leave": False}
+        super().__init__(*args, **options | {"disable": not (sys.stderr and sys.stderr.isatty())})
+
+
 def folder_of(model: str | os.PathLike[str], files: tuple[str, ...]) -> Path:
     """The folder that `model` names. For a name on the Hub, these files are fetched to it."""
     if not isinstance(model, str | os.PathLike):
@@ -36,7 +48,7 @@ def folder_of(model: str | os.PathLike[str], files: tuple[str, ...]) -> Path:
     if not (isinstance(model, str) and _HUB_NAME.fullmatch(model)):
         raise FileNotFoundError(f"there is no folder {path}")
     try:
-        return Path(huggingface_hub.snapshot_download(model, allow_patterns=list(files)))
+        return Path(snapshot_download(model, allow_patterns=list(files), tqdm_class=_QuietBar))
     except Exception as error:  # Its HTTP library's errors have no base in common with its own.
         reason = " ".join(str(error).split())
         raise DownloadError(
