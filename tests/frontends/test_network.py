@@ -217,6 +217,6 @@ def test_host_steps_read_and_give_device_arrays(counter, device):
     np.testing.assert_array_equal(outputs["e"], x + 4)
 
 
-def test_an_input_of_another_device_is_refused(counter):
-    with tm.open("model") as other, pytest.raises(ValueError, match="'x' belongs to another"):
-        counter.run({"x": other.asarray(np.zeros((2, 3), INT8))})
+def test_an_input_of_another_device_is_copied(counter):
+    with tm.open("model") as other:
+        assert (counter.run({"x": other.asarray(np.ones((2, 3), INT8))})["e"] == 5).all()

@@ -98,6 +98,12 @@ def test_fused_after_a_matmul(model, shapes):
         assert np.array_equal(out, by_rows(differences, sums))
 
 
+def test_the_results_for_a_stack_times_a_vector_are_an_operand(model):
+    a, v = operands((2, 3, 5), (5,), top=4)
+    y = model.matmul(model.asarray(a), v, unit=halve)
+    assert np.array_equal(y @ np.eye(3, dtype=np.int8), np.asarray(y))
+
+
 def test_more_than_the_device_s_memory():
     a, b = operands((300, 8), (8, 90), top=12)
     with tm.open("model?memory=16KiB", config="tiny", units=[halve]) as device:

@@ -1,5 +1,7 @@
 """DeviceArrays stay on the device, through copies, convolutions, assembly and kernels."""
 
+from collections import deque
+
 import numpy as np
 import pytest
 
@@ -87,7 +89,8 @@ def test_a_copy_is_an_operand(device, rng):
         (lambda x: x.astype("c8"), TypeError, "has dtype complex64"),
         (lambda x: len(x.device.asarray(1)), TypeError, "unsized"),
         (lambda x: add[1](x[1:], 0), ValueError, "the original would not change"),
-        (lambda x: np.copyto(x, 0), ValueError, "read-only"),
+        (lambda x: np.copyto(x, 0), TypeError, "cannot be changed"),
+        (lambda x: np.clip(x, 0, 1, x), TypeError, "cannot be changed"),
     ],
 )
 def test_misuse(device, rng, misuse, error, message):
@@ -184,3 +187,46 @@ def test_wide_padding_takes_no_memory(device, dtype):
     x, w = np.ones((1, 4, 4, 1), dtype), np.ones((1, 1, 1, 1), dtype)
     y = tm.conv2d(x, w, padding=100_000, stride=100_000, device=device)
     assert y[0, :, :, 0].tolist() == [[0, 0, 0], [0, 1, 0], [0, 0, 0]]
+
+
+def test_another_contexts_array_is_not_written(device, rng):
+    with device.context("16KiB") as other:
+        x, y = device.asarray(np.ones(35, np.int8)), other.asarray(np.full(35, -1, np.int8))
+        with pytest.raises(ValueError, match="y belongs to another device or context"):
+            device.execute(COPY, x=x, y=y)
+        device.execute(COPY, x=y, y=x)
+    same(x, np.full(35, -1, np.int8))
+
+
+@pytest.mark.parametrize("values", [np.ones((2, 2), bool), np.eye(2, dtype=np.uint64) * 3**6])
+@pytest.mark.parametrize("power", [3, 65])
+def test_a_matrix_power_keeps_bool_and_uint64(device, values, power):
+    same(
+        np.linalg.matrix_power(device.asarray(values), power), np.linalg.matrix_power(values, power)
+    )
+
+
+def test_numpy_takes_any_sequence_of_arrays_and_may_use_its_copy_as_scratch(device, rng):
+    array, values = resident(device, rng, (5, 7), np.int8)
+    same(np.stack(deque([array, array])), np.stack([values, values]))
+    assert np.median(array, overwrite_input=True) == np.median(values)
+    same(array, values)
+
+
+def test_a_copy_with_no_room_waits_on_the_host(rng):
+    with tm.open("model?memory=16KiB") as device:
+        array, values = resident(device, rng, (100, 96), np.int8)
+        for copy, expected in (array.T, values.T), (array[1:], values[1:]):
+            same(copy, expected)
+
+
+def test_results_that_could_leave_do_not_keep_a_convolution_off_its_slots(rng):
+    with tm.open("model?memory=32KiB") as device:
+        x, w = (device.asarray(random_integers(rng, s)) for s in [(1, 8, 8, 3), (3, 3, 3, 8)])
+        row = device.asarray(np.ones((1, 16), np.int8))
+        results = [np.ones((16, 1), np.int8) @ row for _ in range(40)]
+        tm.conv2d(x, w)
+        del results
+        with device.profile() as profile:
+            tm.conv2d(x, w)
+    assert (profile.bytes_to_device, profile.bytes_from_device) == (64, 0)

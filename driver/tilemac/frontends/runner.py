@@ -13,6 +13,7 @@ from tilemac_spec.link import BITS_PER_BYTE
 
 from ..runtime import dtypes
 from ..runtime.device import Device, launcher_of
+from ..runtime.operand import held
 from .execution import LoadedPlan
 from .importer import Arrays, Comparison, Importer
 from .inputs import checked
@@ -46,6 +47,10 @@ class Runner:
     def run(self, inputs: Mapping[str, ArrayLike], *, on_device: bool) -> dict[str, Any]:
         """`Network.run`."""
         arrays = checked(self._importer.inputs, inputs)
+        for name, array in arrays.items():
+            inner = held(array, name, packed=True)
+            if inner and (inner.owner is not self._launcher or inner.weights is not None):
+                arrays[name] = np.asarray(array)
         with self._lock:
             return self.load(arrays).run(arrays, on_device=on_device)
 

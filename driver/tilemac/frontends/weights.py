@@ -6,10 +6,8 @@ from functools import partial
 import numpy as np
 
 from ..runtime import dtypes
-from ..runtime.array import DeviceArray
+from ..runtime.array import DeviceArray, evictable
 from ..runtime.device import Device, launcher_of
-from ..runtime.operand import Operand
-from ..runtime.residency import Matrix
 
 #: What a float takes at the precisions that make one pass.
 _BYTES = {"int8": 1, "bf16": 2}
@@ -21,10 +19,7 @@ def weight_on(device: Device, array: np.ndarray) -> DeviceArray:
     `Device.asarray` would pin 8-bit values, and a large model would then leave no room to work in.
     These give way when memory is short, and are sent again when they are next needed.
     """
-    operand = Operand.of(array, "a weight")
-    if dtypes.is_native(array.dtype) and array.size and array.ndim:
-        operand = Operand(array.shape, Matrix.of(array.reshape(-1, array.shape[-1])))
-    return DeviceArray(launcher_of(device), operand)
+    return evictable(launcher_of(device), array)
 
 
 class Weight:

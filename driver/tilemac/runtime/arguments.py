@@ -45,17 +45,22 @@ def run(
     input is read as it was before the call.
     """
     written = {s.name: arrays[s.name] for s in executable.slots if s.role is Role.OUTPUT}
-    _check_outputs(written)
+    _check_outputs(launcher, written)
     with launcher.using():
+        by_array: dict[object, Matrix] = {}
         matrices: dict[str, Matrix] = {}
         for name, array in arrays.items():
-            twins = [other for other in arrays if arrays[other] is array and other != name]
-            if not trusted and twins and twins[0] in matrices:
-                matrices[name] = matrices[twins[0]]
-                continue
-            changes = any(other is array for other in written.values())
-            matrices[name] = _matrix(launcher, array, changes and (not trusted or bool(twins)))
-            matrices[name].in_place = changes and not isinstance(array, np.ndarray)
+            names = [other for other in arrays if arrays[other] is array]
+            copy = (
+                (name in written and len(names) > 1)
+                if trusted
+                else not written.keys().isdisjoint(names)
+            )
+            key = name if trusted else id(array)
+            matrices[name] = by_array[key] = by_array.get(key) or _matrix(launcher, array, copy)
+            matrices[name].in_place |= (
+                name in written and isinstance(array, DeviceArray) and not copy
+            )
         for name, array in written.items():
             if operand := held(array, name):
                 operand.derived.clear()
@@ -72,10 +77,12 @@ def run(
                 array.__tilemac_operand__().storage = matrices[name]
 
 
-def _check_outputs(outputs: Mapping[str, Array]) -> None:
+def _check_outputs(launcher: Launcher, outputs: Mapping[str, Array]) -> None:
     for name, array in outputs.items():
         check_writeable(name, array)
-        if isinstance(array, np.ndarray) and not array.flags.writeable:
+        if isinstance(array, DeviceArray):
+            Operand.of(array, name, launcher)
+        elif not array.flags.writeable:
             raise TypeError(f"{name} is written to, so it must be a writable NumPy array")
     hosts = {name: array for name, array in outputs.items() if isinstance(array, np.ndarray)}
     for (first, x), (second, y) in itertools.combinations(hosts.items(), 2):

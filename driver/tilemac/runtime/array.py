@@ -84,7 +84,7 @@ class DeviceArray(NDArrayOperatorsMixin):
         """A read-only copy of part of the array, or for one element a NumPy scalar."""
         index = interop.on_host(index)
         if (ranges := ranges_of(index, self.shape)) is None:
-            part = to_device(self._launcher, np.asarray(self)[index], writeable=False)
+            part = evictable(self._launcher, np.asarray(self)[index], writeable=False)
         else:
             part = self._copy(lambda values: values[index], ranges=ranges)
         return part if part.shape else np.asarray(part)[()]
@@ -159,10 +159,10 @@ class DeviceArray(NDArrayOperatorsMixin):
         if operand := rearranged(self._launcher, self._operand, shape, **how):
             return DeviceArray(self._launcher, operand, writeable=writeable)
         values = change(np.asarray(self)).astype(how.get("dtype", self.dtype), copy=False)
-        return to_device(self._launcher, values, writeable=writeable)
+        return evictable(self._launcher, values, writeable=writeable)
 
 
-def to_device(launcher: Launcher, values: object, *, writeable: bool = True) -> DeviceArray:
+def to_device(launcher: Launcher, values: object) -> DeviceArray:
     """`Device.asarray`."""
     launcher.check()
     if isinstance(values, DeviceArray) and values.device is launcher.device:
@@ -174,16 +174,24 @@ def to_device(launcher: Launcher, values: object, *, writeable: bool = True) -> 
     host = source.values()
     if not (dtypes.is_native(host.dtype) and host.size and host.ndim):
         check_fits_host(host.nbytes, f"an array of shape {host.shape}")
-        operand = Operand(host.shape, host.astype(source.dtype, order="C"))
-        return DeviceArray(launcher, operand, writeable=writeable)
-    # Products want rows that start on a beat, and convolutions want images with no gaps.
-    matrix = Matrix((host.size // host.shape[-1], host.shape[-1]), host.dtype, dense=host.ndim > 3)
+        return evictable(launcher, host.astype(source.dtype, order="C"))
+    # Products want rows that start on a beat, but an image's few channels are better with no gaps.
+    dense = host.ndim > 3 and host.shape[-1] < launcher.config.bus_bytes
+    matrix = Matrix((host.size // host.shape[-1], host.shape[-1]), host.dtype, dense=dense)
     matrix.pinned = True
     with launcher.using("asarray", host):
         # Room comes first, since reshaping a broadcast view may copy any amount.
         launcher.memory.place([matrix])
         matrix.upload(host.reshape(matrix.rows, matrix.columns))
-    return DeviceArray(launcher, Operand(host.shape, matrix), writeable=writeable)
+    return DeviceArray(launcher, Operand(host.shape, matrix))
+
+
+def evictable(launcher: Launcher, values: np.ndarray, *, writeable: bool = True) -> DeviceArray:
+    """An array that owns these values, which go to the device when needed and may leave it."""
+    operand = Operand.of(values, "the array")
+    if dtypes.is_native(operand.dtype) and values.size and values.ndim:
+        operand.rows()
+    return DeviceArray(launcher, operand, writeable=writeable)
 
 
 def ranges_of(index: Any, shape: tuple[int, ...]) -> tuple[range, ...] | None:

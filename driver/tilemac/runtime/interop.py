@@ -1,5 +1,7 @@
 """NumPy's functions on arrays that are not NumPy's. None may multiply on the host unnoticed."""
 
+import contextlib
+import inspect
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -12,6 +14,8 @@ _REFUSED |= {np.linalg.multi_dot, np.linalg.tensordot, np.linalg.vecdot}
 #: These multiply too, but have no such spelling.
 _ANNOUNCED = {np.outer, np.kron, np.cross, np.convolve, np.correlate, np.polymul, np.cov}
 _ANNOUNCED |= {np.corrcoef, np.linalg.outer, np.linalg.cross}
+#: These change their first argument.
+_IN_PLACE = {np.copyto, np.put, np.put_along_axis, np.putmask, np.place, np.fill_diagonal}
 #: These need only a shape, or end in `@`.
 _UNCOPIED = {np.shape, np.ndim, np.size, np.result_type, np.linalg.matmul}
 
@@ -29,13 +33,14 @@ def refusal(name: str) -> TypeError:
 
 
 def on_host(value: Any) -> Any:
-    """The same, with a read-only copy of each array of ours, since a change to it would be lost."""
+    """The same, with a copy on the host of each array of ours."""
     if type(value) in (list, tuple):
         return type(value)(map(on_host, value))
-    if hasattr(value, "__tilemac_operand__"):
-        value = np.asarray(value)
-        value.flags.writeable = False
-    return value
+    return np.asarray(value) if _is_ours(value) else value
+
+
+def _is_ours(value: object) -> bool:
+    return hasattr(value, "__tilemac_operand__")
 
 
 def array_function(function: Callable[..., Any], args: Any, options: dict[str, Any]) -> Any:
@@ -49,17 +54,16 @@ def array_function(function: Callable[..., Any], args: Any, options: dict[str, A
             HostProductWarning,
             stacklevel=3,
         )
-    if function in _UNCOPIED:
-        return np.empty(0).__array_function__(function, (), args, options)
-    copies = on_host([list(args), list(options.values())])
-    result = function(*copies[0], **dict(zip(options, copies[1], strict=True)))
-    return result if function in (np.broadcast_to, np.diagonal) else _writeable(result)
-
-
-def _writeable(value: Any) -> Any:
-    if type(value) in (list, tuple):
-        return type(value)(map(_writeable, value))
-    return value.copy() if isinstance(value, np.ndarray) and not value.flags.writeable else value
+    changed = options.get("out")
+    # Some of NumPy's functions in C have no signature.
+    with contextlib.suppress(TypeError, ValueError):
+        changed = inspect.signature(function).bind(*args, **options).arguments.get("out")
+    if _is_ours(changed) or (function in _IN_PLACE and args and _is_ours(args[0])):
+        raise TypeError("a DeviceArray cannot be changed; assign the result to a new name")
+    if function not in _UNCOPIED:
+        args, options = on_host(args), {name: on_host(it) for name, it in options.items()}
+    # An ndarray's own handler runs NumPy's code, without asking the arguments again.
+    return np.empty(0).__array_function__(function, (), args, options)
 
 
 def matrix_power(a: Any, n: int) -> np.ndarray:
@@ -68,7 +72,10 @@ def matrix_power(a: Any, n: int) -> np.ndarray:
         return np.linalg.matrix_power(np.asarray(a), n)
     if n < 0:
         a = a.device.asarray(np.linalg.inv(np.asarray(a)))
+    # A product gives signed integers, where NumPy keeps truth values and 64 unsigned bits.
+    keep = a.dtype in (bool, np.uint64)
     result = a
     for bit in f"{abs(n):b}"[1:]:
-        result = result @ result @ a if bit == "1" else result @ result
+        for factor in (result, a)[: 1 + int(bit)]:
+            result = (result @ factor).astype(a.dtype) if keep else result @ factor
     return np.asarray(result)

@@ -66,7 +66,7 @@ class Operand:
     def matrix(self, columns: int) -> Matrix:
         """The operand as rows of this length, ready to be placed on the device."""
         if isinstance(self.storage, Matrix):
-            return self.storage
+            return self.rows() if len(self.shape) > 1 else self.storage
         return Matrix.of(self.storage.reshape(-1, columns))
 
     def rows(self, *, dense: bool = False) -> Matrix:

@@ -122,11 +122,10 @@ class Residency:
                 return True
         return False
 
-    def evict_all(self) -> None:
-        """Move every matrix that is not pinned to the host, and drop the cached commands."""
-        while self.evict():
-            pass
+    def evict_all(self) -> int:
+        """Drop the cached commands, evict all that is not pinned, and count the matrices."""
         self._context.forget_commands()
+        return sum(iter(self.evict, False))
 
     def evictable_bytes(self) -> int:
         """The memory that evicting every matrix would free."""

@@ -43,11 +43,9 @@ class LoadedGraph:
         #: Whether memory is so short that the inputs and outputs lie in the arena.
         self.cramped = False
         self._variants: dict[tuple[int, ...], LoadedGraph] = {}
-        nbytes = sum(node.weights.size for node in graph.nodes if isinstance(node, Conv))
         with launcher.using():
-            if nbytes >= self._measure_room() or not self._compile(ready):
+            if not (self._fits(ready) or (launcher.memory.evict_all() and self._fits(ready))):
                 self.cramped = True
-                launcher.memory.evict_all()
                 self._schedule = Schedule(graph, launcher.config, in_arena=True, pool=pool)
                 if self._measure_room() <= 0:
                     needed = self._schedule.memory.nbytes + (pool.nbytes if pool else 0)
@@ -92,6 +90,11 @@ class LoadedGraph:
         free -= self.weights.missing_bytes if self.weights else 0
         self._room = free - self._schedule.memory.nbytes - _SLACK_BYTES
         return self._room
+
+    def _fits(self, ready: Sequence[Executable]) -> bool:
+        """Whether it compiles to stay on the device. Weights that plainly cannot save the try."""
+        nbytes = sum(node.weights.size for node in self.graph.nodes if isinstance(node, Conv))
+        return nbytes < self._measure_room() and self._compile(ready)
 
     def _compile(self, ready: Sequence[Executable]) -> bool:
         """Whether the weights and commands all fit at once."""
