@@ -107,6 +107,15 @@ def test_a_filter_of_the_other_type(either, refused):
     refused(either, y, f"its filter is u?int8, and its input {either.dtype}")
 
 
+@pytest.mark.parametrize("depthwise", [False, True])
+def test_a_convolutions_bias_with_a_zero_point(either, refused, depthwise):
+    y = either.conv(either.input((1, 4, 4, 2)), 2, depthwise=depthwise, per_channel=False)
+    either.graph.tensors[2].quantization.zeroPoint = [700]
+    with pytest.raises(RuntimeError, match="zero_point"):
+        litert(either.finish(y), either.samples)
+    refused(either, y, "its bias has a zero point other than 0")
+
+
 def with_a_bias_on_another_scale(build):
     y = build.dense(build.input((1, 4)), 4, per_channel=False)
     build.graph.tensors[2].quantization.scale = [1.0]

@@ -151,6 +151,9 @@ def _bias(operator: Operator, columns: int) -> np.ndarray | None:
     fits = bias.type == "int32" and bias.size == columns
     require(fits, f"its bias is {bias.size} of {bias.type}, not {columns} of int32")
     _check_bias_scale(operator, bias)
+    # LiteRT refuses a convolution's single zero point, and ignores any other.
+    offset = operator.op != "FULLY_CONNECTED" and bias.zeros.size == 1 and bias.zeros.any()
+    require(not offset, "its bias has a zero point other than 0")
     return bias.known().reshape(-1).astype(np.int32)
 
 
