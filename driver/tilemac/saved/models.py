@@ -22,6 +22,7 @@ from ..frontends.plan import DeviceStep, Plan, ProductStep
 from ..frontends.stages import GraphStage, graph_of
 from ..runtime.device import Device
 from ..runtime.dtypes import check_precision
+from ..runtime.graph.host_memory import check_host_memory
 from .checks import check_executable
 from .contents import ModelBuild, SavedModel, built_for
 
@@ -50,10 +51,14 @@ def save_model(
     )
     graphs = list(_graphs(plan, [port.name for port in importer.outputs]))
     builds = (
-        ModelBuild(config, tuple(tuple(Schedule(graph, config).compile()) for graph in graphs))
-        for config in configs
+        ModelBuild(config, tuple(_compile(graph, config) for graph in graphs)) for config in configs
     )
     return SavedModel(inputs, importer.outputs, plan, tuple(builds) if graphs else ())
+
+
+def _compile(graph: Graph, config: Config) -> tuple[Executable, ...]:
+    check_host_memory(schedule := Schedule(graph, config), config)
+    return tuple(schedule.compile())
 
 
 def _likely(importer: Importer, port: Port) -> str:

@@ -13,6 +13,7 @@ from tilemac.frontends.onnx import folding
 from tilemac.frontends.onnx.geometry import Axis
 from tilemac.frontends.onnx.layouts import Layout
 
+from ..tflite.builder import Builder
 from .graphs import Graph, assert_agrees, floats, load, operators
 
 CONSTANTS = (
@@ -36,6 +37,9 @@ QUANTISED = {
     "a dense layer": ("300000000,1,1,2", DENSE),
     "beyond 32 bits": ("9,9,50000,50000", "b = Relu(a)"),
     "padding": ("1,1,2,2", "v = DequantizeLinear(w,s,z) b = Conv<pads=[0,0,26000,26000]>(a,v)"),
+    # These fit the device's memory, but the rest of the cap cannot hold their compilation.
+    "400 MB": ("1,1,20000,20000", "b = Relu(a)"),
+    "many images": ("5000000,1,2,2", "b = MaxPool<kernel_shape=[2,2]>(a)"),
 }
 FLOAT = {
     "ConstantOfShape": "b = ConstantOfShape(huge) y = Add(x, b)",
@@ -103,11 +107,21 @@ def oversized_models():
     )
 
 
+def oversized_tflite_models(rng):
+    """Their inputs and outputs are a few bytes."""
+    for name, sides in ("400 MB inside", (20_000, 20_000)), ("800 MB in a line", (1, 8 * 10**8)):
+        build = Builder(rng)
+        wide = build.pad(build.input((1, 1, 1, 1)), [(0, 0), *((0, n) for n in sides), (0, 0)])
+        yield name, build.finish(build.pool("MAX_POOL_2D", wide, (2, 2), sides))
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")
-def test_oversized_models_are_refused_under_a_cap(tmp_path):
+def test_oversized_models_are_refused_under_a_cap(tmp_path, rng):
     paths = {}
     for name, model in oversized_models():
         onnx.save(model, paths.setdefault(name, tmp_path / f"{len(paths)}.onnx"))
+    for name, data in oversized_tflite_models(rng):
+        paths.setdefault(name, tmp_path / f"{len(paths)}.tflite").write_bytes(data)
     child = subprocess.run(
         [sys.executable, "-c", CHILD, *paths.values()], capture_output=True, text=True, timeout=300
     )

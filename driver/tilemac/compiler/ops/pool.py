@@ -1,5 +1,6 @@
 """A pool as blocks. It has no padding on the chip: positions at an edge get a smaller window."""
 
+import bisect
 import functools
 import itertools
 from collections.abc import Iterator
@@ -56,12 +57,15 @@ def _runs(node: Pool, axis: int) -> list[_Run]:
         start = position * stride - before
         return max(0, ceil_div(-start, dilation)), min(taps, ceil_div(size - start, dilation))
 
-    runs = []
-    for (first, stop), group in itertools.groupby(range(node.output.shape[1 + axis]), inside):
+    runs, rest = [], range(node.output.shape[1 + axis])
+    while rest:
+        first, stop = inside(rest[0])
         if first >= stop:
             raise CompileError(f"the pool {node.name} has a window that lies wholly in its padding")
-        positions = list(group)
-        runs.append(_Run(range(positions[0], positions[-1] + 1), range(first, stop)))
+        # Both ends only fall as the window moves on, so an axis of any length takes a few steps.
+        length = bisect.bisect_right(rest, -first - stop, key=lambda at: -sum(inside(at)))
+        runs.append(_Run(rest[:length], range(first, stop)))
+        rest = rest[length:]
     return runs
 
 

@@ -14,6 +14,7 @@ from ..operand import Operand
 from ..profiling.profile import Profile, profiled
 from ..residency import Matrix
 from .buffers import Buffers, SharedWeights, State, in_arena, padded_pitch
+from .host_memory import check_host_memory
 
 #: For the rounding of the arena, the constants and the commands.
 _SLACK_BYTES = 256
@@ -101,6 +102,8 @@ class LoadedGraph:
         named = {slot.name for part in ready for slot in part.slots}
         complete = named.issuperset(tensor.name for tensor in self.graph.outputs)
         self.precompiled = complete and 0 < sum(part.nbytes for part in ready) <= self._room
+        if not self.precompiled:
+            check_host_memory(self._schedule, self._launcher.config)
         try:
             self.parts = ready if self.precompiled else self._schedule.compile(self._room)
         except OutOfDeviceMemory:
