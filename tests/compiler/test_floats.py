@@ -130,6 +130,14 @@ def test_loads_into_parts_leave_their_neighbours_and_are_not_reused():
     assert (y == np.hstack([x[:, :1], other[:, 1:3], x[:, 3:]])).all() and (again == x).all()
 
 
+def test_a_result_does_not_take_the_room_that_a_second_load_of_its_operand_shares():
+    x, y, k = normal(4, 8), normal(4, 8), Kernel()
+    tile, top_row = k.load(view(0, x)), parts.part(k.load(view(0, x)), slice(1))
+    float_store(k, view(1, y), float_map(k, tile, operation=Operation.SUBTRACT, b=top_row), c=2)
+    run(k, x, y)
+    assert (y == 2 * (x - x[0])).all()
+
+
 def test_a_map_that_is_stored_later_saw_its_operand_before_that_changed():
     x, y, z, k = integers(3, 8, dtype=np.int32), integers(3, 8), normal(3, 8), Kernel()
     tile = k.load(view(0, x))

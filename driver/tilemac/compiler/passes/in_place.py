@@ -82,14 +82,16 @@ def _takes_over(allocator: "Allocator", now: int, op: FloatMap[Tile], memory: Me
     assert isinstance(result, Tile)
     if memory is not MemorySpace.PARAMETER or result.type is Type.INT8:
         return False
+    # Two loads of the same bytes share their room, so a part may lie in another tile's.
+    parts = [allocator.held.get((tile.number, memory)) for tile in tiles if tile.strides]
     for tile in tiles:
         if (
             shape_of(tile) == op.shape
             and tile.type.nbytes == result.type.nbytes
             and lifetimes.home(tile) is memory
             and not {tile.number, result.number} & lifetimes.transposed
-            and not any(other.strides for other in tiles if other.number == tile.number)
             and (held := allocator.held[tile.number, memory]).needed_until == now
+            and not any(part is held for part in parts)
         ):
             held.needed_until, held.overwritten = lifetimes.spaces(result)[memory], True
             allocator.held[result.number, memory] = held
