@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 import tilemac as tm
 from tests.saved.samples import DENSE, KERNEL, W, X, Y
 from tilemac.saved import kernels
+from tilemac_spec.config import PRESETS
 
 PAGE = (Path(__file__).parents[2] / "docs" / "programs.md").read_text()
 SOURCE, USE = re.findall(r"```py\n(.*?)```", PAGE, re.DOTALL)
@@ -93,6 +95,35 @@ def test_a_wrong_call(devices, arguments, kind, message):
         tm.load_program(KERNEL, device=devices["tiny"])(*arguments)
 
 
+SOFTMAX = """
+import tilemac as tm
+import tilemac.language as tl
+
+@tm.jit
+def softmax_of_columns(x, y):
+    rows = tl.load(x, (0, 4 * tl.program_id(0)), (16, 4), other=float("-inf")).T
+    powers = tl.exp(rows - tl.max(rows, 1, keep_dims=True))
+    tl.store(y, (4 * tl.program_id(0), 0), powers / tl.sum(powers, 1, keep_dims=True))
+"""
+
+
+def test_a_kernel_on_float32(compile, cli, devices):
+    Path("softmax.py").write_text(SOFTMAX)
+    np.save("x.npy", x := np.random.default_rng(0).normal(size=(13, 10)).astype(np.float32))
+    source = ["softmax.py", "--arg=x=x.npy", "--arg=y=10x13xfloat32", "--grid=3"]
+    path = compile(*source, "--config=transformer")
+    for config in {}, {"lanes": 2, "transpose": False}:
+        with tm.open("model", config=replace(PRESETS["transformer"], **config)) as device:
+            program = tm.load_program(path, device=device)
+            program(x, y := np.zeros((10, 13), np.float32))
+        assert program.precompiled == (not config)
+        np.testing.assert_allclose(y, (np.exp(x) / np.exp(x).sum(0)).T, rtol=2e-6)
+    with pytest.raises(tm.CompileError, match=r"cannot run on this device.*float_lanes=True"):
+        tm.load_program(path, device=devices["default"])
+    error = cli("compile", *source, "--config=default", "-o", "other.tmc").err
+    assert "float_lanes=True" in error and "tl.max(rows" in error
+
+
 def test_blocks_too_large_for_the_device_at_hand(compile, cli, devices):
     Path("kernels.py").write_text(SOURCE)
     large = ["kernels.py", *ARRAYS, "--arg=BM=64", "--arg=BN=64", "--arg=BK=128", "--grid=2,2"]
@@ -114,7 +145,7 @@ def test_blocks_too_large_for_the_device_at_hand(compile, cli, devices):
         (["kernels.py", *ARRAYS, "--grid=M//BM"], "name 'M' is not defined"),
         (["kernels.py", *ARRAYS[:2], "--grid=1"], "missing a required argument: 'c'"),
         (["kernels.py", "--arg=a=4x4", "--grid=1"], "as in 4x4xint8"),
-        (["kernels.py", "--arg=a=4x4xf32", "--grid=1"], "a dtype is one of"),
+        (["kernels.py", "--arg=a=4x4xf64", "--grid=1"], "a dtype is one of"),
         (["kernels.py", "--arg=d=1", "--grid=1"], "no parameter 'd'"),
         (["kernels.py", "--arg=a"], "NAME=VALUE"),
         (["kernels.py", "--dump=passes"], "needs --config"),

@@ -11,10 +11,10 @@ import tilemac
 from tilemac_spec.config import Config
 
 from ..compiler.executable import Role, Slot
-from ..compiler.graph.nodes import TYPES
 from ..compiler.tile.builder import Kernel
 from ..compiler.tile.ir import Store
 from ..errors import CompileError
+from ..language import dtypes
 from ..language.arguments import Arguments, ArraySpec, is_constexpr
 from ..language.autotune import Tuned
 from ..language.compiled import CompiledKernel
@@ -27,7 +27,9 @@ from ..tools.python_file import run_file
 from .arrays.formats import names_an_array
 from .arrays.reading import read_array
 
-_DTYPES = {name: dtype for dtype, type in TYPES.items() for name in (dtype.name, str(type))}
+#: A saved kernel knows its arrays by the IR's types, and bool is none of those.
+_TYPES = {dtype: type for dtype, type in dtypes.TYPES.items() if dtype != np.bool_}
+_DTYPES = {name: dtype for dtype, type in _TYPES.items() for name in (dtype.name, str(type))}
 _ARRAY = re.compile(r"((?:[1-9][0-9]*x)+)([a-z]\w*)")
 
 
@@ -106,13 +108,13 @@ def _evaluate(option: str, text: str, names: dict[str, Any]) -> Any:
 
 def _parameters(traced: Trace) -> tuple[Slot, ...]:
     for buffer in traced.buffers:
-        if buffer.dtype not in TYPES or 0 in buffer.shape:
+        if buffer.dtype not in _TYPES or 0 in buffer.shape:
             raise CompileError(
-                f"a saved kernel takes arrays of {', '.join(map(str, TYPES))} that are not empty, "
-                f"and {buffer.name} is {buffer.dtype} of shape {buffer.shape}"
+                f"a saved kernel takes arrays of {', '.join(map(str, _TYPES))} that are not "
+                f"empty, and {buffer.name} is {buffer.dtype} of shape {buffer.shape}"
             )
     return tuple(
-        Slot(b.name, Role.OUTPUT if b.written else Role.INPUT, n, b.shape, TYPES[b.dtype])
+        Slot(b.name, Role.OUTPUT if b.written else Role.INPUT, n, b.shape, _TYPES[b.dtype])
         for n, b in enumerate(traced.buffers)
     )
 
