@@ -150,6 +150,9 @@ def test_a_device_without_the_lanes_shows_the_line(device):
     with pytest.raises(tm.CompileError, match=r"(?s)test_floats.py.*float_lanes=True.*x \* 0\.5"):
         whole[1](lambda x: x * 0.5, SIGNED.copy(), SIGNED, device=device)
 
+    with pytest.raises(tm.CompileError, match=r"float_lanes=True.*so do tl.arange"):
+        whole[1](lambda _: tl.arange(0, 5), np.zeros(5, np.int32), ENDS, device=device)
+
 
 @tm.jit
 def rows_of_softmax(x, y, ROWS: tl.constexpr):

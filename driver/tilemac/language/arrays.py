@@ -50,6 +50,7 @@ class Array:
 
     __getitem__ = __setitem__ = __array__ = __bool__ = __matmul__ = _refuse
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = _refuse
+    __truediv__ = __rtruediv__ = __floordiv__ = __mod__ = __neg__ = __abs__ = _refuse
     __lt__ = __le__ = __gt__ = __ge__ = _refuse
 
     @property

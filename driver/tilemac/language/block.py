@@ -84,6 +84,7 @@ class Block(Operand):
     __bool__ = __index__ = __int__ = __float__ = _refusal(_NO_BRANCH)
     __matmul__ = __rmatmul__ = _refusal("multiply blocks as matrices with tl.dot(a, b)")
     __pow__ = __rpow__ = _refusal("the device has no powers: multiply, or use tl.exp or tl.lookup")
+    __round__ = _refusal("round a block with .to(tl.int32), which gives the nearest integers")
     __xor__ = __rxor__ = _refusal("the device has no ^: for conditions use !=")
     __setitem__ = _refusal("a block never changes: make a new one, as with tl.where")
 

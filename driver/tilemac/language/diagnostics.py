@@ -18,6 +18,10 @@ from .tracing.trace import Trace
 
 #: What a command's counts can hold.
 _LONGEST_SIDE = 2**16 - 1
+_ON_FLOAT_LANES = (
+    "so do tl.arange, tl.argmax, tl.argmin and storing any float that was not loaded. "
+    "On this one, scale integers with tl.requantize"
+)
 _HOLDERS = {
     MemorySpace.ACTIVATION: "the scratchpad for a dot's left operands",
     MemorySpace.WEIGHT: "the scratchpad for a dot's right operands",
@@ -44,7 +48,7 @@ def explain(
         return too_large
     for op, (_, origin) in zip(kernel.ops, places, strict=True):
         if isinstance(op, FloatMap) and not config.float_lanes:
-            return located(f"{error}; on this one, scale integers with tl.requantize", origin)
+            return located(f"{error}; {_ON_FLOAT_LANES}", origin)
         shape = op.shape[1:] if isinstance(op, FloatMap) else (op.tile.rows, op.tile.columns)
         if max(shape) > _LONGEST_SIDE:
             return located(f"a block's sides are at most {_LONGEST_SIDE:,}, not {shape}", origin)

@@ -215,6 +215,8 @@ def _reduce(name: str, x: Block, axis: Any, keep_dims: bool) -> Block:
         for _ in range(count):
             x = _reduce(name, x, -floats.involved(x), keep_dims=False)
         return x[(None,) * count] if keep_dims else x
+    if not count:
+        raise CompileError(f"{x.description} is one number, and has no axis {axis}")
     axis = integer(axis, f"an axis of {x.description}", (-count, count - 1)) % count
     dtype, result = x.dtype, x.bounds
     if name == "argmax":

@@ -16,6 +16,10 @@ _ADVICE = {
     "use Python's own",
     "sin cos": "load its values from an array, or put it in a table for tl.lookup",
     "softmax": "write it with tl.max, tl.exp and tl.sum",
+    "mean": "divide tl.sum by the count",
+    "gelu": "it is x * (1 + tl.erf(x / 2**0.5)) / 2",
+    "silu": "it is x * tl.sigmoid(x)",
+    "math": "its functions are in the language itself, as tl.exp is",
     "floor ceil": "x.to(tl.int32) gives the nearest integer",
     "atomic_add atomic_max atomic_min": "programs run in order, so load, combine and store",
 }
