@@ -1,5 +1,6 @@
 """Packed float maps give the bits of their steps taken one by one."""
 
+import math
 import random
 
 import numpy as np
@@ -76,3 +77,38 @@ def test_a_softmax_takes_three_maps():
     powers = float_functions.exp(g, g.apply("subtract", "x", g.apply(Reduction.MAX, "x")))
     y = float_functions.divide(g, powers, g.apply(Reduction.SUM, powers))
     assert [each.result for each in pack(g, [y])] == [None, powers, y]
+
+
+def logistic(x):
+    return 1 / (1 + np.exp(-x))
+
+
+erf = np.vectorize(math.erf)
+#: Each function's definition, and the bound that docs/numerics.md gives for y at x.
+ERRORS = {
+    "sqrt": (np.sqrt, lambda x, y: 1.8e-7 * y),
+    "exp": (np.exp, lambda x, y: (1.4e-7 + 8e-8 * abs(x)) * y),
+    "log": (np.log, lambda x, y: 1.3e-7 * np.maximum(abs(y), 1)),
+    "sigmoid": (logistic, lambda x, y: 1.5e-7),
+    "tanh": (np.tanh, lambda x, y: 3e-7),
+    "erf": (erf, lambda x, y: 5e-7),
+    "silu": (lambda x: x * logistic(x), lambda x, y: 2.5e-7 * abs(x)),
+    "gelu": (lambda x: x * (1 + erf(x / 2**0.5)) / 2, lambda x, y: 2.5e-7 * abs(x)),
+    "gelu_tanh": (
+        lambda x: x * (1 + np.tanh((2 / np.pi) ** 0.5 * (x + 0.044715 * x**3))) / 2,
+        lambda x, y: 2.5e-7 * abs(x),
+    ),
+    "divide": (np.divide, lambda x, y: 1.9e-7 * abs(y)),
+}
+
+
+@pytest.mark.parametrize("name", ERRORS)
+def test_a_function_keeps_its_bound(name):
+    rng, program, (exact, bound) = np.random.default_rng(0), Program(), ERRORS[name]
+    signs = 1 if name in ("sqrt", "log") else rng.choice([-1, 1], (20, 100))
+    x, y = (signs * 2 ** rng.uniform(-8, 6.4, (2, 20, 100))).astype(np.float32)
+    arrays = {"x": x, "y": y} if name == "divide" else {"x": x}
+    kept = [getattr(float_functions, name)(program, *arrays)]
+    (found,) = results(pack(program, kept), kept, arrays).view(np.float32)
+    wanted = exact(*(each.astype(float) for each in arrays.values()))
+    assert 0.3 < np.max(abs(found - wanted) / bound(x, wanted)) < 1
