@@ -94,6 +94,19 @@ def test_a_node_without_a_kernel_among_others(device):
         assert prepared.run(np.int16([-3, 5]))["y"].tolist() == [0, 10]
 
 
+def test_an_ngram_without_an_index_is_refused(device):
+    def model(indexes):
+        return parsed(
+            '(int64[3] x) => (float[] y) { y = TfIdfVectorizer<mode="TF", min_gram_length=1,'
+            "max_gram_length=2, max_skip_count=0, ngram_counts=[0,2], pool_int64s=[1,2,1,2],"
+            f"ngram_indexes={indexes}>(x) }}"
+        )
+
+    assert outputs(model([0, 1, 2]), np.int64([1, 2, 2]), device)["y"].tolist() == [1, 2, 1]
+    with pytest.raises(tm.CompileError, match="3 n-grams, and ngram_indexes has 2"):
+        onnx_backend.prepare(model([0, 1]), device)
+
+
 def test_a_node_that_nothing_can_run_is_refused_at_load(device):
     model = parsed("(uint16[2] x) => (uint16[2] y, uint16[2] z) { y = Sigmoid2(x) z = Abs(x) }")
     with pytest.raises(tm.CompileError, match="Sigmoid2 'y': it is not an operator of opset 21"):

@@ -76,3 +76,17 @@ def _check(op: Op, opsets: Opsets) -> None:
         context = onnx.checker.C.CheckerContext()
         context.ir_version, context.opset_imports = onnx.IR_VERSION, dict(opsets)
         onnx.checker.check_node(op.proto, context)
+    if op.type == "TfIdfVectorizer":
+        _check_ngrams(op)
+
+
+def _check_ngrams(op: Op) -> None:
+    """onnxruntime aborts the process when it finds an n-gram that has no index."""
+    starts, indexes = op.get("ngram_counts"), op.get("ngram_indexes")
+    pool = op.get("pool_strings") or op.get("pool_int64s", ())
+    spans = zip(starts, (*starts[1:], len(pool)), strict=False)
+    count = sum((stop - start) // n for n, (start, stop) in enumerate(spans, 1))
+    if count > len(indexes):
+        raise onnx.checker.ValidationError(
+            f"its pool has {count} n-grams, and ngram_indexes has {len(indexes)}"
+        )
