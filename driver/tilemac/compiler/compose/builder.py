@@ -209,15 +209,11 @@ class GraphBuilder:
     def finish(self, outputs: Mapping[str, Tensor]) -> Graph:
         """The graph with these outputs, less the nodes that neither they nor a state need."""
         named = {replace(x, name=name, values=None): x for name, x in outputs.items()}
-        nodes: list[Node] = [
-            Reshape(name=y.name, inputs=(x,), output=y) for y, x in named.items() if y != x
-        ]
-        needed = set(named.values())
-        for node in reversed(self.producers.values()):
-            if node.output in needed or isinstance(node, Update):
-                needed.update(node.inputs)
-                nodes.append(node)
-        return Graph(tuple(self._inputs), tuple(named), tuple(nodes[::-1]), tuple(self._states))
+        names = (Reshape(name=y.name, inputs=(x,), output=y) for y, x in named.items() if y != x)
+        nodes = (*self.producers.values(), *names)
+        return Graph(
+            tuple(self._inputs), tuple(named), nodes, tuple(self._states)
+        ).without_dead_nodes()
 
     def _name(self) -> str:
         return f"{self._prefix}{len(self._made)}"

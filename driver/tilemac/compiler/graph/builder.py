@@ -22,14 +22,18 @@ class Builder:
 
     def __init__(self, memory: MemoryPlan, config: Config) -> None:
         self._memory, self._config = memory, config
-        self.emitter = Emitter()
-        self.kernel = self.emitter.kernel
+        self.start_kernel()
         self.constants = bytearray()
         #: Useful multiply-accumulates, where the kernel counts the zeros between groups too.
         self.macs = 0
         #: No fewer than the commands that the kernel will make.
         self.commands = 0
         self._placed: dict[Hashable, Region] = {}
+
+    def start_kernel(self) -> None:
+        """Go on with an empty kernel, and the same constants."""
+        self.emitter = Emitter()
+        self.kernel = self.emitter.kernel
 
     def add(self, fragment: "Fragment", most_bytes: float, most_commands: int) -> bool:
         """Add a fragment, unless it would take the constants and the commands past these limits."""

@@ -107,6 +107,10 @@ class MemoryPlan:
         slot, offset = self._places[self.owner(tensor)]
         return self._cursors.get(tensor, slot) if written else slot, offset
 
+    def is_movable(self, slot: int) -> bool:
+        """Whether no two tensors in a slot ever share bytes: the constants, states and weights."""
+        return CONSTANT_SLOT <= slot < self.pool_slot + bool(self.pool)
+
     def _lifetimes(
         self, graph: Graph, layers: Sequence[Layer], outputs: dict[str, Tensor]
     ) -> dict[Tensor, tuple[int, float]]:

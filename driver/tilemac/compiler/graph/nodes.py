@@ -6,7 +6,7 @@ images are NHWC: [batch, height, width, channels]. The nodes on float32 are in `
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -199,3 +199,12 @@ class Graph:
     nodes: tuple[Node, ...]
     #: Tensors that start as zeros, and in each later run as the last `Update` left them.
     states: tuple[Tensor, ...] = ()
+
+    def without_dead_nodes(self) -> "Graph":
+        """The same, less the nodes that neither an output nor a state needs."""
+        needed, nodes = set(self.outputs), []
+        for node in reversed(self.nodes):
+            if node.output in needed or isinstance(node, Update):
+                needed.update(node.inputs)
+                nodes.append(node)
+        return replace(self, nodes=tuple(reversed(nodes)))

@@ -1,22 +1,20 @@
 """The order of a float graph's commands: weights are fetched early, and a cache row is followed."""
 
-from collections.abc import Sequence
-
 from tilemac_spec.commands import Command, Load, Matmul, Scratchpad
 from tilemac_spec.config import Config
 
-from ..executable import Role, Slot
+from ..executable import Role
 from ..passes.footprint import Access
 from ..passes.tokens import accesses_of, place_tokens
-from .memory import STATE_SLOT
+from .memory import CONSTANT_SLOT, STATE_SLOT, MemoryPlan
 
 
-def order(slots: Sequence[Slot], commands: list[Command], config: Config) -> None:
+def order(memory: MemoryPlan, commands: list[Command], config: Config) -> None:
     """Reorder the commands in place, and give them their tokens."""
-    _hoist_weights(
-        commands, {it.index for it in slots if it.role in (Role.CONSTANTS, Role.WEIGHTS)}
-    )
-    reaches = {it.index: (it.shape[0], it.shape[1]) for it in slots if it.role is Role.CURSOR}
+    _hoist_weights(commands, {CONSTANT_SLOT, memory.pool_slot if memory.pool else CONSTANT_SLOT})
+    reaches = {
+        it.index: (it.shape[0], it.shape[1]) for it in memory.slots if it.role is Role.CURSOR
+    }
 
     def accesses(command: Command, config: Config) -> list[Access]:
         """A write through a cursor counts as a write of the state at every position."""

@@ -3,8 +3,8 @@
 import functools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
+from tilemac_spec.commands import COMMAND_BYTES
 from tilemac_spec.config import Config
 from tilemac_spec.mailbox import MAX_COMMANDS
 
@@ -42,8 +42,12 @@ from .nodes import (
     Update,
 )
 from .ordering import order
+from .repeats import cut_into_segments, lower_segments
 from .views import fold_views
 from .weights import WeightPool
+
+#: The first segment and the last are unlike the rest, so fewer have nothing in common.
+_FEWEST_SEGMENTS = 4
 
 
 class Schedule:
@@ -65,7 +69,7 @@ class Schedule:
         self._config, self._floats = config, has_floats(graph.nodes)
         if self._floats:
             require_float_lanes(config)
-            graph = cut_long_rows(graph, config)
+            graph = cut_long_rows(graph.without_dead_nodes(), config)
         layers, aliases = fuse(graph), fold_views(graph.nodes, graph.outputs, config)
         # An output that is an input has only that input's slot.
         outputs = {tensor.name: tensor for tensor in graph.outputs if tensor not in graph.inputs}
@@ -92,6 +96,8 @@ class Schedule:
     ) -> list[Executable]:
         """As few submissions as can run `layers`, by default all, if each has `room` bytes."""
         config = self._config
+        if layers is None and self._floats and (whole := self._compile_repeats(room)):
+            return [whole]
         builders = [Builder(self.memory, config)]
         for layer in self.layers if layers is None else layers:
             for block in self._blocks(layer, config, room):
@@ -103,17 +109,44 @@ class Schedule:
                             f"{room:,} bytes left, too few for one block of {layer.nodes[0].name}; "
                             "use a smaller input or a device with more memory"
                         )
-        return [self._lower(builder) for builder in builders if builder.kernel.ops]
+        return [self._executable(it, self._lower(it)) for it in builders if it.kernel.ops]
 
-    def _lower(self, builder: Builder) -> Executable:
+    def _compile_repeats(self, room: float) -> Executable | None:
+        """One submission, if the layers repeat and it fits."""
+        segments = cut_into_segments(self.layers, self._config)
+        weights = sum(
+            it.weights.nbytes for it in self.layers if isinstance(it, Nest) and it.weights
+        )
+        if len(segments) < _FEWEST_SEGMENTS or (weights > room and not self.memory.pool):
+            return None
+        builder = Builder(self.memory, self._config)
+
+        def lower_segment(layers: list[Layer]) -> bytes:
+            builder.start_kernel()
+            for layer in layers:
+                for block in self._blocks(layer, self._config, room):
+                    block(builder)
+            return self._lower(builder)
+
+        commands = lower_segments(segments, self.memory, builder, lower_segment)
+        whole = self._executable(builder, commands)
+        return (
+            whole
+            if whole.nbytes <= room and len(commands) <= MAX_COMMANDS * COMMAND_BYTES
+            else None
+        )
+
+    def _lower(self, builder: Builder) -> bytes:
+        moving = any(slot.role is Role.CURSOR for slot in self.memory.slots)
+        ordering = functools.partial(order, self.memory) if self._floats or moving else place_tokens
+        return lower(builder.kernel, self._config, order=ordering).commands
+
+    def _executable(self, builder: Builder, commands: bytes) -> Executable:
         slots, constants = self.memory.slots, bytes(builder.constants)
         if constants:
             # Slots get their memory in order, and this one outlives a run's own.
             slots = (Slot("constants", Role.CONSTANTS, CONSTANT_SLOT, (len(constants),)), *slots)
-        moving = any(slot.role is Role.CURSOR for slot in slots)
-        ordering = functools.partial(order, slots) if self._floats or moving else place_tokens
-        executable = lower(builder.kernel, self._config, slots, ordering)
-        return replace(executable, macs=builder.macs, constants=constants)
+        return Executable(commands, builder.macs, self._config, slots, constants)
 
     def _blocks(self, layer: Layer, config: Config, room: float) -> Iterator[Fragment]:
         if isinstance(layer, Nest):

@@ -48,9 +48,17 @@ class State:
     """What a graph keeps from one run to the next."""
 
     def __init__(self, slots: Sequence[Slot]) -> None:
-        ends = (slot.offset + slot.nbytes for slot in slots if slot.role is Role.STATE)
-        self._nbytes = max(ends, default=0)
+        self._slots = [slot for slot in slots if slot.role is Role.STATE]
+        self._nbytes = max((slot.offset + slot.nbytes for slot in self._slots), default=0)
         self.reset()
+
+    def check(self, slots: Sequence[Slot]) -> None:
+        """Refuse to be the state of a graph that has other tensors, or has them elsewhere."""
+        if strangers := [it for it in slots if it.role is Role.STATE and it not in self._slots]:
+            name, _, _, shape, type, _ = strangers[0]
+            raise ValueError(
+                f"the shared state has no {name} of {type} and shape {shape} in its place"
+            )
 
     def reset(self) -> None:
         """Start again from zeros."""

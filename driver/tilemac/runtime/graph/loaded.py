@@ -41,6 +41,7 @@ class LoadedGraph:
         pool = weights and weights.pool
         self._schedule = Schedule(graph, launcher.config, pool=pool)
         self.state = state or State(self._schedule.memory.slots)
+        self.state.check(self._schedule.memory.slots)
         #: Whether memory is so short that the inputs and outputs lie in the arena.
         self.cramped = False
         self._variants: dict[tuple[int, ...], LoadedGraph] = {}
