@@ -21,7 +21,8 @@ class FrontEndBench(block.BlockBench):
     def __init__(self, dut, stall=0):
         super().__init__(dut, stall)
         self.sinks = {
-            u: self.sink(u.name.lower(), order_layout(widest_command(u, CONFIG))) for u in Unit
+            u: self.sink(u.name.lower(), order_layout(widest_command(u, CONFIG), transpose=True))
+            for u in Unit
         }
         self.fetched, self._beats, self.unreadable = [], [], None
         dut.beat_valid.value = dut.beat_payload.value = 0

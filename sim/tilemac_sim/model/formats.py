@@ -11,7 +11,7 @@ _LARGEST_POWER = np.uint16(0x7F00)
 
 def centred(values: np.ndarray, zero: int, dtype: type = np.float64) -> np.ndarray:
     """Integers less their zero point, as floats."""
-    floats = values.astype(dtype, order="C")
+    floats: np.ndarray = values.astype(dtype, order="C")
     if zero:
         floats -= zero
     return floats

@@ -9,7 +9,7 @@ from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tilemac_spec.commands import Command, Load, Matmul, ScratchpadWrite, Store, Unit
+from tilemac_spec.commands import Command, Load, Matmul, Scratchpad, ScratchpadWrite, Store, Unit
 from tilemac_spec.config import Config
 from tilemac_spec.floats import FloatVector
 from tilemac_spec.memory import BURST_BEATS
@@ -53,6 +53,8 @@ class _Timeline:
         self._runs: deque[_Run] = deque()
         #: When the last result of the FloatVectors so far has left for memory.
         self._drained = 0.0
+        #: For each scratchpad, when the latest FloatVectors start to write it, and for how long.
+        self._float_writes: dict[Scratchpad, deque[tuple[float, int]]] = defaultdict(deque)
 
     def add(self, command: Command) -> None:
         unit = command.UNIT
@@ -68,22 +70,35 @@ class _Timeline:
             start = max(start, self._drained) if unit is Unit.STORE else start
             cycles, latency = _work(command, self._config)
         if isinstance(command, Load):
+            cycles += self._making_way(command.target, start, cycles)
             self._occupy_reads(command, start, start + cycles)
         self._free[unit] = start + cycles
         self.end = max(self.end, start + cycles + latency)
         for receiver in _MEMBERS[command.signal]:
             self._tokens[unit, receiver].append(start + cycles + latency)
 
+    def _making_way(self, target: Scratchpad, start: float, cycles: float) -> int:
+        """Cycles for which a load pauses, while float lanes write to the same scratchpad."""
+        writes, paused = self._float_writes[target], 0
+        while writes and writes[0][0] < start + cycles + paused:
+            began, steps = writes.popleft()
+            paused += steps * (began + steps > start)
+        return paused
+
     def _float_work(self, command: FloatVector, start: float) -> tuple[float, float]:
         """As `_work`. Results for memory wait in a queue, while the lanes go on to other work."""
         config, rows = self._config, command.planes * command.rows
         pipeline = vector_timing.float_start_cycles(command, config)
         cycles: float = pipeline + rows * vector_timing.float_row_cycles(command, config)
+        steps = rows * ceil_div(command.columns, max(1, config.vector_lanes))
+        if command.to_scratchpad and command.result.nbytes:
+            self._float_writes[command.target].append((start + pipeline, steps))
+        if command.reduction:
+            self._float_writes[Scratchpad.PARAMETER].append((start + pipeline, rows))
         if command.to_memory:
             writes = _traffic(command, command.columns * command.result.nbytes, config)
             sending = max(writes.cycles(timing.WRITE_BURST_CYCLES), 2 * rows)
             self._drained = max(max(self._drained, start + pipeline) + sending, start + cycles)
-            steps = rows * ceil_div(command.columns, max(1, config.vector_lanes))
             queued = min(
                 vector_timing.FLOAT_QUEUE_STEPS / steps, vector_timing.FLOAT_QUEUE_ROWS / rows
             )

@@ -32,13 +32,21 @@ def scratchpad_members(config: Config) -> dict[str, wiring.Member]:
     return {"write": Out(write), "write_enables": targets, "claims": targets}
 
 
+def settled(m: Module, queue: Queue, name: str) -> Any:
+    """A deep queue's output after a register, since a block RAM's own takes half a cycle."""
+    sink = stream.Signature(queue.o.payload.shape()).create(path=(name,))
+    with stage(m, queue.o, sink, name=f"{name}_held") as held:
+        m.d.sync += held.eq(queue.o.payload)
+    return sink
+
+
 class FloatWriter(wiring.Component):
     """Sends each step's results where their row belongs, and reduces its values.
 
     A reduction is written in a cycle that the results leave free; `outside` says that its address,
     `reduced`, is past the scratchpad's end. `done` marks a command's last write to a scratchpad or
     to the queue for memory. That queue has `room` for one more step to be `issued`, and the unit
-    is `sending` until it is empty. Latency: 1 cycle to a write, and 3 to a piece.
+    is `sending` until it is empty. Latency: 1 cycle to a write, and 4 to a piece.
     """
 
     def __init__(self, config: Config, reach: Any) -> None:
@@ -58,6 +66,7 @@ class FloatWriter(wiring.Component):
         command, lanes = self.command, self._config.vector_lanes
         m.submodules.rows = rows = Queue(self.destination.p.shape(), depth=ROWS_IN_FLIGHT)
         wiring.connect(m, wiring.flipped(self.destination), rows.i)
+        row = settled(m, rows, "row")
         written = command.result != Result.NONE
         local = register(m, self.start, "local", written & command.to_scratchpad)
         remote = register(m, self.start, "remote", written & ~command.to_scratchpad)
@@ -71,15 +80,15 @@ class FloatWriter(wiring.Component):
             step.last_byte.eq(Mux(narrow, last_lane, Cat(Const(WORD_BYTES - 1), last_lane))),
             step.first.eq(first),
             step.last.eq(ends_row),
-            step.offset.eq(rows.o.p.address),
-            rows.o.ready.eq(self.converted & ends_row),
+            step.offset.eq(row.p.address),
+            row.ready.eq(self.converted & ends_row),
         ]
         self._send(m, step, remote)
 
         reductions, reducing = self._reduce(m, last_column)
         write = Signal.like(self.write, reset_less=True)
         following = Signal.like(write.address, reset_less=True)
-        address = Mux(first, rows.o.p.address, following)
+        address = Mux(first, row.p.address, following)
         m.d.comb += self.write.eq(write)
         m.d.sync += self.write_enables.eq(self.claims)
         with m.If(self.converted & local):
@@ -102,7 +111,7 @@ class FloatWriter(wiring.Component):
 
         ended = Signal()
         m.d.comb += self.done.eq(ended & ~reducing)
-        with m.If(fires(rows.o) & rows.o.p.final):
+        with m.If(fires(row) & row.p.final):
             m.d.sync += ended.eq(1)
         with m.If(self.done):
             m.d.sync += ended.eq(0)
@@ -153,16 +162,17 @@ class FloatWriter(wiring.Component):
         # With these spare places, the queue never turns away a step that had room.
         m.submodules.steps = steps = Queue(step.shape(), depth=QUEUE_STEPS + 1)
         m.d.comb += [steps.i.valid.eq(self.converted & remote), steps.i.payload.eq(step)]
+        queued = settled(m, steps, "queued")
         owed = Signal(range(QUEUE_STEPS + 1))
-        m.d.sync += owed.eq(owed + (self.issued & remote) - fires(steps.o))
+        m.d.sync += owed.eq(owed + (self.issued & remote) - fires(queued))
         m.d.comb += self.room.eq(~(owed[-1] & remote))
         m.d.comb += self.sending.eq(owed.any() | self.piece.valid)
 
-        oldest = steps.o.p
+        oldest = queued.p
         part = Signal(range(-(-len(oldest.data) // config.bus_bits)))
         ends = part == oldest.last_byte >> low
         parts = stream.Signature(0).create(path=("parts",))
-        m.d.comb += [parts.valid.eq(steps.o.valid), steps.o.ready.eq(parts.ready & ends)]
+        m.d.comb += [parts.valid.eq(queued.valid), queued.ready.eq(parts.ready & ends)]
         with stage(m, parts, self.piece, name="piece_held") as held:
             m.d.sync += [
                 held.data.eq(oldest.data.word_select(part, config.bus_bits)),

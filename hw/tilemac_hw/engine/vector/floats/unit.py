@@ -19,7 +19,7 @@ from ...records import ROW_BITS, Check, Reach, order_layout, record_fault
 from ..scalers import register
 from .lanes import FloatLanes
 from .operands import ROW, FloatReader, in_accumulators, in_parameters, numbers_of, source_of
-from .results import ROWS_IN_FLIGHT, FloatWriter, scratchpad_members
+from .results import ROWS_IN_FLIGHT, FloatWriter, scratchpad_members, settled
 
 #: A row of results for memory, and whether it is its command's `final` one.
 MEMORY_ROW = data.StructLayout(
@@ -126,7 +126,7 @@ class FloatUnit(wiring.Component):
         m.submodules.operand_rows = operands = Queue(ROW, depth=4)
         m.submodules.memory_rows = memory = Queue(MEMORY_ROW, depth=ROWS_IN_FLIGHT)
         wiring.connect(m, operands.o, self._reader.row)
-        wiring.connect(m, memory.o, wiring.flipped(self.memory_row))
+        wiring.connect(m, settled(m, memory, "memory_row"), wiring.flipped(self.memory_row))
 
         def setting(name: str, value: Any) -> Signal:
             return register(m, starting, name, value)
