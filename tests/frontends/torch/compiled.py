@@ -265,6 +265,12 @@ def statically(layer):
     return quantization.convert(model)
 
 
+def bare(operator):
+    weights = torch.quantize_per_tensor(torch.randn(8, 8), 0.1, 0, torch.qint8)
+    packed = torch.ops.quantized.linear_prepack(weights, None)
+    return lambda x: operator(x.relu(), packed, True) + 1
+
+
 UNTRACED = {
     "dynamic": (lambda: dynamically(nn.Linear(8, 8)), "dynamic.*Linear"),
     "alone": (lambda: dynamically(nn.Linear(8, 8))[0], "dynamic.*Linear"),
@@ -282,6 +288,8 @@ UNTRACED = {
         lambda: statically(nn.Sequential(nn.Unflatten(1, (2, 4)), nn.Conv1d(2, 2, 2))),
         "quantized.*Conv1d",
     ),
+    "an operator": (lambda: bare(torch.ops.quantized.linear_dynamic), "quantized.linear_dynamic"),
+    "an overload": (lambda: bare(torch.ops.quantized.linear_dynamic.default), "dynamic.default"),
     "float LSTM": (lambda: nn.LSTM(8, 8), "LSTM"),
 }
 
