@@ -20,7 +20,8 @@ with tm.open() as device:
     [source], [result] = net.inputs, net.outputs
     for where in "device", "host":
         ops = collections.Counter(step.op for step in net.placement if step.where == where)
-        print(f"on the {where}:", ", ".join(f"{count} {op}" for op, count in ops.items()))
+        listed = ", ".join(f"{count} {op}" for op, count in ops.items())
+        print(f"on the {where}:", listed or "nothing")
 
     for path in options.inputs:
         x = np.fromfile(path, source.dtype).reshape(source.shape)

@@ -80,6 +80,7 @@ RECORDS = {
     ),
     "elementwise": Record(nodes.Elementwise, f"{_NODE} arithmetic table"),
     "pool": Record(nodes.Pool, f"{_NODE} window padding arithmetic by_count"),
+    "softmax": Record(nodes.Softmax, f"{_NODE} exponentials"),
     "reshape": Record(nodes.Reshape, _NODE),
     "transpose": Record(nodes.Transpose, f"{_NODE} axes"),
     "pad": Record(nodes.Pad, f"{_NODE} widths value"),

@@ -180,6 +180,11 @@ class Builder:
         output = self.like(x, np.empty(x.shape).reshape(shape).shape)
         return self.operator("RESHAPE", [x, self.integers(shape)], output)
 
+    def through_floats(self, x):
+        """The same values, by way of the host."""
+        floats = self.operator("DEQUANTIZE", [x], self.tensor(x.shape, dtype="float32"))
+        return self.operator("QUANTIZE", [floats], self.like(x, x.shape))
+
     def probabilities(self, x):
         """An output with the scale that SOFTMAX and LOGISTIC must have."""
         return self.tensor(x.shape, 1 / 256, np.iinfo(self.dtype).min)

@@ -53,8 +53,8 @@ def autoencoder(build):
 
 #: Each with its operators that the host runs.
 NETWORKS = {
-    mobilenet_v1: ["SOFTMAX"],
-    mobilenet_v2: ["QUANTIZE", "SOFTMAX", "DEQUANTIZE"],
+    mobilenet_v1: [],
+    mobilenet_v2: ["QUANTIZE", "DEQUANTIZE"],
     squeeze_and_excite: [],
     autoencoder: [],
 }

@@ -82,8 +82,8 @@ def test_shapes_follow_from_the_inputs_as_they_do_in_litert(build, same_as_liter
 def test_outputs_that_are_an_input_a_constant_or_used_again(build, same_as_litert):
     x, constant = build.input((4, 6)), build.constant((4, 6))
     y = build.dense(x, 6)
-    z = build.binary("ADD", build.softmax(y), y)
-    same_as_litert(build, x, constant, y, z, host=["SOFTMAX"])
+    z = build.binary("ADD", build.through_floats(y), y)
+    same_as_litert(build, x, constant, y, z, host=["DEQUANTIZE", "QUANTIZE"])
 
 
 def test_nan_has_no_integer(build, save, device):

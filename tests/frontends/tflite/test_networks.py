@@ -32,7 +32,7 @@ def test_a_generated_network(build, same_as_litert, make, uri, config):
 
 @pytest.mark.parametrize("either", ["uint8"], indirect=True)
 def test_the_older_uint8_scheme(either, same_as_litert):
-    same_as_litert(either, mobilenet_v1(either), host=["SOFTMAX"])
+    same_as_litert(either, mobilenet_v1(either))
 
 
 def test_a_model_larger_than_the_memory_is_streamed_and_says_so(build, same_as_litert):
@@ -50,17 +50,17 @@ def test_a_model_larger_than_the_memory_is_streamed_and_says_so(build, same_as_l
 
 def test_graphs_that_fit_alone_and_not_together_say_so_too(build, same_as_litert):
     x = build.dense(build.input((1, 256)), 256)
-    y = build.dense(build.binary("ADD", x, build.softmax(x)), 256)
+    y = build.dense(build.binary("ADD", x, build.through_floats(x)), 256)
     with tm.open("model?memory=112KiB") as device:
         with pytest.warns(StreamingWarning, match=r"about 1[34]\d,\d{3} bytes cross the link"):
-            same_as_litert(build, y, host=["SOFTMAX"], device=device)
+            same_as_litert(build, y, host=["DEQUANTIZE", "QUANTIZE"], device=device)
 
 
 def check_mlperf_tiny(device, name):
     """Returns the cycles of one run."""
     path, samples = MLPERF_TINY / name / "model.tflite", sorted((MLPERF_TINY / name).glob("*.dat"))
     network = tm.load_model(path, device=device)
-    assert [step.op for step in network.placement if step.where == "host"] == ["SOFTMAX"]
+    assert {step.where for step in network.placement} == {"device"}
     [source], [result] = network.inputs, network.outputs
     assert len(samples) == result.shape[1]
     for sample in samples:

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import tilemac as tm
 from tilemac.frontends.tflite.folding import FOLDS
 from tilemac.frontends.tflite.importer import CONVERTERS
 
@@ -245,20 +246,26 @@ def test_softmax(either, same_as_litert, length):
     outputs = [
         either.softmax(either.input((3000 // length, length), scale), beta) for scale, beta in cases
     ]
-    same_as_litert(either, *outputs, host=["SOFTMAX"] * len(outputs))
+    same_as_litert(either, *outputs)
 
 
 def test_softmax_of_a_scale_so_large_that_the_winners_share_all(build, same_as_litert, rng):
     x = build.input((200, 10), 40, sample=rng.integers(0, 4, (200, 10)))
-    same_as_litert(build, build.softmax(x), host=["SOFTMAX"])
+    same_as_litert(build, build.softmax(x))
+
+
+@pytest.mark.parametrize(("uri", "config"), [("model", "tiny"), ("sim", "default")])
+def test_softmax_of_rows_that_are_few_or_longer_than_the_chip(build, same_as_litert, uri, config):
+    shapes = [(1, 12), (1, 1001), (3, 100), (2, 3, 70), (1, 2500)]
+    outputs = [build.softmax(build.input(it, 0.02 if it[-1] < 50 else 0.3)) for it in shapes]
+    with tm.open(uri, config=config) as device:
+        same_as_litert(build, *outputs, device=device)
 
 
 def test_softmax_to_sixteen_bits(build, same_as_litert):
     x = build.input((500, 12))
     output = build.tensor(x.shape, 1 / 65536, -32768, "int16")
-    same_as_litert(
-        build, build.operator("SOFTMAX", [x], output, "Softmax", beta=1), host=["SOFTMAX"]
-    )
+    same_as_litert(build, build.operator("SOFTMAX", [x], output, "Softmax", beta=1))
 
 
 @pytest.mark.parametrize("scale", [0.125, 0.0371])

@@ -49,8 +49,8 @@ def test_the_report_on_the_rtl(cli, classifier):
     layers, whole = result["layers"], result["runs"][0]["cost"]
     ops = [node["op"] for layer in layers for node in layer["nodes"]]
     assert ops == ["CONV_2D", "CONV_2D", "ADD", "MEAN", "FULLY_CONNECTED", "SOFTMAX"]
-    assert (layers[-1]["where"], layers[-1]["cost"]) == ("host", None)
-    costs = [layer["cost"] for layer in layers[:-1]]
+    assert {layer["where"] for layer in layers} == {"device"}
+    costs = [layer["cost"] for layer in layers]
     assert sum(cost["macs"] for cost in costs) == whole["macs"] == 36 * 9 * 8 * (3 + 8) + 8 * 5
     assert max(cost["cycles"] for cost in costs) < whole["cycles"]
 
@@ -152,5 +152,5 @@ def test_the_example(classifier, request, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["", "m.tflite", "a.dat"])
     runpy.run_path(str(request.config.rootpath / "examples" / "tflite_classifier.py"))
     printed = capsys.readouterr().out
-    assert "on the host: 1 SOFTMAX" in printed
+    assert "1 SOFTMAX\non the host: nothing" in printed
     assert f"a.dat: class {classifier[0].argmax()}" in printed

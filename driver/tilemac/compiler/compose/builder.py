@@ -96,7 +96,9 @@ class GraphBuilder:
         self, kind: type[Node], inputs: Sequence[Tensor], shape: Shape, type: Type, **fields: Any
     ) -> Tensor:
         """The output of any kind of node."""
-        key = kind, tuple(inputs), shape, type, *fields.items()
+        # The node keeps its arrays and tables alive, so that their ids stay their own.
+        known = ((n, v if isinstance(v, Hashable) else id(v)) for n, v in fields.items())
+        key = kind, tuple(inputs), shape, type, *known
         if key not in self._made:
             output = self._made[key] = Tensor(self._name(), shape, type)
             name = self.label or str(fields.get("step", kind.__name__))
@@ -214,6 +216,21 @@ class GraphBuilder:
         return Graph(
             tuple(self._inputs), tuple(named), nodes, tuple(self._states)
         ).without_dead_nodes()
+
+    def nodes(self, results: Mapping[Tensor, Tensor]) -> tuple[Node, ...]:
+        """Part of a larger graph: the nodes that make each key, whose elements are its value's."""
+        needed, kept = set(results.values()), []
+        for node in reversed(self.producers.values()):
+            if node.output in needed:
+                needed.update(node.inputs)
+                kept.insert(0, node)
+        for named, x in results.items():
+            read = any(x in node.inputs for node in kept) or [*results.values()].count(x) > 1
+            if x in self.producers and x.shape == named.shape and not read:
+                kept[kept.index(self.producers[x])] = replace(self.producers[x], output=named)
+            else:
+                kept.append(Reshape(name=self.label, inputs=(x,), output=named))
+        return tuple(kept)
 
     def _name(self) -> str:
         return f"{self._prefix}{len(self._made)}"

@@ -136,6 +136,17 @@ class Pool(Node):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
+class Softmax(Node):
+    """The softmax of each column of a matrix of bytes, in gemmlowp's fixed point.
+
+    The results span their type of 8 or 16 bits, from 0 to 1. A column's sum saturates at 2,048.
+    """
+
+    #: As int32 over 2**31, for each of the 256 distances below a column's largest element.
+    exponentials: np.ndarray
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Reshape(Node):
     """The same bytes under the output's shape. It costs nothing."""
 

@@ -14,6 +14,7 @@ from ..ops import batched, calls, elementwise
 from ..ops.conv import conv
 from ..ops.nests.layer import nest_blocks
 from ..ops.pool import pool
+from ..ops.softmax import softmax
 from ..passes.lower import lower
 from ..passes.tokens import place_tokens
 from ..vector.float_selection import require_float_lanes
@@ -36,6 +37,7 @@ from .nodes import (
     Pad,
     Pool,
     Slice,
+    Softmax,
     Tensor,
     Transpose,
     UnitCall,
@@ -167,6 +169,8 @@ class Schedule:
                 return calls.unit_call(node, scratch, config)
             case Pool():
                 return pool(node, config)
+            case Softmax():
+                return softmax(node, config)
             case Elementwise():
                 return elementwise.elementwise(layer, scratch, config)
             case Transpose():

@@ -7,14 +7,18 @@ import numpy as np
 
 from tilemac_spec.vector import Combine, Rounding
 
-from ...compiler.graph.nodes import Elementwise, Tensor
+from ...compiler.compose import integers
+from ...compiler.graph.nodes import TYPES, Elementwise, Tensor
 from ...compiler.tile.ir import Type
 from ...compiler.vector.arithmetic import IDENTITY, Arithmetic
 from . import scaling, tables
 from .model import Operator, Steps, require
+from .softmax import exponentials
 
 #: ADD and SUB shift both operands left by this much, and then bring them to a common scale.
 _HEADROOM = 20
+#: Where the device's sum of exponentials saturates. Results of 8 bits are all 0 long before.
+_LONGEST_WIDE_SOFTMAX = 2048
 
 
 def _node(
@@ -138,4 +142,8 @@ def softmax(operator: Operator) -> Steps:
     # LiteRT holds only the signed types to that.
     require(spans or output.type == "uint8", "its output's scale and zero point do not span 0 to 1")
     require(scale > 2**-26, f"its beta times its input's scale is only {scale:.3g}")
-    return operator.on_host(x.shape, scale=scale, dtype=output.type)
+    if output.type == "int16" and x.shape[-1] > _LONGEST_WIDE_SOFTMAX:
+        return operator.on_host(x.shape, scale=scale, dtype=output.type)
+    g, type = operator.builder(), TYPES[np.dtype(output.type)]
+    y = integers.softmax(g, x.tensor, exponentials(scale), type, len(x.shape) - 1)
+    return operator.built(g, y)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ...compiler.compose import GraphBuilder
 from ...compiler.graph.nodes import TYPES, Node, Tensor
 from ..plan import DeviceStep, HostStep
 
@@ -154,6 +155,22 @@ class Operator:
     def on_device(self, *nodes: Node) -> list[DeviceStep | HostStep]:
         """The operator as these nodes."""
         return [DeviceStep(name=self.name, op=self.op, nodes=nodes)]
+
+    def builder(self) -> GraphBuilder:
+        """For the nodes of an operator that takes several."""
+        g = GraphBuilder(prefix=f"{self.name} %")
+        g.label = self.name
+        return g
+
+    def built(self, g: GraphBuilder, *results: Tensor) -> list[DeviceStep | HostStep]:
+        """The operator as the nodes that make these results, one for each of its outputs."""
+        require(len(results) == len(self.outputs), f"it has {len(self.outputs)} outputs")
+        named = {}
+        for output, x in zip(self.outputs, results, strict=True):
+            output.shape = x.shape
+            output.check_size()
+            named[Tensor(output.name, x.shape, x.type)] = x
+        return self.on_device(*g.nodes(named))
 
     def on_host(
         self, shape: Sequence[int], *, op: str = "", source: str = "", **attributes: Any

@@ -16,14 +16,18 @@ _ARGUMENT_BITS, _SUM_BITS = 5, 12
 _POINT = 31 - _ARGUMENT_BITS
 
 
-def softmax(x: np.ndarray, scale: float, dtype: str) -> np.ndarray:
-    """Over the last axis of `scale` x the integers. The results span their type, from 0 to 1."""
+def exponentials(scale: float) -> np.ndarray:
+    """exp(-scale x n) in Q0, for each n below 256."""
     multiplier, shift = fixed_point(scale) if scale < 32 else (INT32_MAX, _POINT)
-    below = x.astype(np.int64) - x.max(axis=-1, keepdims=True)
+    below = -np.arange(256)
     # An argument that Q5 could not hold has an exponential of nothing.
     counts = -below <= (2**_ARGUMENT_BITS - 1) << shift >> 31
-    powers = _exp(rescale(below * counts, multiplier, shift - _POINT)) * counts
+    return (_exp(rescale(below * counts, multiplier, shift - _POINT)) * counts).astype(np.int32)
 
+
+def softmax(x: np.ndarray, scale: float, dtype: str) -> np.ndarray:
+    """Over the last axis of `scale` x the integers. The results span their type, from 0 to 1."""
+    powers = exponentials(scale).astype(np.int64)[x.max(axis=-1, keepdims=True) - x.astype(int)]
     total = shift_away(powers, _SUM_BITS).sum(axis=-1, keepdims=True)
     length = np.frexp(total)[1].astype(np.int64)
     shares = _times(powers, _inverse((total << (32 - length)) - 2**31))
