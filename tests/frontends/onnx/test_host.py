@@ -16,6 +16,7 @@ import pytest
 import tilemac as tm
 from tilemac import onnx_backend
 from tilemac.cli import main
+from tilemac.frontends.network import runner_of
 
 from .graphs import Graph, assert_agrees, expected, floats, integers, load, operators
 from .sweep import one_node
@@ -226,6 +227,20 @@ def test_integer_products_in_a_subgraph_are_exact(a_type, rng, device):
     np.testing.assert_array_equal(y, a.astype(int) @ b)
     scaled = np.rint((a.astype(int) - 3) @ b / 1024) + 3
     np.testing.assert_array_equal(z, scaled.clip(np.iinfo(a_type).min, np.iinfo(a_type).max))
+
+
+@pytest.mark.parametrize(("bias", "added"), [("", 0), (', ""', 0), (", b", 2)])
+def test_a_signed_convolution_stays_signed(bias, added, device, tmp_path):
+    head = (
+        "(int8[1,1,3] x) => (int8[1,1,3] y)"
+        " <float s = {1}, int8 z = {0}, int8[1,1,1] w = {3}, int32[1] b = {2}, bool c = {1}>"
+    )
+    conv, x = f"QLinearConv(x, s, z, w, s, z, s, z{bias})", np.int8([[[1, -20, 30]]])
+    branch = f"() => (int8[] u) {{ u = {conv} }}"
+    text = f"{head} {{ y = If(c) <then_branch = p {branch}, else_branch = q {branch}> }}"
+    np.testing.assert_array_equal(outputs(parsed(text), x, device)["y"], 3 * x + added, strict=True)
+    network = load(parsed(f"{head} {{ y = {conv} }}"), tmp_path, device)
+    assert [layer.differing for layer in runner_of(network).check({"x": x})] == [0]
 
 
 @pytest.mark.parametrize(

@@ -173,8 +173,9 @@ def unsigned_product(op: Op, opsets: Opsets) -> Runner:
         inputs.setdefault("3", np.zeros((), inputs["1"].dtype))
         signed = {n: flipped(x, np.uint8) for n, x in inputs.items() if x.dtype == np.int8}
         y = session(inputs | signed)["y0"]
-        # A quantised result has the type of its zero point, which is the last input.
-        is_signed = y.dtype == np.uint8 and str(len(op.inputs) - 1) in signed
+        # A quantised result has the type of its zero point. QGemm's bias comes before that.
+        zero = "8" if op.type == "com.microsoft.QGemm" else "7"
+        is_signed = y.dtype == np.uint8 and zero in signed
         return {op.outputs[0]: flipped(y, np.int8) if is_signed else y}
 
     return run
