@@ -5,6 +5,8 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
+import tilemac as tm
+from tilemac.runtime.numerics import slices
 from tilemac.runtime.numerics.digits import Digits
 from tilemac.runtime.numerics.ozaki import choose_pairs, sum_levels
 
@@ -71,3 +73,17 @@ def test_levels_are_summed_with_one_rounding(rng, numbers):
 def test_a_far_digit_breaks_a_tie():
     levels = {0: np.array([2**53 + 1] * 3), 30: np.array([-1, 0, 1])}
     assert sum_levels(levels, np.zeros(3, np.int32)).tolist() == [2**53, 2**53, 2**53 + 2]
+
+
+@pytest.mark.parametrize("shapes", [[(1024, 3), (3,)], [(2, 1, 300, 3), (2, 3, 2)]])
+def test_narrow_weights_share_the_arrays_columns(rng, shapes, monkeypatch):
+    a, b = (rng.normal(size=shape).astype(np.float32) for shape in shapes)
+    with tm.open("model") as device:
+        with device.profile() as shared:
+            result = device.matmul(a, b)
+        monkeypatch.setattr(slices, "_TALL", np.inf)
+        with device.profile() as apart:
+            np.testing.assert_array_equal(device.matmul(a, b), result)
+    np.testing.assert_allclose(result, a @ b, atol=1e-5)
+    assert (shared.passes, shared.macs) == (apart.passes, apart.macs)
+    assert 2 * shared.counters["matrix_busy"] < apart.counters["matrix_busy"]
