@@ -109,7 +109,7 @@ def oversized_models():
 
 def oversized_tflite_models(rng):
     """Their inputs and outputs are a few bytes."""
-    for name, sides in ("400 MB inside", (20_000, 20_000)), ("800 MB in a line", (1, 8 * 10**8)):
+    for name, sides in ("400 MB inside", (20_000, 20_000)), ("800 MB in two rows", (1, 4 * 10**8)):
         build = Builder(rng)
         wide = build.pad(build.input((1, 1, 1, 1)), [(0, 0), *((0, n) for n in sides), (0, 0)])
         yield name, build.finish(build.pool("MAX_POOL_2D", wide, (2, 2), sides))

@@ -69,7 +69,7 @@ def watch_untraced_modules(backend: Callable[..., Any]) -> None:
     # All operators share a few classes, so these get their own, and the others lose no time.
     subclass = functools.cache(lambda kind: watched(type(kind.__name__, (kind,), {}), str))
     for operator in _quantised_products():
-        operator.__class__ = subclass(type(operator))
+        operator.__class__ = subclass(operator.__class__)
 
 
 def _quantised_products() -> Iterator[Any]:
