@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from .transport import ProbeTransport
 
 JOB_TAKEN = {"engine.control__job__valid": 1, "engine.control__job__ready": 1}
-_CORE = "control.guard.core__"
+_CORE, _CONTEXT = "control.guard.core__", "control.dispatcher.staged_context"
 #: The signal that each counter of cycles adds up.
 STATES = {"cycles": "control.counters.busy"} | {
     name: f"engine.control__events.{name}" for name in ENGINE_COUNTERS if "bytes" not in name
@@ -37,7 +37,8 @@ def read_job(probe: "ProbeTransport") -> Job:
     """The job that the engine is taking in this cycle."""
     fields = ("commands", "count", "bindings")
     job = job_in_memory(probe, *(probe.peek(f"engine.control__job__payload.{n}") for n in fields))
-    job.context = probe.peek("control.dispatcher.staged_context")
+    # With one context its number has no bits, so the simulator has no such signal.
+    job.context = probe.peek(_CONTEXT) if probe.keeps(_CONTEXT) else 0
     return job
 
 

@@ -56,6 +56,10 @@ class ProbeTransport(RtlTransport):
     def trace(self) -> Tracer:
         return Tracks(self)
 
+    def keeps(self, name: str) -> bool:
+        """Whether there is a signal of just this name."""
+        return name in self._signals
+
     def names(self, pattern: str = "*") -> list[str]:
         """The signals that fit a pattern with `*` and `?`. To find none is a ValueError."""
         if pattern in self._signals:
