@@ -105,6 +105,18 @@ def test_a_recording_stops_at_its_fault(debug, device, tmp_path):
     assert "first differ" not in run.out
 
 
+def test_floats_are_printed_shortly_and_then_their_reductions(cli, tmp_path):
+    recorder = Recorder("model?memory=1MiB", "transformer")
+    with recorder.device as opened:
+        opened.execute(
+            "floatvector a=column c=0.1 columns=3 to_scratchpad=true reduction=sum reduced=64"
+        )
+    recorder.recording.save(path := tmp_path / "run.zip")
+    run = cli("debug", path, "--device=model", "-xbreak floatvector", "-xc", "-xp", "-xc")
+    assert run.status == 0
+    assert re.findall(r"0x\w+:  (.*)", run.out) == ["0.0  0.1  0.2", "0.3"]
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_script_as_editors_save_it(debug, tmp_path, encoding):
     (tmp_path / "steps").write_bytes("# é\r\n\r\n  step 2 \r\nstop\r\n".encode(encoding))

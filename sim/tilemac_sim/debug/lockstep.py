@@ -35,12 +35,18 @@ class Difference(NamedTuple):
     expected: Snapshot
     wrong: np.ndarray
 
+    @classmethod
+    def between(cls, found: Snapshot, expected: Snapshot) -> "Difference":
+        """It compares bits, so that a NaN equals itself, and -0 is not 0."""
+        bits = f"u{found.values.itemsize}"
+        return cls(found, expected, found.values.view(bits) != expected.values.view(bits))
+
     def __str__(self) -> str:
         row, column = np.argwhere(self.wrong)[0].tolist()
         found, expected = (block.values[row, column] for block in (self.found, self.expected))
         return (
-            f"{self.found.element(row, column)} is {found} in the RTL and {expected} in the model; "
-            f"{np.count_nonzero(self.wrong):,} of its {self.wrong.size:,} values differ"
+            f"{self.found.element(row, column)} is {found!s} in the RTL and {expected!s} in the "
+            f"model; {np.count_nonzero(self.wrong):,} of its {self.wrong.size:,} values differ"
         )
 
 
@@ -60,8 +66,8 @@ class LockStep:
             self.model.engine.vector_unit.copies = before.model.engine.vector_unit.copies
         self._steps = self.model.engine.start(job.address, self._count, bindings, _EVERYWHERE)
         #: The model's results that the RTL has yet to match. A fault or a Configure has none.
-        self._expected: dict[int, Snapshot | None] = {}
-        self._differences: dict[int, Difference | None] = {}
+        self._expected: dict[int, list[Snapshot]] = {}
+        self._differences: dict[int, list[Difference]] = {}
 
     @property
     def race(self) -> str | None:
@@ -72,27 +78,27 @@ class LockStep:
         """Compare a finished command's values, and say whether all have matched by now."""
         while place not in self._expected and (step := next(self._steps, None)):
             faulted = bool(step.outcome.faults)
-            block = None if faulted else self.model.written(self._job, step.command)
-            self._expected[step.position] = block
+            blocks = [] if faulted else self.model.written(self._job, step.command)
+            self._expected[step.position] = blocks
         expected, command = self._expected.get(place), command_of(self._job, place)
-        self._differences.setdefault(place, None)
-        if expected is None or command is None:
+        self._differences.setdefault(place, [])
+        if not expected or command is None:
             return True
-        found = self._rtl.written(self._job, command)
-        assert found is not None
-        wrong = found.values != expected.values
-        if earlier := self._differences[place]:
-            found, wrong = earlier.found, wrong & earlier.wrong
-        differs = wrong.any() and not self._overtaken(place, command)
-        self._differences[place] = Difference(found, expected, wrong) if differs else None
-        return not differs
+        latest = list(map(Difference.between, self._rtl.written(self._job, command), expected))
+        # The first look is the one that is shown. A value that has matched once is right.
+        differences = self._differences[place] = self._differences[place] or latest
+        targets = self._rtl.targets(self._job, command)
+        for difference, now, target in zip(differences, latest, targets, strict=True):
+            differs = now.wrong.any() and not self._overtaken(place, command, target)
+            difference.wrong[...] &= now.wrong & differs
+        return not any(difference.wrong.any() for difference in differences)
 
     def verdict(self, place: int) -> Difference | None:
         """How a finished command's result differs, if it does."""
         if place not in self._differences:
             self.settled(place)
         self._expected.pop(place, None)
-        return self._differences.pop(place)
+        return next((each for each in self._differences.pop(place) if each.wrong.any()), None)
 
     def final_verdict(self, fault: Fault | None) -> str | None:
         """How the submission's endings differ, if they do."""
@@ -124,13 +130,14 @@ class LockStep:
                 )
         return None
 
-    def _overtaken(self, place: int, command: Command) -> bool:
+    def _overtaken(self, place: int, command: Command, own: accesses.Access) -> bool:
         """Whether the store unit wrote over a result while it waited for memory's answer."""
-        if command.UNIT is not Unit.STORE or not (own := self._rtl.target(self._job, command)):
+        if command.UNIT is not Unit.STORE:
             return False
         later = (command_of(self._job, other) for other in self._rtl.under_way() if other > place)
-        targets = (self._rtl.target(self._job, c) for c in later if c and c.UNIT is Unit.STORE)
-        grids = (target.grid for target in targets if target and target.space is own.space)
+        stores = (other for other in later if other and other.UNIT is Unit.STORE)
+        targets = (target for store in stores for target in self._rtl.targets(self._job, store))
+        grids = (target.grid for target in targets if target.space is own.space)
         return any(own.grid.first_shared(grid) is not None for grid in grids)
 
     def _copy_state(self, bindings: int) -> None:

@@ -91,20 +91,19 @@ class Memories(abc.ABC):
             values = np.array(rows, order="C").reshape(-1, grid.width)
         return Snapshot(space, starts, values.view(dtype))
 
-    def target(self, job: Job, command: Command) -> Access | None:
-        """What a command writes. A Configure changes only the vector unit itself."""
-        return next((a for a in accesses.of(command, self.config, job.bindings) if a.writes), None)
+    def targets(self, job: Job, command: Command) -> list[Access]:
+        """What a command writes: nothing for a Configure, and any reductions after the results."""
+        return [a for a in accesses.of(command, self.config, job.bindings) if a.writes]
 
-    def written(self, job: Job, command: Command) -> Snapshot | None:
-        """What is now where a command writes."""
-        if (target := self.target(job, command)) is None:
-            return None
+    def written(self, job: Job, command: Command) -> list[Snapshot]:
+        """What is now in each of those places."""
         dtype = "<i4" if isinstance(command, Store) else "i1"
         if isinstance(command, Vector):
             dtype = dtype_of(command.width)
         if isinstance(command, FloatVector):
             dtype = {Result.INT8: "i1", Result.INT32: "<i4"}.get(command.result, "<f4")
-        return self.snapshot(target.space, target.grid, dtype)
+        pairs = zip(self.targets(job, command), (dtype, "<f4"), strict=False)
+        return [self.snapshot(target.space, target.grid, kind) for target, kind in pairs]
 
 
 class Machine(Memories):

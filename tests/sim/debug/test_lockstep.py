@@ -43,12 +43,14 @@ class Judge:
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_random_commands_raise_no_false_alarm(seed):
+@pytest.mark.parametrize("name", ["tiny", "floats"])
+def test_random_commands_raise_no_false_alarm(name, seed):
+    config = campaign.CONFIGS[name]
     timing = ("latency=1", "latency=40", "latency=5&stall=0.4")[seed]
-    with Driver(connect(f"sim:probe?memory={rounds.MEMORY_BYTES}&{timing}", TINY)) as driver:
-        machine = RtlMachine(driver.transport, TINY)
+    with Driver(connect(f"sim:probe?memory={rounds.MEMORY_BYTES}&{timing}", config)) as driver:
+        machine = RtlMachine(driver.transport, config)
         machine.attach(judge := Judge(machine))
-        campaign.play_on(driver, rounds.Round(seed, TINY), 30)
+        campaign.play_on(driver, rounds.Round(seed, config), 30)
     assert judge.complaints == []
     assert judge.compared > 100
 
@@ -62,9 +64,22 @@ def test_endings_are_compared_too():
         assert lockstep.final_verdict(None) is None
         hang = lockstep.final_verdict(Fault(Cause.WATCHDOG, 2, 0))
         assert hang == "the RTL has the fault WATCHDOG at command 2, and the model has no fault"
-        lockstep._model.accumulators()[100, 1] = 7
+        lockstep.model.accumulators()[100, 1] = 7
         stray = lockstep.final_verdict(None)
         assert "accumulator row 100, column 1 ends as 0 in the RTL and 7 in the model" in stray
+
+
+def test_floats_are_compared_by_their_bits_and_reductions_too(monkeypatch):
+    config = campaign.CONFIGS["floats"]
+    line = "floatvector columns=3 to_scratchpad=true reduction=max reduced=64 a="
+    with tm.open("sim:probe", config=config) as device:
+        machine = RtlMachine(device._driver.transport, config)
+        machine.attach(judge := Judge(machine))
+        device.execute(line + "nan")
+        assert (judge.compared, judge.complaints) == (1, [])
+        monkeypatch.setattr("tilemac_sim.model.floats.reduce", lambda _, x: -x.max(-1))
+        device.execute(line + "0")
+    assert "byte 0x40 (row 0, column 0) is 0.0 in the RTL and -0.0 in the" in judge.complaints[0]
 
 
 #: One accumulator adds one too many. Writes to the scratchpads also land two cycles later, which is

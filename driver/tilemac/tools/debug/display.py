@@ -34,8 +34,8 @@ def matrix(block: Snapshot, *, whole: bool = True, marked: np.ndarray | None = N
         for start, size in zip(first, marks.shape, strict=True)
     )
     part = np.ix_(rows, columns)
-    values = block.values[part].tolist()
-    width = max(len(str(value)) for row in values for value in row)
+    values = block.values[part].astype(str).tolist()
+    width = max(len(value) for row in values for value in row)
     label = str if block.space is Space.ACCUMULATORS else hex
     title = f"{block.values.dtype}, by {block.space.value}"
     if len(rows) * len(columns) < marks.size:
@@ -44,7 +44,7 @@ def matrix(block: Snapshot, *, whole: bool = True, marked: np.ndarray | None = N
     lines = [title]
     for row, numbers, stars in zip(rows, values, marks[part].tolist(), strict=True):
         cells = (
-            f"{n:{width}}{'*' if star else ' '}" for n, star in zip(numbers, stars, strict=True)
+            f"{n:>{width}}{'*' if star else ' '}" for n, star in zip(numbers, stars, strict=True)
         )
         lines.append(f"{label(block.starts[row]):>10}:  {' '.join(cells)}".rstrip())
     return "\n".join(lines)

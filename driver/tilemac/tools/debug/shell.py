@@ -167,8 +167,9 @@ class Shell:
         if not place:
             if not done or (command := command_of(self._job, done[-1])) is None:
                 raise ValueError("no command has finished yet; `step`, or name a place to print")
-            block = self._machine.written(self._job, command)
-            print(display.matrix(block, whole=False) if block else "A Configure writes nothing.")
+            blocks = self._machine.written(self._job, command)
+            shown = [display.matrix(block, whole=False) for block in blocks]
+            print("\n".join(shown) or f"A {type(command).__name__} writes nothing.")
             return
         if place.lower() not in _PLACES:
             raise ValueError(f"{place!r} is not one of {', '.join(_PLACES)}")
