@@ -130,7 +130,7 @@ def test_loads_into_parts_leave_their_neighbours_and_are_not_reused():
     assert (y == np.hstack([x[:, :1], other[:, 1:3], x[:, 3:]])).all() and (again == x).all()
 
 
-def test_a_result_does_not_take_the_room_that_a_second_load_of_its_operand_shares():
+def test_a_result_does_not_take_the_room_that_a_second_load_shares():
     x, y, k = normal(4, 8), normal(4, 8), Kernel()
     tile, top_row = k.load(view(0, x)), parts.part(k.load(view(0, x)), slice(1))
     float_store(k, view(1, y), float_map(k, tile, operation=Operation.SUBTRACT, b=top_row), c=2)

@@ -190,6 +190,27 @@ MUTANTS = [
         (FLOAT_FUZZ,),
     ),
     Mutant(
+        "float lanes: exp2 of a number from 128 to 256 stays finite",
+        FLOATS + "functions.py",
+        "~negative & (biased >= BIAS + 7)",
+        "~negative & (biased > BIAS + 7)",
+        (FLOAT_VALUES, FLOAT_FUZZ),
+    ),
+    Mutant(
+        "float lanes: a row's value is read again in each step",
+        FLOATS + "operands.py",
+        "Mux(step.first.step, 0, by_row)",
+        "Mux(step.first.step, 0, by_row & 1)",
+        bench("float_unit"),
+    ),
+    Mutant(
+        "transposing load: the line just past a scratchpad is no fault",
+        ENGINE + "transpose.py",
+        "(lines[lane] >= limit)",
+        "(lines[lane] > limit)",
+        bench("load_unit"),
+    ),
+    Mutant(
         "transposing load: a row that starts within a beat is placed as if it did not",
         ENGINE + "transpose.py",
         "place + self.skipped <",

@@ -11,6 +11,9 @@ PASSES = ("tests/compiler/test_passes.py", MATMUL)
 PRODUCTS = PASSES[::-1]
 MAPS, GRAPHS = ("tests/compiler/test_maps.py",), "tests/compiler/graph/test_graphs.py"
 NODES = "tests/compiler/graph/test_nodes.py"
+FLOAT_MAPS, FLOAT_FUSION = "tests/compiler/test_floats.py", "tests/compiler/test_float_fusion.py"
+FLOAT_BLOCKS = "tests/language/test_floats.py"
+FLOAT_KERNELS = "tests/language/test_random.py::test_floats_on_the_model"
 
 MUTANTS = [
     Mutant(
@@ -121,15 +124,15 @@ MUTANTS = [
     Mutant(
         "compiler: a map runs at its store although its sums have changed",
         COMPILER + "vector/checks.py",
-        "changed.get(op.first.number, 0) <= op.tile.number",
+        "last <= op.tile.number",
         "True",
         MAPS,
     ),
     Mutant(
         "compiler: a tensor's bytes are reused by the layer that still reads it",
         COMPILER + "graph/memory.py",
-        "layer.inputs), now)",
-        "layer.inputs), now - 1)",
+        "*layer.outputs)), now)",
+        "*layer.outputs)), now - 1)",
         first(GRAPHS, "random_networks_equal_the_oracle"),
     ),
     Mutant(
@@ -159,6 +162,62 @@ MUTANTS = [
         "commands >= 1 << INDEX_BITS",
         "commands > 1 << INDEX_BITS",
         first(MATMUL, "too_many_commands"),
+    ),
+    Mutant(
+        "float compiler: a comparison keeps its sense when its operands change places",
+        COMPILER + "vector/float_fusion.py",
+        "_MIRRORED.get(step, step) if place else step",
+        "step",
+        (FLOAT_KERNELS,),
+    ),
+    Mutant(
+        "float compiler: a sign is folded into the value that a select passes over",
+        COMPILER + "vector/float_fusion.py",
+        '(last == "c" and x.operation is not Operation.SELECT)',
+        'last == "c"',
+        (FLOAT_FUSION, FLOAT_KERNELS),
+    ),
+    Mutant(
+        "float compiler: a result takes the room of an operand that is read again",
+        COMPILER + "passes/in_place.py",
+        ".needed_until == now",
+        ".needed_until >= now",
+        (f"{FLOAT_MAPS}::test_groups_are_quantised_and_multiplied_without_going_through_memory",),
+    ),
+    Mutant(
+        "float compiler: a result takes the room that a part of its operand lies in",
+        COMPILER + "passes/in_place.py",
+        "not any(part is held for part in parts)",
+        "True",
+        (f"{FLOAT_MAPS}::test_a_result_does_not_take_the_room_that_a_second_load_shares",),
+    ),
+    Mutant(
+        "float compiler: rows are joined into one though they count their columns",
+        COMPILER + "vector/float_selection.py",
+        " or op.values[0] == COLUMN",
+        "",
+        (FLOAT_KERNELS,),
+    ),
+    Mutant(
+        "float compiler: no token guards a row's reduction",
+        COMPILER + "vector/footprint.py",
+        "    if command.reduction:\n",
+        "    if False:\n",
+        (FLOAT_KERNELS,),
+    ),
+    Mutant(
+        "float compiler: a transposing load reads memory after a store to it",
+        COMPILER + "passes/transposes.py",
+        "return overlaps and op.target.space == load.source.space",
+        "return False",
+        first(FLOAT_BLOCKS, "a_transpose_sees_what_was_loaded_and_not_what_was_stored_since"),
+    ),
+    Mutant(
+        "float compiler: a later piece of a row wins a tie for the arg-max",
+        "driver/tilemac/language/tracing/float_recorder.py",
+        '"less_equal", peak, top',
+        '"less", peak, top',
+        first(FLOAT_BLOCKS, "the_first_largest_wins_across_an_arrays_edge"),
     ),
     Mutant(
         "driver: the fence register's wrap is not undone",
