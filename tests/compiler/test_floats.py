@@ -138,6 +138,22 @@ def test_a_result_does_not_take_the_room_that_a_second_load_shares():
     assert (y == 2 * (x - x[0])).all()
 
 
+def test_each_row_counts_its_own_columns_though_the_rows_have_no_gaps():
+    x, y, k = normal(3, 4), normal(3, 4), Kernel()
+    float_store(k, view(1, y), COLUMN, e=k.load(view(0, x)))
+    run(k, x, y)
+    assert (y == x + np.arange(4, dtype=np.float32)).all()
+
+
+def test_a_reduction_waits_for_the_load_of_the_tile_that_it_lands_in():
+    x, y, k = normal(3, 2), normal(3, 2), Kernel()
+    tile = k.load(view(0, x))
+    float_reduce(k, Reduction.SUM, COLUMN, parts.part(tile, columns=slice(1)), shape=(1, 3, 5))
+    k.store(view(1, y), tile)
+    run(k, x, y)
+    assert y.T.tolist() == [[10] * 3, x[:, 1].tolist()]
+
+
 def test_a_map_that_is_stored_later_saw_its_operand_before_that_changed():
     x, y, z, k = integers(3, 8, dtype=np.int32), integers(3, 8), normal(3, 8), Kernel()
     tile = k.load(view(0, x))

@@ -11,9 +11,15 @@ PASSES = ("tests/compiler/test_passes.py", MATMUL)
 PRODUCTS = PASSES[::-1]
 MAPS, GRAPHS = ("tests/compiler/test_maps.py",), "tests/compiler/graph/test_graphs.py"
 NODES = "tests/compiler/graph/test_nodes.py"
-FLOAT_MAPS, FLOAT_FUSION = "tests/compiler/test_floats.py", "tests/compiler/test_float_fusion.py"
+FLOAT_FUSION = "tests/compiler/test_float_fusion.py"
 FLOAT_BLOCKS = "tests/language/test_floats.py"
 FLOAT_KERNELS = "tests/language/test_random.py::test_floats_on_the_model"
+
+
+def float_map(name):
+    """One test alone, since another of its file reads the docs, which are not copied."""
+    return (f"tests/compiler/test_floats.py::test_{name}",)
+
 
 MUTANTS = [
     Mutant(
@@ -182,28 +188,28 @@ MUTANTS = [
         COMPILER + "passes/in_place.py",
         ".needed_until == now",
         ".needed_until >= now",
-        (f"{FLOAT_MAPS}::test_groups_are_quantised_and_multiplied_without_going_through_memory",),
+        float_map("groups_are_quantised_and_multiplied_without_going_through_memory"),
     ),
     Mutant(
         "float compiler: a result takes the room that a part of its operand lies in",
         COMPILER + "passes/in_place.py",
         "not any(part is held for part in parts)",
         "True",
-        (f"{FLOAT_MAPS}::test_a_result_does_not_take_the_room_that_a_second_load_shares",),
+        float_map("a_result_does_not_take_the_room_that_a_second_load_shares"),
     ),
     Mutant(
         "float compiler: rows are joined into one though they count their columns",
         COMPILER + "vector/float_selection.py",
         " or op.values[0] == COLUMN",
         "",
-        (FLOAT_KERNELS,),
+        float_map("each_row_counts_its_own_columns_though_the_rows_have_no_gaps"),
     ),
     Mutant(
         "float compiler: no token guards a row's reduction",
         COMPILER + "vector/footprint.py",
         "    if command.reduction:\n",
         "    if False:\n",
-        (FLOAT_KERNELS,),
+        float_map("a_reduction_waits_for_the_load_of_the_tile_that_it_lands_in"),
     ),
     Mutant(
         "float compiler: a transposing load reads memory after a store to it",
