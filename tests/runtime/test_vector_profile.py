@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import tilemac as tm
+from tests.fuzz.campaign import CONFIGS
 
 from .trace_rules import read_trace, totals
 
@@ -60,3 +61,12 @@ def test_a_trace_names_the_commands_and_adds_up(tmp_path):
     assert [e["name"] for e in tracks["store commands"]] == ["Configure", "Vector", "Vector"]
     assert sum(e["dur"] for e in tracks["vector state"]) == profile.counters["vector_busy"]
     assert totals(tracks)["store_stall_memory"] == profile.counters["store_stall_memory"]
+
+
+def test_a_trace_spells_the_float_lanes_operands(tmp_path):
+    with tm.open("sim:probe", config=CONFIGS["floats"]) as device, device.profile() as profile:
+        device.execute("floatvector a=each(8, 12) c=0.1 columns=3 to_scratchpad=true offset=64")
+    profile.save(tmp_path / "run.json")
+    [tracks], _, _ = read_trace(tmp_path / "run.json")
+    [command] = tracks["store commands"]
+    assert [command["args"][name] for name in "abc"] == ["each(8, 12)", "none", "0.1"]

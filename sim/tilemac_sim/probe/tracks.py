@@ -12,6 +12,7 @@ from tilemac_fw import build
 from tilemac_fw.image import Image
 from tilemac_spec.commands import COMMAND_BYTES, Command, Unit
 from tilemac_spec.faults import Cause
+from tilemac_spec.floats import Operand
 
 from .events import Span
 from .timeline import Timeline
@@ -101,4 +102,10 @@ def _fields(command: Command | None) -> dict[str, object]:
     values = (
         {f.name: getattr(command, f.name) for f in dataclasses.fields(command)} if command else {}
     )
-    return {name: getattr(value, "name", None) or int(value) for name, value in values.items()}
+    return {name: _shown(value) for name, value in values.items()}
+
+
+def _shown(value: int) -> object:
+    if isinstance(value, Operand):
+        return repr(value)
+    return getattr(value, "name", None) or int(value)
