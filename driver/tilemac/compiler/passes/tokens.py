@@ -33,8 +33,7 @@ class _History:
         self._spaces: dict[int | MemorySpace, dict[tuple[int, bool], np.ndarray]] = {}
 
     def record(self, access: Access, unit: int, number: int, after: list[int]) -> None:
-        """Note an access, and raise `after[u]` to the last command of unit u that it conflicts
-        with."""
+        """Note an access. Raise `after[u]` to unit u's last command that conflicts with it."""
         if isinstance(access.space, MemorySpace):
             size = capacity(access.space, self._config)
         elif grain := self._grains.get(access.space):
@@ -45,11 +44,8 @@ class _History:
         marks = self._spaces.setdefault(access.space, {})
         if (unit, access.writes) not in marks:
             marks[unit, access.writes] = np.zeros(size, np.int32)
-        shape, strides = [], []
-        for count, stride in access.loops:
-            if count > 1 and stride:
-                shape.append(count)
-                strides.append(4 * stride)
+        loops = [(count, 4 * stride) for count, stride in access.loops if count > 1 and stride]
+        shape, strides = zip(*loops or [(1, 4)], strict=True)
         for (other, wrote), numbers in marks.items():
             if other == unit and wrote == access.writes:
                 np.ndarray(shape, np.int32, numbers, 4 * access.start, strides).fill(number)
