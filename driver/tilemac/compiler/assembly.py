@@ -133,7 +133,7 @@ def _operand(reader: Reader) -> Operand:
     is_number = not word.isidentifier() or word.lower() in ("inf", "nan")
     try:
         if is_number or word in reader.constants:
-            return Operand.constant(reader.real("a constant"))
+            return Operand.constant(reader.real())
         source = reader.choice(_SOURCES, "a number or a source")
         if source.used_bits == SOURCE_BITS:
             return Operand(source)

@@ -134,7 +134,7 @@ class _Parser:
             return Operand(Operand.constant(0) | bits << SOURCE_BITS)
         if reader.peek().isidentifier() and reader.peek().lower() not in ("inf", "nan"):
             return reader.choice({"same": SAME, "column": COLUMN}, "a %tile or a number")
-        return reader.real("a constant")
+        return reader.real()
 
     def _sides(self) -> tuple[int, ...]:
         sides = []

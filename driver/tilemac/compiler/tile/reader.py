@@ -7,6 +7,7 @@ import itertools
 import keyword
 import os
 import re
+import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
@@ -138,15 +139,9 @@ class Reader:
             self.fail(f"{what} must be from {low} to {high}, not {value}", start)
         return value
 
-    def real(self, what: str) -> float:
-        """Take a decimal number, inf or nan, with its sign; or else a whole number."""
-        sign = self.peek() if self.peek() in ("-", "+") else ""
-        word = self.peek(len(sign))
-        named = word.lower() in ("inf", "nan") and word not in self.constants
-        if named or (re.fullmatch(_DECIMAL, word) and not word.isdigit()):
-            self.place += len(sign) + 1
-            return float(sign + word)
-        return self.number(-_LARGEST, _LARGEST, what)
+    def real(self) -> float:
+        """The same with decimals, inf and nan too. Here `/` does not round down."""
+        return self._sum(0, real=True)
 
     def version(self, newest: int) -> None:
         """Take the number of a `.version` line."""
@@ -154,29 +149,31 @@ class Reader:
         if (version := self.number(1, _LARGEST, "the version")) > newest:
             self.fail(f"this is version {version}, and tilemac reads {newest}; upgrade it", start)
 
-    def _sum(self, depth: int) -> int:
-        value = self._product(depth)
+    def _sum(self, depth: int, real: bool = False) -> Any:
+        value = self._product(depth, real)
         while (sign := self._tokens[self.place]) in ("+", "-"):
             self.place += 1
-            value += self._product(depth) * (1 if sign == "+" else -1)
+            value += self._product(depth, real) * (1 if sign == "+" else -1)
         return value
 
-    def _product(self, depth: int) -> int:
-        start, value = self.place, self._factor(depth)
+    def _product(self, depth: int, real: bool) -> Any:
+        start, value = self.place, self._factor(depth, real)
         while (sign := self._tokens[self.place]) in ("*", "/"):
             self.place += 1
-            at, right = self.place, self._factor(depth)
+            at, right = self.place, self._factor(depth, real)
             if sign == "/" and not right:
                 self.fail("this divides by zero", at)
-            value = value * right if sign == "*" else value // right
-            if abs(value) > _LARGEST:
+            value = value * right if sign == "*" else value / right if real else value // right
+            if not real and abs(value) > _LARGEST:
                 break
-        if abs(value) > _LARGEST:
+        if not real and abs(value) > _LARGEST:
             self.fail("this number is too large", start)
         return value
 
-    def _factor(self, depth: int) -> int:
+    def _factor(self, depth: int, real: bool) -> Any:
         token = self._tokens[self.place]
+        if real and token not in ("-", "+", "("):
+            return self._decimal()
         if _NUMBER.fullmatch(token):
             try:
                 value = int(token, 0 if token[1:2].isalpha() else 10)
@@ -191,10 +188,20 @@ class Reader:
         if depth == _DEEPEST:
             self.fail("this is nested too deeply")
         if self.take() != "(":
-            return self._factor(depth + 1) * (1 if token == "+" else -1)
-        value = self._sum(depth + 1)
+            value = self._factor(depth + 1, real)
+            return value if token == "+" else -value
+        value = self._sum(depth + 1, real)
         self.expect(")")
         return value
+
+    def _decimal(self) -> float:
+        start, word = self.place, self.peek()
+        if word.lower() in ("inf", "nan") and word not in self.constants:
+            return float(self.take())
+        value = float(self.take()) if re.fullmatch(_DECIMAL, word) else self._factor(0, False)
+        if value > sys.float_info.max:
+            self.fail("this number is too large", start)
+        return float(value)
 
     def unexpected(self, what: str, options: Iterable[str] = ()) -> NoReturn:
         """Fail at the next token, which is not `what`. One of the `options` may have been meant."""
