@@ -21,6 +21,7 @@ from ..vector.float_functions import (  # noqa: F401 (front ends find every func
 from .builder import GraphBuilder, Value
 
 Axes = int | Sequence[int]
+_LEAST_FLOAT = (2.0**-23 - 2) * 2.0**127
 
 
 def divide(g: GraphBuilder, x: Value, y: Value) -> Tensor:
@@ -46,6 +47,14 @@ def softmax(g: GraphBuilder, x: Tensor, axis: Axes = -1) -> Tensor:
     """What lies 88 or more below its row's largest value gives exactly 0."""
     powers = exp(g, g.apply("subtract", x, g.reduce("max", x, axis)))
     return divide(g, powers, g.reduce("sum", powers, axis))
+
+
+def safe_softmax(g: GraphBuilder, x: Tensor, axis: Axes = -1) -> Tensor:
+    """As softmax, but a row that is all -inf gives zeros and not NaN."""
+    largest = g.apply("max", g.reduce("max", x, axis), _LEAST_FLOAT)
+    powers = exp(g, g.apply("subtract", x, largest))
+    # Any other row's sum is at least 1, which this leaves as it is.
+    return divide(g, powers, g.apply("add", g.reduce("sum", powers, axis), 2.0**-100))
 
 
 def log_softmax(g: GraphBuilder, x: Tensor, axis: Axes = -1) -> Tensor:

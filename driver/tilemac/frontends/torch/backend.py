@@ -1,7 +1,8 @@
 """The function that torch.compile finds through its entry point.
 
 PyTorch first lowers the model to its own few operators, so that every linear layer, einsum and
-attention is some `mm`, `bmm` or `convolution`. Those calls are then replaced in the graph.
+attention is some `mm`, `bmm` or `convolution`. With float lanes and `precision="int8"`, whole parts
+of that graph become graphs of the device. Each product that is left is then replaced by a call.
 """
 
 import functools
@@ -12,14 +13,18 @@ import torch
 from torch import fx
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.aot_autograd import make_boxed_func
+from torch._guards import TracingContext
 from torch._ops import OperatorBase
 
 from ...runtime import dtypes
 from ...runtime.opening import resolve_device
 from . import unsupported
 from .attention import DECOMPOSITIONS
+from .lowering import decompositions
 from .operands import Site
+from .partition import fuse_subgraphs
 from .products import PRODUCTS
+from .subgraph import Subgraph
 
 _OPTIONS = ("device", "precision")
 
@@ -40,14 +45,27 @@ def backend(
             f"not {', '.join(unknown) or f'mode={mode!r}'}"
         )
     dtypes.check_precision(options.get("precision"))
+    device, precision = options.get("device"), options.get("precision")
     # A device that cannot be opened should fail now, and not in the middle of the model.
-    resolve_device(options.get("device"))
+    on_lanes = resolve_device(device).config.float_lanes and precision == "int8"
 
-    def compile_lowered(lowered: fx.GraphModule, _: Sequence[Any]) -> Callable[..., Any]:
-        _replace_products(lowered, options.get("device"), options.get("precision"))
-        return make_boxed_func(lowered.forward)
+    def by_product(lowered: fx.GraphModule) -> Callable[..., Any]:
+        _replace_products(lowered, device, precision)
+        return lowered.forward
 
-    lower = aot_autograd(fw_compiler=compile_lowered, decompositions=DECOMPOSITIONS)
+    def compile_products(lowered: fx.GraphModule, _: Sequence[Any]) -> Callable[..., Any]:
+        return make_boxed_func(by_product(lowered))
+
+    def compile_subgraphs(lowered: fx.GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
+        subgraph = functools.partial(Subgraph, device=device, by_product=by_product)
+        fuse_subgraphs(lowered, TracingContext.get().fw_metadata.static_input_indices, subgraph)
+        return compile_products(lowered, inputs)
+
+    lower = aot_autograd(
+        fw_compiler=compile_subgraphs if on_lanes else compile_products,
+        bw_compiler=compile_products,
+        decompositions=DECOMPOSITIONS | (decompositions() if on_lanes else {}),
+    )
     return lower(module, example_inputs)
 
 

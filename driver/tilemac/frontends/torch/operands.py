@@ -39,6 +39,14 @@ def array_of(tensor: torch.Tensor) -> np.ndarray:
     return np.from_dlpack(tensor.view(torch.int16)).view(ml_dtypes.bfloat16)
 
 
+def checksum_of(array: np.ndarray) -> int:
+    """What says whether the device's copy of a weight is still good.
+
+    A tensor's version number is quicker to read, but misses a change that is made through `.data`.
+    """
+    return zlib.crc32(array.ravel(order="K").view(np.uint8).data)
+
+
 def tensor_of(result: Any, dtype: torch.dtype) -> torch.Tensor:
     """A new, dense tensor. An integer that is too large wraps, as it does in PyTorch."""
     array = np.asarray(result)
@@ -65,15 +73,11 @@ class Site:
     def operand(
         self, place: int, tensor: torch.Tensor, arrange: Arrange = np.asarray, form: Hashable = None
     ) -> Any:
-        """The argument at `place`, after `arrange`, which `form` tells from other arrangements.
-
-        A checksum says whether the device's copy is still good. A tensor's version number would
-        be quicker to read, but it misses a change that is made through `.data`.
-        """
+        """The argument at `place`, after `arrange`, which `form` tells from other arrangements."""
         array, device = array_of(tensor), self.device
         if not self.lasting[place] or not array.size:
             return arrange(array)
-        checksum = zlib.crc32(array.ravel(order="K").view(np.uint8).data)
+        checksum = checksum_of(array)
         key = device, tensor.storage_offset(), array.shape, array.strides, array.dtype, form
         with _lock:
             views = _kept.setdefault(tensor.untyped_storage(), {})
