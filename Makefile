@@ -28,7 +28,7 @@ SURFACE = tests/cli/test_commands.py tests/cli/test_matmul.py tests/cli/arrays \
 .PHONY: help demo setup bench baseline test quick lint fuzz formal soak test-boards test-install
 .PHONY: fuzz-kernels test-netlist bitstreams circuits mutate coverage
 .PHONY: test-hls bench-hls test-browser test-tour test-minimum
-.PHONY: test-torch distilgpt2
+.PHONY: test-torch distilgpt2 bench-vit bench-onnx
 .PHONY: bench-formats bench-bf16 bench-perplexity bench-area
 
 help: ## List these targets
@@ -94,11 +94,18 @@ test-browser: setup ## Drive the explain page in headless Chromium, from PATH or
 	$(RUN) pytest tests/tools/explain/in_browser.py
 
 test-torch: setup $(TORCH)/.installed ## Install PyTorch, and test the torch.compile backend
-	$(TORCH)/bin/python -m pytest tests/frontends/torch/compiled.py
+	$(TORCH)/bin/python -m pytest tests/frontends/torch/compiled.py tests/frontends/torch/on_lanes.py
 
 distilgpt2: setup $(TORCH)/.installed ## Generate 20 tokens on model, and 1 on the RTL
 	$(TORCH)/bin/python examples/torch_distilgpt2.py --device model --tokens 20
 	$(TORCH)/bin/python examples/torch_distilgpt2.py --device sim --tokens 1
+
+bench-vit: setup $(TORCH)/.installed ## Run ViT-Base under torch.compile on the RTL, into docs/pytorch.md
+	$(TORCH)/bin/python -m pip install --quiet --no-compile scikit-image
+	$(TORCH)/bin/python -m benchmarks.vit
+
+bench-onnx: setup ## Run ResNets and MiniLM on the RTL, into docs/onnx.md
+	$(RUN) benchmarks.onnx_models
 
 test-tour: setup ## Try every change in the tour, and the solutions that rebuild the gateware
 	$(RUN) pytest tests/tour/slow.py

@@ -1,6 +1,6 @@
 """Real ONNX models on the RTL: `python -m benchmarks.onnx_models` rewrites docs/onnx.md's tables.
 
-Name `resnets` or `minilm` to measure only those. The models come from the Hugging Face Hub.
+Name `resnets`, `minilm` or `lanes` to measure only those. The models come from Hugging Face.
 """
 
 import argparse
@@ -8,6 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
 import onnxruntime
 
 import tilemac as tm
@@ -20,6 +21,7 @@ PAGE = Path(__file__).parents[1] / "docs" / "onnx.md"
 
 RESNETS = {"ResNet-18": "timm/resnet18.a1_in1k", "ResNet-50": "timm/resnet50.a1_in1k"}
 MINILMS = {"float32": "onnx/model.onnx", "dynamic int8": "onnx/model_quantized.onnx"}
+_TOKENS = 128
 _EDGES = ["QuantizeLinear", "Transpose", "DequantizeLinear"]
 
 
@@ -78,6 +80,37 @@ def minilm(file: str) -> dict[str, str]:
     }
 
 
+def minilm_on_lanes(file: str) -> dict[str, str]:
+    """As `minilm`, for one text that fills `_TOKENS`, at int8 precision with float lanes."""
+    paths = [onnx_minilm.fetch(onnx_minilm.MODEL, it) for it in (file, MINILMS["float32"])]
+    short = onnx_minilm.tokenise(onnx_minilm.MODEL)
+    ids = np.resize(short["input_ids"][short["attention_mask"] > 0], (1, _TOKENS))
+    inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": 0 * ids}
+    with tm.open("sim", config="transformer") as device:
+        start = time.process_time()
+        network = tm.load_model(paths[0], device=device, precision="int8")
+        with device.profile() as profile:
+            ours = network.run(inputs)["last_hidden_state"]
+        seconds, simulator = time.process_time() - start, device.uri
+    own, exact = (onnxruntime.InferenceSession(it).run(None, inputs)[0] for it in paths)
+    if not _cosine(ours, own) > (0.995 if paths[0] == paths[1] else 0.98):
+        raise AssertionError(f"{file} has a cosine of {_cosine(ours, own)} to onnxruntime")
+    return {
+        "Submissions": f"{profile.submissions}",
+        "MACs": f"{profile.macs:,}",
+        "Cycles": f"{profile.cycles:,}",
+        "Utilisation": f"{profile.utilization:.1%}",
+        "Cosine similarity to onnxruntime on the same file": f"{_cosine(ours, own):.4f}",
+        "Cosine similarity to onnxruntime on the float file": f"{_cosine(ours, exact):.4f}",
+        "That of onnxruntime's own result": f"{_cosine(own, exact):.4f}",
+        f"CPU seconds to load and run on `{simulator}`": f"{seconds:.1f}",
+    }
+
+
+def _cosine(x: np.ndarray, y: np.ndarray) -> float:
+    return float(np.vdot(x, y) / np.linalg.norm(x) / np.linalg.norm(y))
+
+
 def resnets() -> dict[str, dict[str, str]]:
     with tempfile.TemporaryDirectory() as folder:
         return {name: resnet(onnx_resnet.quantised(it, folder)) for name, it in RESNETS.items()}
@@ -87,9 +120,13 @@ def minilms() -> dict[str, dict[str, str]]:
     return {name: minilm(file) for name, file in MINILMS.items()}
 
 
+def on_lanes() -> dict[str, dict[str, str]]:
+    return {name: minilm_on_lanes(file) for name, file in MINILMS.items()}
+
+
 def main() -> None:
     """Each table is written once all its models have been measured."""
-    tables = {"resnets": resnets, "minilm": minilms}
+    tables = {"resnets": resnets, "minilm": minilms, "lanes": on_lanes}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="?", choices=tables)
     only = parser.parse_args().only

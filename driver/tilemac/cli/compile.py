@@ -44,6 +44,10 @@ def compile(
         str | None,
         typer.Option(metavar="SIZES", help='A kernel\'s grid: 4,2 or "cdiv(a.shape[0], BM), 2".'),
     ] = None,
+    precision: Annotated[
+        str | None,
+        typer.Option(metavar="int8", help="Keep a model's floats on a device with float lanes."),
+    ] = None,
     dump: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="Write the IR after each pass.")
     ] = None,
@@ -57,13 +61,21 @@ def compile(
     wanted = list(dict.fromkeys(filter(None, map(parse_config, configs or []))))
     if dump and not wanted:
         raise ValueError("the passes run only for a Config, so --dump needs --config")
+    if precision not in (None, "int8"):
+        raise ValueError(
+            f"only --precision int8 is saved with a model; give {precision!r} when you load it"
+        )
     file, colon, kernel = source.rpartition(":")
     if not (colon and file.lower().endswith(".py")):
         file, kernel = source, ""
     path = Path(file).expanduser()
+    if precision and path.suffix.lower() in (".py", ".tir"):
+        raise ValueError(f"--precision is for a model, and {path} holds a kernel")
     check_distinct(path, output)
     with replacing(output) as stream, _dumping(dump):
-        body = _compile(path, kernel.strip(), _by_name(arguments or []), grid, wanted)
+        body = _compile(
+            path, kernel.strip(), _by_name(arguments or []), grid, wanted, bool(precision)
+        )
         archive.write(body, stream)
 
     is_kernel = isinstance(body, SavedKernel)
@@ -75,7 +87,12 @@ def compile(
 
 
 def _compile(
-    path: Path, kernel: str, arguments: dict[str, str], grid: str | None, configs: list[Config]
+    path: Path,
+    kernel: str,
+    arguments: dict[str, str],
+    grid: str | None,
+    configs: list[Config],
+    int8: bool,
 ) -> "Saved":
     from ..compiler.tile.parser import parse_kernel
     from ..compiler.tile.reader import read_text
@@ -91,7 +108,7 @@ def _compile(
         raise ValueError(f"--grid is for a kernel in Python, and {path} is not one")
     if path.suffix.lower() != ".tir":
         shapes = {name: _shape(name, text) for name, text in arguments.items()}
-        return save_model(read_model(path), shapes, configs)
+        return save_model(read_model(path), shapes, configs, int8=int8)
     if arguments:
         raise ValueError(f"{path} declares its own buffers, so it takes no --arg")
     parsed, parameters = parse_kernel(read_text(path), str(path))

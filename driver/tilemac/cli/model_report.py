@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..frontends.importer import Arrays, Comparison
-from ..frontends.stages import Layer
+from ..frontends.stages import LayerCost
 from ..runtime.profiling.profile import Profile
 from . import report
 from .report import printable
@@ -20,7 +20,7 @@ _NAME_WIDTH = 36
 Entry = dict[str, Any]
 
 
-def of_layer(layer: Layer) -> Entry:
+def of_layer(layer: LayerCost) -> Entry:
     """Steps that ran as one. Those with no cost were the host's, or needed no command."""
     return {
         "nodes": [{"name": step.name, "op": step.op} for step in layer.steps],
@@ -83,6 +83,13 @@ def text(result: Entry) -> str:
         lines.append("This device has no clock: ~ marks the compiler's estimate.")
     elif layers:
         lines.append("Each layer was measured alone; the whole model overlaps them.")
+    if saving := result["with_float_lanes"]:
+        lines.append(
+            "Float lanes (--config transformer) with --precision int8 would cut the round trips "
+            "from {} to {}, and the host's steps from {} to {}.".format(
+                *saving["round_trips"], *saving["host_steps"]
+            )
+        )
     for run in runs:
         lines += ["", printable(", ".join(run["inputs"])) or "no input"]
         lines += [f"  {printable(name)}: {_output_text(it)}" for name, it in run["outputs"].items()]

@@ -67,7 +67,7 @@ def run(
         writing.check_output(output, len({port.name for port in importer.outputs}))
     normalisation = model_files.parse_normalisation(mean, std)
     samples = model_files.read_samples(importer.inputs, inputs or [], normalisation)
-    result: dict[str, Any] = {"model": model, "layers": None, "runs": []}
+    result: dict[str, Any] = {"model": model, "layers": None, "with_float_lanes": None, "runs": []}
     saved = []
     with contextlib.ExitStack() as stack:
         file = None if output is None else stack.enter_context(files.replacing(output))
@@ -84,6 +84,8 @@ def run(
                 saved.append(network.run(sample.arrays))
             result["runs"].append(model_report.of_run(sample.files, saved[-1], profile))
             task.advance()
+        if saving := runner_of(network).saving_with_float_lanes(samples[0].arrays):
+            result["with_float_lanes"] = saving._asdict()
         if layers:
             task.describe("Measuring each layer")
             _, measured = runner_of(network).run_by_layer(samples[0].arrays)

@@ -15,7 +15,7 @@ from .plan import DeviceStep, HostStep, Plan, Step
 from .stages import (
     GraphStage,
     HostStage,
-    Layer,
+    LayerCost,
     ProductStage,
     Stage,
     Values,
@@ -91,9 +91,9 @@ class LoadedPlan:
         """The outputs by name: NumPy arrays, or DeviceArrays that are not waited for."""
         return self._run(inputs, lambda stage, values: stage.run(values), on_device)
 
-    def run_by_layer(self, inputs: Values) -> tuple[dict[str, np.ndarray], list[Layer]]:
+    def run_by_layer(self, inputs: Values) -> tuple[dict[str, np.ndarray], list[LayerCost]]:
         """As `run`, but each layer is a submission of its own, so that it can be measured."""
-        layers: list[Layer] = []
+        layers: list[LayerCost] = []
 
         def measure(stage: Stage, values: Values) -> Values:
             outputs, measured = stage.run_by_layer(values)

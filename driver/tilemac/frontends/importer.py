@@ -1,10 +1,10 @@
 """The seam between a `Network` and a file format."""
 
 import abc
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -66,6 +66,22 @@ class Comparison:
         return cls(name, op, ours.size, differing, float(gaps.max(initial=0)), tolerance)
 
 
+class Target(NamedTuple):
+    """What a plan may count on."""
+
+    #: Whether the device has float lanes, and whether float products may be rounded to int8.
+    float_lanes: bool = False
+    int8: bool = False
+    #: The inputs that lie on the device, and whether the outputs are to stay there.
+    resident_inputs: frozenset[str] = frozenset()
+    resident_outputs: bool = False
+
+    @property
+    def takes_floats(self) -> bool:
+        """Whether a model's float operators go to the lanes."""
+        return self.float_lanes and self.int8
+
+
 class Importer(abc.ABC):
     """One model. Making it reads the file, and raises ValueError if that is damaged."""
 
@@ -80,7 +96,15 @@ class Importer(abc.ABC):
 
     @abc.abstractmethod
     def compare(self, inputs: Arrays, values: Arrays) -> list[Comparison]:
-        """Each layer in order, given every value that the plan made from these inputs."""
+        """Each layer in order, given the `compared` values that a run made from these inputs."""
+
+    def compared(self, inputs: Arrays, plan: Plan) -> Collection[str]:
+        """The values of the plan for these inputs that `compare` needs."""
+        return [name for step in plan.steps for name in step.outputs if name]
+
+    def for_target(self, target: Target) -> "Importer":
+        """The model as it is planned for this. Where that changes a plan, it changes its `key`."""
+        return self
 
     def key(self, inputs: Arrays) -> Hashable:
         """All that `plan` depends on."""

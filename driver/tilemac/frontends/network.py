@@ -38,9 +38,7 @@ class Network:
     @property
     def placement(self) -> tuple[Placement, ...]:
         """The operators in the order in which they run, for the latest inputs' shapes."""
-        latest = self._runner.latest
-        plan = latest.plan if latest else self._importer.plan(self._importer.example())
-        return tuple(Placement(step.name, step.op, step.where) for step in plan.steps)
+        return tuple(Placement(step.name, step.op, step.where) for step in self._runner.plan.steps)
 
     def run(self, inputs: Mapping[str, ArrayLike], *, on_device: bool = False) -> dict[str, Any]:
         """The model's outputs for these inputs, both by name. `on_device` gives DeviceArrays."""

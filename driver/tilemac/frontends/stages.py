@@ -31,7 +31,7 @@ _NAMED_PRODUCTS = 5
 Values = Mapping[str, Any]
 
 
-class Layer(NamedTuple):
+class LayerCost(NamedTuple):
     """Steps that ran as one, and what they cost the device."""
 
     steps: tuple[Step, ...]
@@ -47,9 +47,9 @@ class Stage(abc.ABC):
     def run(self, values: Values) -> Values:
         """The values that it makes."""
 
-    def run_by_layer(self, values: Values) -> tuple[Values, list[Layer]]:
+    def run_by_layer(self, values: Values) -> tuple[Values, list[LayerCost]]:
         """As `run`, with the cost of each layer."""
-        return self.run(values), [Layer((step,), None) for step in self.steps]
+        return self.run(values), [LayerCost((step,), None) for step in self.steps]
 
 
 def graph_of(steps: Sequence[DeviceStep], wanted: Collection[str]) -> Graph:
@@ -90,16 +90,16 @@ class GraphStage(Stage):
     def run(self, values: Values) -> Values:
         return self._arrays(self._loaded.run(self._inputs(values)))
 
-    def run_by_layer(self, values: Values) -> tuple[Values, list[Layer]]:
+    def run_by_layer(self, values: Values) -> tuple[Values, list[LayerCost]]:
         outputs, costs = self._loaded.run_by_layer(self._inputs(values))
         layers = [
-            Layer(tuple(dict.fromkeys(self._step_of[node] for node in nodes)), profile)
+            LayerCost(tuple(dict.fromkeys(self._step_of[node] for node in nodes)), profile)
             for nodes, profile in costs
             if profile.bytes_written
         ]
         # A step such as a reshape has no commands, and so nothing to measure.
         measured = {step for layer in layers for step in layer.steps}
-        layers += [Layer((step,), None) for step in self.steps if step not in measured]
+        layers += [LayerCost((step,), None) for step in self.steps if step not in measured]
         place = {step: number for number, step in enumerate(self.steps)}
         return self._arrays(outputs), sorted(layers, key=lambda layer: place[layer.steps[0]])
 
@@ -140,10 +140,10 @@ class ProductStage(Stage):
             result = np.asarray(result).astype(np.result_type(a.dtype, b.dtype), copy=False)
         return {step.outputs[0]: result if result.dtype == np.int32 else np.asarray(result)}
 
-    def run_by_layer(self, values: Values) -> tuple[Values, list[Layer]]:
+    def run_by_layer(self, values: Values) -> tuple[Values, list[LayerCost]]:
         with self._device.profile() as profile:
             outputs = self.run(values)
-        return outputs, [Layer(self.steps, profile)]
+        return outputs, [LayerCost(self.steps, profile)]
 
 
 class HostStage(Stage):

@@ -15,7 +15,7 @@ from ..compiler.executable import Executable, Role
 from ..compiler.graph.nodes import Graph
 from ..compiler.graph.schedule import Schedule
 from ..frontends.execution import groups
-from ..frontends.importer import Arrays, Comparison, Importer, Port, missing_extra
+from ..frontends.importer import Arrays, Comparison, Importer, Port, Target, missing_extra
 from ..frontends.inputs import checked
 from ..frontends.network import Network
 from ..frontends.plan import DeviceStep, Plan, ProductStep
@@ -28,9 +28,17 @@ from .contents import ModelBuild, SavedModel, built_for
 
 
 def save_model(
-    importer: Importer, shapes: Mapping[str, tuple[int, ...]], configs: Sequence[Config]
+    importer: Importer,
+    shapes: Mapping[str, tuple[int, ...]],
+    configs: Sequence[Config],
+    *,
+    int8: bool = False,
 ) -> SavedModel:
-    """Plan and compile a model. `shapes` fixes the sizes that its inputs leave open."""
+    """Plan and compile a model. `shapes` fixes the sizes that its inputs leave open.
+
+    With `int8` it is planned for float lanes at that precision, and runs only where there are some.
+    """
+    importer = importer.for_target(Target(float_lanes=int8, int8=int8))
     ports = {port.name: port for port in importer.inputs}
     if not importer.is_fixed:
         for port in ports.values():

@@ -11,6 +11,12 @@ def device():
         yield opened
 
 
+@pytest.fixture(scope="module")
+def lanes():
+    with tm.open("model", config="transformer") as opened:
+        yield opened
+
+
 @pytest.fixture
 def agreed(device, tmp_path):
     """Holds a Graph's outputs and each layer against onnxruntime, and gives its Network."""

@@ -29,11 +29,12 @@ class Graph:
         return self.constants[-1].name
 
     def __getattr__(self, op):
-        def add(*inputs, **attributes):
+        def add(*inputs, outputs=1, **attributes):
             names = [x if isinstance(x, str) else self.constant(x) for x in inputs]
             name = f"{op}_{len(self.nodes)}"
-            self.nodes.append(helper.make_node(op, names, [name], name, **attributes))
-            return name
+            made = [name, *(f"{name}_{n}" for n in range(1, outputs))]
+            self.nodes.append(helper.make_node(op, names, made, name, **attributes))
+            return made if made[1:] else name
 
         return add
 

@@ -5,10 +5,11 @@ import math
 import numpy as np
 import pytest
 
+import tilemac as tm
 from tilemac.compiler.graph.nodes import Transpose
 from tilemac.frontends.plan import DeviceStep
 
-from .graphs import Graph, integers, operators
+from .graphs import Graph, expected, integers, load, operators
 
 
 def transposes(network):
@@ -96,3 +97,49 @@ def test_host_nodes_on_a_side_branch_do_not_split_the_submission(rng, agreed):
     y = graph.rounded(graph.MatMul(x, exact_weights(graph, rng, 8, 4)), 1)
     places = [node.where for node in agreed(graph, side, y).placement]
     assert places[:2] == ["device"] * 2 and set(places[2:]) == {"host"}
+
+
+def convolutions(rng, first, last):
+    """Two layers on NCHW images. `first` and `last` are the dtypes of the input and the output."""
+    graph, image = Graph(), integers(rng, 2, 3, 9, 7)
+    x = (
+        graph.real(image, 0.5)
+        if first == np.int8
+        else graph.rounded(graph.input(image / first(3)), 0.5)
+    )
+    x = graph.rounded(graph.Conv(x, exact_weights(graph, rng, 8, 3, 3, 3)), 2)
+    x = graph.rounded(graph.Conv(x, exact_weights(graph, rng, 5, 8, 1, 1)), 2)
+    if last == np.int8:
+        graph.nodes.pop()
+    return graph.model(dtype=last), graph.feeds
+
+
+@pytest.mark.parametrize(
+    ("config", "dtype"), [("default", np.int8), ("tiny", np.int8), ("transformer", np.float32)]
+)
+def test_a_warm_run_on_device_arrays_stays_there(config, dtype, rng, tmp_path):
+    model, feeds = convolutions(rng, dtype, dtype)
+    with tm.open("model", config=config) as device:
+        network = load(model, tmp_path, device)
+        resident = {name: device.asarray(value) for name, value in feeds.items()}
+        network.run(resident, on_device=True)
+        with device.profile() as profile:
+            outputs = network.run(resident, on_device=True)
+        assert profile.submissions == 1 and not operators(network, "host")
+        assert profile.bytes_to_device + profile.bytes_from_device <= 256
+        theirs = expected(model, feeds)
+        np.testing.assert_equal({name: np.asarray(it) for name, it in outputs.items()}, theirs)
+
+        # The host transposes what it has anyway, which costs the device nothing.
+        for inputs, on_device, count in (feeds, False, 0), (feeds, True, 1), (resident, False, 1):
+            outputs = network.run(inputs, on_device=on_device)
+            np.testing.assert_equal({name: np.asarray(it) for name, it in outputs.items()}, theirs)
+            assert transposes(network) == count
+
+
+def test_without_float_lanes_the_host_quantises_a_device_array(rng, device, tmp_path):
+    model, feeds = convolutions(rng, np.float32, np.float32)
+    network = load(model, tmp_path, device)
+    [ours] = network.run({"x0": device.asarray(feeds["x0"])}, on_device=True).values()
+    np.testing.assert_equal(np.asarray(ours), *expected(model, feeds).values())
+    assert {"QuantizeLinear", "DequantizeLinear"} <= set(operators(network, "host"))

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from ..importer import Arrays, Comparison
+from . import host
 from .draft import Draft
 from .fallbacks import INTEGER_PRODUCTS, unsigned_product
 from .layers import Layer
@@ -18,6 +19,8 @@ from .sessions import Runner, Session, newest_opset
 
 #: Floats may differ by this share of the layer's largest result, or by 8 eps of it if that is more.
 _FLOAT_TOLERANCE = 1e-4
+#: The share for a product on the lanes, whose operands are rounded to int8.
+_INT8_TOLERANCE = 0.05
 
 
 def compare_layers(draft: Draft, made: Arrays) -> list[Comparison]:
@@ -25,7 +28,8 @@ def compare_layers(draft: Draft, made: Arrays) -> list[Comparison]:
     values = {**draft.constants, **made}
     for name, (tensor, layout) in draft.held.items():
         if tensor.name in made:
-            values[name] = layout.restore(made[tensor.name], draft.kind(name).shape or ())
+            dtype, shape = draft.kind(name)
+            values[name] = layout.restore(made[tensor.name], shape or ()).astype(dtype, copy=False)
     dequantizers = {op.outputs[0]: op for op in draft.model.ops if op.type == "DequantizeLinear"}
     comparisons, unchecked = [], []
     for layer in draft.device_layers:
@@ -41,6 +45,9 @@ def compare_layers(draft: Draft, made: Arrays) -> list[Comparison]:
             continue
         each = [_compare(layer, values[name], theirs[name]) for name in names]
         comparisons.append(max(each, key=lambda comparison: comparison.differing))
+    comparisons += [it for op in draft.float_ops if (it := _compare_floats(draft, op, values))]
+    place = {op.name: number for number, op in enumerate(draft.makers.values())}
+    comparisons.sort(key=lambda comparison: place[comparison.name])
     if unchecked and not comparisons:
         raise ValueError(f"onnxruntime can run no layer of {draft.model.source}: {unchecked[0]}")
     if unchecked:
@@ -49,6 +56,25 @@ def compare_layers(draft: Draft, made: Arrays) -> list[Comparison]:
             f"these are not checked, as onnxruntime cannot run them:{lines}", stacklevel=2
         )
     return comparisons
+
+
+def _compare_floats(draft: Draft, op: Op, values: Arrays) -> Comparison | None:
+    """A node on the lanes, with those before it that were folded into it, if its result is kept."""
+    ops: dict[Op, None] = {}
+
+    def visit(node: Op) -> None:
+        for name in node.reads:
+            if name not in values and draft.makers[name] not in ops:
+                visit(draft.makers[name])
+        ops[node] = None
+
+    if not (names := [name for name in op.outputs if name in values]):
+        return None
+    visit(op)
+    theirs = host.runner([host.step_of(it, draft.model.opsets) for it in ops], names)(values)
+    share = _INT8_TOLERANCE if any(it.holds_product for it in ops) else _FLOAT_TOLERANCE
+    each = [_compare(Layer(op), values[name], theirs[name], share) for name in names]
+    return max(each, key=lambda comparison: comparison.differing)
 
 
 def _file_nodes(layer: Layer, values: Arrays, dequantizers: Mapping[str, Op]) -> list[Op]:
@@ -70,10 +96,12 @@ def _oracle(ops: Sequence[Op], opsets: Opsets, outputs: Sequence[str]) -> Runner
     return Session(ops, opsets, outputs)
 
 
-def _compare(layer: Layer, ours: np.ndarray, theirs: np.ndarray) -> Comparison:
+def _compare(
+    layer: Layer, ours: np.ndarray, theirs: np.ndarray, share: float = _FLOAT_TOLERANCE
+) -> Comparison:
     tolerance = 0.0
     if theirs.dtype.kind == "f":
-        share = max(_FLOAT_TOLERANCE, 8 * float(np.finfo(theirs.dtype).eps))
+        share = max(share, 8 * float(np.finfo(theirs.dtype).eps))
         tolerance = share * float(np.abs(theirs[np.isfinite(theirs)]).max(initial=0))
     elif layer.ops[-1].type == "QuantizeLinear":
         # A value close to a tie may round either way.

@@ -1,13 +1,16 @@
 """A plan as it is being written: its steps so far, and where each value is."""
 
+import itertools
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from ...compiler.compose import GraphBuilder
 from ...compiler.graph import nodes
-from ...compiler.graph.nodes import TYPES, Node, Tensor
+from ...compiler.graph.nodes import DTYPES, TYPES, Node, Tensor
+from ...compiler.tile.ir import Type
 from ..plan import DeviceStep, HostStep, Step
 from . import host
 from .folding import folded_bytes
@@ -16,6 +19,8 @@ from .layers import Layer
 from .layouts import Layout, Shape, inverse, permuted
 from .model import Model
 from .ops import Op
+
+T = TypeVar("T")
 
 
 class Held(NamedTuple):
@@ -34,6 +39,11 @@ class Draft:
         self.steps: list[Step] = []
         #: The layers that the device runs, or whose products it does.
         self.device_layers: list[Layer] = []
+        #: The nodes that the float lanes run, and the node that makes each value.
+        self.float_ops: list[Op] = []
+        self.makers: dict[str, Op] = {}
+        self.builder = GraphBuilder(prefix=model.unused_prefix)
+        self._built = 0
         self.constants = dict(model.constants)
         self.kinds = {name: Kind(x.dtype, x.shape) for name, x in self.constants.items()}
         self.kinds |= inputs
@@ -59,7 +69,8 @@ class Draft:
         # A shape or a scale may itself have been quantised.
         for name in op.inputs[1:] if op.type in ("Clip", "Pad") else ():
             self.constant(name)
-        self.kinds |= infer(op, self.kinds, self.constants, self.model.opsets)
+        self.kinds |= infer(op, self.kinds, self.constants, op.own(self.model.opsets))
+        self.makers |= dict.fromkeys(op.outputs, op)
 
     def constant(self, name: str) -> np.ndarray | None:
         """A value, if it is known now. A quantised constant is dequantised."""
@@ -69,12 +80,26 @@ class Draft:
 
     def defer(self, op: Op) -> None:
         """Run a node on the host only if a host step turns out to need it."""
-        self._deferred[op.outputs[0]] = op
+        self._deferred |= dict.fromkeys(filter(None, op.outputs), op)
+
+    def undefer(self, name: str) -> None:
+        """Let the host read a value from the device, which has it too."""
+        self._deferred.pop(name, None)
+
+    def remembered(self, key: Hashable, reads: Iterable[str], make: Callable[[], T]) -> T:
+        """What follows from these constants. All plans share it, if they share those."""
+        if not self._lasting.issuperset(reads):
+            return make()
+        if key not in self._memo:
+            self._memo[key] = make()
+        return self._memo[key]
 
     def readable(self, name: str) -> str:
         """Add the steps, if any, that give the host this value as the model defines it."""
-        if name in self._deferred:
-            self.on_host(self._deferred.pop(name))
+        if op := self._deferred.get(name):
+            for output in op.outputs:
+                self.undefer(output)
+            self.on_host(op)
         elif name not in self._readable:
             tensor, layout = self.held[name]
             self._readable.add(tensor.name)
@@ -83,13 +108,32 @@ class Draft:
                 self.glue("Transpose", [tensor.name], name, perm=inverse(layout.axes), **options)
         return name
 
+    def hold_input(self, name: str) -> None:
+        """Treat an 8-bit or a float32 input as the device's own, so that it is rearranged there."""
+        dtype, shape = self.kind(name)
+        assert dtype is not None and shape is not None
+        self.held[name] = Held(
+            Tensor(name, shape, TYPES.get(dtype, Type.FLOAT32)), Layout.plain(shape)
+        )
+
+    def restore_on_device(self, name: str) -> None:
+        """Have the device, and not the host, give a value the order that the model defines."""
+        shape = self.kind(name).shape
+        if name in self._readable or name not in self.held or shape is None:
+            return
+        if (tensor := self.tensor(name, Layout.plain(shape))).name != name:
+            self.node(nodes.Reshape, [tensor], Tensor(name, shape, tensor.type))
+            self._add_device_step(name, "Transpose")
+        self._readable.add(name)
+
     def on_host(self, op: Op) -> None:
         """Add a node as a host step, or its result if that is known now."""
         shape = self.kind(op.input(0)).shape
         if op.type in ("Shape", "Size") and shape is not None:
             sizes = shape[op.get("start") : op.get("end")]
             value = sizes if op.type == "Shape" else math.prod(shape)
-            return self._set_constant(op.outputs[0], np.array(value, np.int64))
+            self.set_constant(op.outputs[0], np.array(value, np.int64))
+            return
         for name in op.reads:
             self.readable(name)
         if reason := self._lacks_kernel(op):
@@ -105,7 +149,7 @@ class Draft:
         # Nodes that differ only in their names have the same answer.
         given = [op.reads.index(name) if name else None for name in op.inputs]
         options = [attribute.SerializeToString() for attribute in op.proto.attribute]
-        key = (op.type, *given, *map(bool, op.outputs), *options, *dtypes)
+        key = (op.type, op.opset, *given, *map(bool, op.outputs), *options, *dtypes)
         if key not in self._memo:
             self._memo[key] = host.missing_kernel(host.step_of(op, self.model.opsets), dtypes)
         return self._memo[key]
@@ -135,14 +179,27 @@ class Draft:
         self._allowance -= nbytes
         results = self._memo.get(step.outputs) or host.runner([step], step.outputs)(self.constants)
         for name, value in results.items():
-            self._set_constant(name, value)
+            self.set_constant(name, value)
         if self._lasting.issuperset(read):
             self._lasting.update(step.outputs)
             self._memo[step.outputs] = results
 
-    def _set_constant(self, name: str, value: np.ndarray) -> None:
+    def set_constant(self, name: str, value: np.ndarray) -> str:
+        """Give a name to a value that is known now."""
         self.constants[name], self.kinds[name] = value, Kind(value.dtype, value.shape)
         self._readable.add(name)
+        return name
+
+    def float_tensor(self, name: str, shape: Shape) -> Tensor:
+        """A value of floats or bools, as float32 for the lanes."""
+        if name in self.held:
+            return self.held[name].tensor
+        if self.kind(name).dtype != np.float32:
+            wide = self.model.fresh(f"{name}:float32")
+            if wide not in self._readable:
+                self.glue("Cast", [name], wide, dtype="float32")
+            name = wide
+        return Tensor(self.readable(name), shape, Type.FLOAT32)
 
     def tensor(self, name: str, layout: Layout, shape: Shape | None = None) -> Tensor:
         """A value for a device node, in this layout, and under its stored shape or another."""
@@ -210,7 +267,26 @@ class Draft:
 
     def finish(self, layer: Layer) -> None:
         """Make one step of the nodes that were added for this layer."""
-        self.steps.append(DeviceStep(name=layer.name, op=layer.op, nodes=tuple(self._nodes)))
+        self._add_device_step(layer.name, layer.op)
+
+    def finish_floats(self, op: Op, results: Sequence[Tensor], *, checked: bool) -> None:
+        """Make one step of the builder's new nodes. The plan drops those that nothing needs."""
+        self._nodes += itertools.islice(self.builder.producers.values(), self._built, None)
+        self._built, casts = len(self.builder.producers), []
+        for name, tensor in zip(op.outputs, results, strict=False):
+            self.held[name] = Held(tensor, Layout.plain(tensor.shape))
+            dtype = self.kind(name).dtype
+            own = name if dtype == DTYPES[tensor.type] else self._name(name)
+            self.node(nodes.Reshape, [tensor], Tensor(own, tensor.shape, tensor.type))
+            self._readable.add(own)
+            casts += [(own, name, str(dtype))] * (own != name)
+        self._add_device_step(op.name, Layer(op).op)
+        for own, name, wanted in casts:
+            self.glue("Cast", [own], name, dtype=wanted)
+        self.float_ops += [op] * checked
+
+    def _add_device_step(self, name: str, op: str) -> None:
+        self.steps.append(DeviceStep(name=name, op=op, nodes=tuple(self._nodes)))
         self._nodes.clear()
 
     def _name(self, origin: str) -> str:

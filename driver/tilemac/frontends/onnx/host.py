@@ -37,6 +37,7 @@ class _Node(NamedTuple):
 
 def step_of(op: Op, opsets: Opsets) -> HostStep:
     """The step that runs a node on the host."""
+    opsets = op.own(opsets)
     if op.type in _QUANTISERS:
         opsets = {"": max(opsets[""], _QUANTISERS_OPSET)}
     return HostStep(
@@ -55,7 +56,7 @@ def runner(steps: Sequence[HostStep], wanted: Collection[str]) -> Runner:
     parts = []
     for shares, group in itertools.groupby(nodes, _can_share):
         run = list(group)
-        parts += [run] if shares else [[node] for node in run]
+        parts += _by_opset(run) if shares else [[node] for node in run]
     return _in_order(parts, wanted)
 
 
@@ -93,6 +94,19 @@ def _decoded(step: HostStep) -> _Node:
 
 def _can_share(node: _Node, types: Types = ()) -> bool:
     return node.op is not None and kernels.is_ordinary(node.op, node.opsets, types)
+
+
+def _by_opset(nodes: Sequence[_Node]) -> list[list[_Node]]:
+    """A session has one opset, and the parts of a fused operator may have another."""
+    parts: list[list[_Node]] = [[]]
+    opset = None
+    for node in nodes:
+        if node.step.op not in _QUANTISERS:
+            if opset not in (None, node.opsets[""]):
+                parts.append([])
+            opset = node.opsets[""]
+        parts[-1].append(node)
+    return parts
 
 
 def _in_order(parts: Sequence[Sequence[_Node]], wanted: Collection[str]) -> Runner:

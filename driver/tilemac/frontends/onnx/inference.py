@@ -22,6 +22,15 @@ class Kind(NamedTuple):
     shape: tuple[int, ...] | None = None
 
     @property
+    def proto(self) -> TypeProto:
+        """As onnx describes a type."""
+        if self.dtype is None:
+            return TypeProto()
+        return helper.make_tensor_type_proto(
+            helper.np_dtype_to_tensor_dtype(self.dtype), self.shape
+        )
+
+    @property
     def nbytes(self) -> int | None:
         """What it takes on the host, if that is known."""
         if self.dtype is None or self.shape is None:
@@ -60,7 +69,7 @@ def infer(
         types = onnx.shape_inference.infer_node_outputs(
             onnx.defs.get_schema(op.proto.op_type, opsets[op.proto.domain], op.proto.domain),
             op.proto,
-            {name: _type(kinds.get(name, UNKNOWN)) for name in op.reads},
+            {name: kinds.get(name, UNKNOWN).proto for name in op.reads},
             hints,
             opset_imports=[helper.make_opsetid(*opset) for opset in opsets.items()],
         )
@@ -81,12 +90,6 @@ def infer(
 def _dtype(code: int) -> np.dtype | None:
     known = code in helper.get_all_tensor_dtypes()
     return np.dtype(helper.tensor_dtype_to_np_dtype(code)) if known else None
-
-
-def _type(kind: Kind) -> TypeProto:
-    if kind.dtype is None:
-        return TypeProto()
-    return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(kind.dtype), kind.shape)
 
 
 def _kind(type: TypeProto) -> Kind:

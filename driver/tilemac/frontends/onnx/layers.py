@@ -2,7 +2,7 @@
 
 import collections
 import copy
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from .model import Model
@@ -54,11 +54,11 @@ class Layer:
         return self.sources[name].inputs[0] if name in self.sources else name
 
 
-def find_layers(model: Model) -> list[Layer]:
+def find_layers(model: Model, ops: Sequence[Op]) -> list[Layer]:
     """Every node is in a layer. Each DequantizeLinear is also one alone, in case it is needed."""
-    dequantizers = {op.outputs[0]: op for op in model.ops if op.type == "DequantizeLinear"}
+    dequantizers = {op.outputs[0]: op for op in ops if op.type == "DequantizeLinear"}
     readers: dict[str, list[Op | None]] = collections.defaultdict(list)
-    for op in model.ops:
+    for op in ops:
         for name in op.reads:
             readers[name].append(op)
     for port in model.outputs:
@@ -72,7 +72,7 @@ def find_layers(model: Model) -> list[Layer]:
     # A layer stands at the place of its last node, where all its inputs are ready.
     layers: dict[Op, Layer] = {}
     taken: set[Op] = set()
-    for op in model.ops:
+    for op in ops:
         if op in taken:
             continue
         layer = Layer(op)
@@ -87,7 +87,7 @@ def find_layers(model: Model) -> list[Layer]:
             layer = _requantisation(model, op, sources[op.inputs[0]])
         taken.update(layer.tail)
         layers[op if op.type == "QuantizeLinear" else layer.ops[-1]] = layer
-    return [layers[op] for op in model.ops if op in layers]
+    return [layers[op] for op in ops if op in layers]
 
 
 def _requantisation(model: Model, quantize: Op, source: Op) -> Layer:

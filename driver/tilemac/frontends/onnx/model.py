@@ -1,5 +1,6 @@
 """A ModelProto, checked and tidied: standard nodes in an order that runs, and constants folded."""
 
+import functools
 import graphlib
 import heapq
 import math
@@ -44,9 +45,10 @@ class Model:
         self.inputs = tuple(self._port(v) for v in graph.input if v.name not in self.constants)
         self.outputs = tuple(self._port(value) for value in graph.output)
 
-        ops = self._needed(self._sorted([Op(node) for node in graph.node]))
+        ops = self.needed(self._sorted([Op(node) for node in graph.node]))
         self._names = {*self.constants, *(port.name for port in self.inputs)}
         self._names.update(name for op in ops for name in op.outputs)
+        self._read = {name for op in ops for name in op.reads} | {it.name for it in self.outputs}
         expanded = [qoperators.expand(op, self.fresh) for op in ops]
         refused = [
             (op.name, op.type, reason)
@@ -64,6 +66,15 @@ class Model:
         while hint in self._names:
             hint += "'"
         return hint
+
+    @functools.cached_property
+    def unused_prefix(self) -> str:
+        """What no name in the file begins with."""
+        return "%" * (1 + max(len(name) - len(name.lstrip("%")) for name in self._names))
+
+    def is_read(self, name: str) -> bool:
+        """Whether one of the file's values is an output, or a node's input."""
+        return name in self._read
 
     def _modernised(self, proto: ModelProto) -> ModelProto:
         try:
@@ -142,7 +153,8 @@ class Model:
             order.append(ops[number])
         return order
 
-    def _needed(self, ops: Sequence[Op]) -> list[Op]:
+    def needed(self, ops: Sequence[Op]) -> list[Op]:
+        """Those of these nodes that the outputs depend on."""
         wanted, kept = {port.name for port in self.outputs}, []
         for op in reversed(ops):
             if wanted.intersection(op.outputs):
@@ -158,7 +170,8 @@ class Model:
         if op.type == "Constant" and (sparse := op.get("sparse_value")) is not None:
             self.constants[op.outputs[0]] = self._dense(sparse)
             return True
-        if op.type == "DequantizeLinear" or not all(name in self.constants for name in op.reads):
+        waits = op.type == "DequantizeLinear" or op.is_fused(self.opsets)
+        if waits or not all(name in self.constants for name in op.reads):
             return False
         kinds = {n: Kind(self.constants[n].dtype, self.constants[n].shape) for n in op.reads}
         nbytes = folded_bytes(op, infer(op, kinds, self.constants, self.opsets), self.constants)

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
@@ -16,18 +17,40 @@ _HOST_PRODUCTS = {
     *("QLinearConv", "QLinearMatMul", "RNN", "SVMClassifier", "SVMRegressor"),
 }
 
+#: The operators of onnxruntime's own that `fusions` spells out, and the inputs that each must have.
+FUSED = {
+    **{
+        f"com.microsoft.{name}": count
+        for count, names in {
+            1: "FastGelu Gelu MultiHeadAttention QuickGelu",
+            2: "Attention BiasGelu FusedMatMul",
+            3: "DynamicQuantizeMatMul MatMulNBits SkipLayerNormalization",
+            4: "MatMulIntegerToFloat RotaryEmbedding",
+            5: "QAttention",
+            7: "EmbedLayerNormalization",
+        }.items()
+        for name in names.split()
+    },
+    "com.microsoft.SkipSimplifiedLayerNormalization": 3,
+    # It puts these two in the standard domain, at any opset.
+    **dict.fromkeys(["LayerNormalization", "SimplifiedLayerNormalization"], 2),
+}
+
 #: The version of each domain's operators. The standard domain is "".
 Opsets = Mapping[str, int]
 
 
 class Op:
-    """A node. `origin` is the file's own node, if this is one of several that stand for it."""
+    """A node. `origin` is the file's own node, if this is one of several that stand for it.
 
-    def __init__(self, proto: NodeProto, origin: "Op | None" = None) -> None:
+    Such a node may be written for an `opset` other than the model's.
+    """
+
+    def __init__(self, proto: NodeProto, origin: "Op | None" = None, opset: int = 0) -> None:
         if proto.domain == "ai.onnx":
             proto = copy.deepcopy(proto)
             proto.domain = ""
-        self.proto, self.origin = proto, origin
+        self.proto, self.origin, self.opset = proto, origin, opset
         domain = proto.domain
         #: Outside the standard domain it is qualified, as in "com.microsoft.QGemm".
         self.type: str = f"{domain}.{proto.op_type}" if domain else proto.op_type
@@ -53,6 +76,15 @@ class Op:
     def version(self, opsets: Opsets) -> int:
         """The opset in which the operator last changed, or 0 if onnx does not define it."""
         return _since(self.proto.op_type, opsets.get(self.proto.domain, 0), self.proto.domain)
+
+    def own(self, opsets: Opsets) -> Opsets:
+        """The opsets that it is written for, in a model of these."""
+        return {"": self.opset} if self.opset else opsets
+
+    def is_fused(self, opsets: Opsets) -> bool:
+        """Whether it is a well-formed one of `FUSED`."""
+        enough = len(self.inputs) >= FUSED.get(self.type, math.inf) and any(self.outputs[:1])
+        return enough and not self.version(self.own(opsets))
 
     def input(self, place: int) -> str:
         """An input's name, which is empty if it is left out."""

@@ -18,7 +18,7 @@ _ADDRESSES = 2**32
 
 
 class Unsupported(Exception):
-    """The graph IR cannot express this layer. It is raised before any node is added."""
+    """The graph IR cannot express this layer, or tilemac cannot spell out this operator."""
 
 
 def require(condition: object) -> None:

@@ -54,6 +54,8 @@ def _nodes(graph: GraphProto | FunctionProto) -> Iterator[NodeProto]:
 
 def objection(op: Op, parts: Sequence[Op], opsets: Opsets) -> str | None:
     """Why a node is not valid, if it is not. `parts` are the standard nodes that stand for it."""
+    if op.is_fused(opsets):
+        return None
     is_rewritten = parts[0] is not op
     try:
         if is_rewritten and not op.proto.domain:
