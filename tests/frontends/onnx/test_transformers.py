@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 import json
 import math
+import types
 
 import numpy as np
 import onnx
@@ -20,7 +21,7 @@ from .graphs import Graph, expected, floats, integers, load, operators
 TOKENS, WIDTH, HEADS = 10, 32, 2
 CONTRIB = {"domain": "com.microsoft"}
 #: What the host may do: look up embeddings, and work out the mask.
-BEFORE_THE_BLOCKS = {"Gather", "Unsqueeze", "Cast", "Sub", "Mul"}
+BEFORE_THE_BLOCKS = {"Gather", "Unsqueeze", "GreaterOrEqual", "Cast", "Sub", "Mul"}
 
 
 class Encoder:
@@ -58,7 +59,9 @@ class Encoder:
 
     def penalties(self, mask):
         g = self.g
-        seen = g.Cast(g.Unsqueeze(mask, [1, 2]), to=TensorProto.FLOAT)
+        # onnx has no rule for the shape of a GreaterOrEqual before opset 16.
+        seen = g.GreaterOrEqual(g.Unsqueeze(mask, [1, 2]), np.int32(1))
+        seen = g.Cast(seen, to=TensorProto.FLOAT)
         return g.Mul(g.Sub(np.float32(1), seen), np.float32(-20))
 
     def attend(self, x, mask):
@@ -120,8 +123,8 @@ def quantised(encoder, how, folder):
     options = {"extra_options": {"DefaultTensorType": TensorProto.FLOAT}}
     if how == "dynamic":
         # onnxruntime takes the standard's Attention for its own.
-        types = ["MatMul", "Gather"] if isinstance(encoder, Standard) else None
-        quantization.quantize_dynamic(*paths, types, **options)
+        chosen = ["MatMul", "Gather"] if isinstance(encoder, Standard) else None
+        quantization.quantize_dynamic(*paths, chosen, **options)
     else:
         quantization.quantize_static(*paths, Calibration(encoder.feeds), **options)
     return onnx.load(paths[1])
@@ -170,6 +173,20 @@ def test_each_length_gets_a_plan_and_the_host_only_prepares(rng, lanes, tmp_path
     for tokens in 4, 17:
         assert error_of(network, encoder.model, Encoder(rng, tokens).feeds) < 0.03
         assert set(operators(network, "host")) == BEFORE_THE_BLOCKS
+
+
+@pytest.mark.parametrize(("stride", "submissions"), [(4, 1), (2, 2)])
+def test_a_dynamically_quantised_convolution(stride, submissions, rng, lanes, tmp_path):
+    graph = Graph()
+    image, filters = graph.input(floats(rng, 1, 3, 8, 8)), floats(rng, 6, 3, 4, 4, scale=0.1)
+    x = graph.Conv(image, filters, floats(rng, 6), strides=[stride] * 2)
+    graph.MatMul(graph.Tanh(graph.Flatten(x, axis=2)), floats(rng, (4 // stride + 1) ** 2, 5))
+    source = types.SimpleNamespace(model=graph.model())
+    model = quantised(source, "dynamic", tmp_path)
+    network = load(model, tmp_path, lanes, precision="int8")
+    with lanes.profile() as profile:
+        assert error_of(network, model, graph.feeds) < 0.03
+    assert profile.submissions == submissions
 
 
 def four_bits(graph, rng, form, zero_points):

@@ -228,6 +228,26 @@ def test_weights_stay_on_the_device_until_they_change_or_go(device):
     assert device.info()["free_bytes"] > free - 256 * 256
 
 
+def test_all_shapes_share_one_copy_of_the_weights(device):
+    model = nn.Sequential(nn.Linear(256, 256), nn.GELU())
+    fast = torch.compile(
+        model, backend="tilemac", dynamic=True, options={"device": device, "precision": "int8"}
+    )
+    with device.profile() as profile:
+        for x in torch.randn(2, 256), torch.randn(3, 256), torch.randn(4, 256):
+            assert_near(fast(x), model(x))
+    assert 256 * 256 < profile.bytes_to_device < 2 * 256 * 256
+
+
+def test_a_part_that_does_not_fit_runs_product_by_product():
+    layer, x = nn.Linear(1024, 512), torch.randn(2, 1024)
+    with (
+        tm.open("model?memory=256KiB", config="transformer") as small,
+        pytest.warns(UserWarning, match="product by product, since the activations and resident"),
+    ):
+        assert_near(compiled(layer, small)(x), layer(x))
+
+
 def test_gradients(device):
     layers, x = (
         nn.Sequential(nn.Linear(16, 16), nn.LayerNorm(16), nn.GELU(), nn.Linear(16, 4)),

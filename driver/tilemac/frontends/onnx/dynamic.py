@@ -1,7 +1,8 @@
 """A dynamically quantised product, rewritten as the float product of two dequantised operands.
 
-onnxruntime's quantiser writes `Cast(MatMulInteger(a, b, zeros)) * (a's scale * b's scale)`. The
-lanes quantise a product's activations themselves, so they need to see it whole.
+onnxruntime's quantiser writes `Cast(MatMulInteger(a, b, zeros)) * (a's scale * b's scale)`, and
+likewise with ConvInteger. The lanes quantise a product's activations themselves, so they need
+to see it whole.
 """
 
 from collections.abc import Mapping
@@ -12,6 +13,8 @@ from onnx import TensorProto
 from .model import Model
 from .ops import Op
 
+_FLOAT_FORMS = {"MatMulInteger": "MatMul", "ConvInteger": "Conv"}
+
 
 def with_float_products(model: Model) -> list[Op]:
     """The model's nodes, with each such Mul replaced. Nodes that only it needed are left out."""
@@ -20,8 +23,8 @@ def with_float_products(model: Model) -> list[Op]:
 
 
 def _rewritten(model: Model, makers: Mapping[str, Op], op: Op) -> list[Op]:
-    def maker(name: str, type: str) -> Op | None:
-        return found if (found := makers.get(name)) and found.type == type else None
+    def maker(name: str, *types: str) -> Op | None:
+        return found if (found := makers.get(name)) and found.type in types else None
 
     def size(name: str) -> int | None:
         """That of a constant number or vector."""
@@ -30,7 +33,7 @@ def _rewritten(model: Model, makers: Mapping[str, Op], op: Op) -> list[Op]:
 
     for sums, scales in (op.inputs, op.inputs[::-1]) if op.type == "Mul" else ():
         cast, both = maker(sums, "Cast"), maker(scales, "Mul")
-        product = cast and maker(cast.input(0), "MatMulInteger")
+        product = cast and maker(cast.input(0), *_FLOAT_FORMS)
         if not (cast and product) or cast.get("to") != TensorProto.FLOAT:
             continue
         a, b, a_zero, b_zero = map(product.input, range(4))
@@ -45,11 +48,16 @@ def _rewritten(model: Model, makers: Mapping[str, Op], op: Op) -> list[Op]:
             model.constants.setdefault(a_scale, np.ones((), np.float32))
         else:
             continue
+        # A vector would scale a convolution's result along its width, and not by its filters.
+        if product.type == "ConvInteger" and size(b_scale) != 1:
+            continue
         if size(b_scale) and (not b_zero or size(b_zero) == size(b_scale)):
             real = [model.fresh(f"{op.outputs[0]}/{it}") for it in "ab"]
+            whole = Op.make(_FLOAT_FORMS[product.type], real, op.outputs[0], product)
+            whole.proto.attribute.extend(product.proto.attribute)
             return [
                 Op.make("DequantizeLinear", [a, a_scale, a_zero], real[0], product),
                 Op.make("DequantizeLinear", [b, b_scale, b_zero], real[1], product, axis=-1),
-                Op.make("MatMul", real, op.outputs[0], product),
+                whole,
             ]
     return [op]

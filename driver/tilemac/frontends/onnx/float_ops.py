@@ -163,6 +163,7 @@ def _static_steps(call: Call, rank: int) -> tuple[np.ndarray, np.ndarray]:
     """A quantiser's scale and zero point, as they broadcast."""
     require(not call.get("block_size"))
     scale, zero = call.known(1), np.asarray(call.known(2, default=0)).astype(int)
+    require(np.isfinite(scale).all() and scale.all())
     axis = call.get("axis", 1) % max(rank, 1)
     along = [-1 if n == axis else 1 for n in range(rank)]
     return scale.astype(np.float32).reshape(along), zero.reshape(along)

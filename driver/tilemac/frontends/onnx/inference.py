@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import onnx
-from onnx import TypeProto, helper, numpy_helper
+from onnx import TensorProto, TypeProto, helper, numpy_helper
 
 from .geometry import WINDOW_ATTRIBUTES, axes_of
 from .ops import Op, Opsets, attributes
@@ -66,13 +66,8 @@ def infer(
             for name in op.inputs
             if name in constants and constants[name].size <= _LARGEST_HINT
         }
-        types = onnx.shape_inference.infer_node_outputs(
-            onnx.defs.get_schema(op.proto.op_type, opsets[op.proto.domain], op.proto.domain),
-            op.proto,
-            {name: kinds.get(name, UNKNOWN).proto for name in op.reads},
-            hints,
-            opset_imports=[helper.make_opsetid(*opset) for opset in opsets.items()],
-        )
+        given = {name: kinds.get(name, UNKNOWN).proto for name in op.reads}
+        types = _output_types(op, given, hints, opsets)
     except (
         ValueError,
         onnx.shape_inference.InferenceError,
@@ -85,6 +80,22 @@ def infer(
     if op.type == "Reshape" and len({math.prod(it) for it in shapes if it is not None}) > 1:
         return {}
     return found
+
+
+def _output_types(
+    op: Op, given: dict[str, TypeProto], hints: dict[str, TensorProto], opsets: Opsets
+) -> dict[str, TypeProto]:
+    schema = onnx.defs.get_schema(op.proto.op_type, opsets[op.proto.domain], op.proto.domain)
+    imports = [helper.make_opsetid(*opset) for opset in opsets.items()]
+    if schema.has_type_and_shape_inference_function:
+        return onnx.shape_inference.infer_node_outputs(
+            schema, op.proto, given, hints, opset_imports=imports
+        )
+    # Such as GreaterOrEqual before opset 16. Only a model's inference looks into its definition.
+    inputs = [helper.make_value_info(*item) for item in given.items()]
+    graph = helper.make_graph([op.proto], op.type, inputs, [])
+    model = onnx.shape_inference.infer_shapes(helper.make_model(graph, opset_imports=imports))
+    return {value.name: value.type for value in model.graph.value_info}
 
 
 def _dtype(code: int) -> np.dtype | None:

@@ -22,6 +22,7 @@ from ...compiler.graph.nodes import Graph
 from ...errors import CompileError, OutOfDeviceMemory
 from ...runtime.array import DeviceArray
 from ...runtime.device import Device, launcher_of
+from ...runtime.graph.buffers import SharedWeights
 from ...runtime.graph.loaded import LoadedGraph
 from ...runtime.opening import resolve_device
 from ...runtime.operand import Operand
@@ -50,6 +51,8 @@ class _Instance:
     programs: dict[Hashable, _Program] = field(default_factory=dict)
     #: By place, the checksum of each matrix and its int8 form, which all the programs share.
     weights: dict[Hashable, tuple[int, Weights]] = field(default_factory=dict)
+    #: Their one copy on each device.
+    copies: dict[Device, SharedWeights] = field(default_factory=dict)
     #: By shapes, the checksums of the last call, and the places at which they had changed.
     history: dict[Hashable, tuple[dict[int, int], set[int]]] = field(default_factory=dict)
 
@@ -120,7 +123,10 @@ class Subgraph(torch.nn.Module):
         results = tree_leaves(FakeTensorProp(module, FakeTensorMode()).propagate(*inputs))
         try:
             graph = _Lowering(module, inputs, checksums, instance).graph_of()
-            return _Program(LoadedGraph(launcher_of(device), graph), checksums, results)
+            weights = instance.copies.setdefault(device, SharedWeights())
+            return _Program(
+                LoadedGraph(launcher_of(device), graph, weights=weights), checksums, results
+            )
         except (ValueError, CompileError, OutOfDeviceMemory) as error:
             text = f"tilemac runs part of this model product by product, since {error}"
             warnings.warn(text, stacklevel=1)
@@ -138,7 +144,7 @@ class _Lowering:
         instance: _Instance,
     ) -> None:
         self._g, self._graph, self._inputs = GraphBuilder(), module.graph, inputs
-        self._checksums, self._weights = checksums, instance.weights
+        self._checksums, self._weights, self._copies = checksums, instance.weights, instance.copies
         self._places = {it: n for n, it in enumerate(module.graph.find_nodes(op="placeholder"))}
         self._values: dict[fx.Node, Any] = {}
 
@@ -182,6 +188,8 @@ class _Lowering:
         tensor = self._inputs[place]
         key = place, tensor.shape, tensor.stride()
         if self._weights.get(key, (None,))[0] != self._checksums[place]:
+            # A copy only grows, so one that holds the old values is left to the old programs.
+            self._copies.clear()
             array = _floats(tensor)
             matrix = array if array.ndim == 2 else array.reshape(len(array), -1).T
             self._weights[key] = self._checksums[place], Weights.from_float(matrix)
