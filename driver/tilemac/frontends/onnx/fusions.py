@@ -134,7 +134,7 @@ def _quick_gelu(made: _Expansion) -> str:
 
 def _norm(made: _Expansion, x: str, *places: int, epsilon: float = 1e-12) -> str:
     type = "RMSNormalization" if "Simplified" in made.op.type else "LayerNormalization"
-    options = {"epsilon": epsilon} | attributes(made.op.proto, "axis", "epsilon")
+    options: dict[str, Any] = {"epsilon": epsilon} | attributes(made.op.proto, "axis", "epsilon")
     return made.add(type, x, *filter(None, map(made.op.input, places)), **options)
 
 
@@ -192,7 +192,9 @@ def _matmul_n_bits(made: _Expansion) -> str:
     def unpacked(packed: np.ndarray, rows: int) -> np.ndarray:
         if packed.dtype != np.uint8 or bits not in (2, 4, 8):
             raise Unsupported(f"tilemac does not implement {bits} bits in {packed.dtype}")
-        fields = packed.reshape(columns, -1, 1) >> np.arange(0, 8, bits, np.uint8) & 2**bits - 1
+        fields = (
+            packed.reshape(columns, -1, 1) >> np.arange(0, 8, bits, dtype=np.uint8) & 2**bits - 1
+        )
         return fields.reshape(columns, -1).T[:rows].astype(_UINT4 if bits < 8 else np.uint8)
 
     values = unpacked(made.constant(1), depth)

@@ -146,7 +146,7 @@ def _is_product(g: GraphBuilder, x: Tensor) -> bool:
 
 
 def _log_sum_exp(g: GraphBuilder, x: Tensor, axes: Sequence[int], keepdim: bool = False) -> Tensor:
-    largest = g.apply("max", g.reduce("max", x, axes), np.finfo(np.float32).min)
+    largest = g.apply("max", g.reduce("max", x, axes), float(np.finfo(np.float32).min))
     powers = functions.exp(g, g.apply("subtract", x, largest))
     logarithm = functions.log(g, g.reduce("sum", powers, axes, keepdims=keepdim))
     return g.apply("add", logarithm, g.reshape(largest, logarithm.shape))
