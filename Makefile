@@ -28,7 +28,7 @@ SURFACE = tests/cli/test_commands.py tests/cli/test_matmul.py tests/cli/arrays \
 .PHONY: help demo setup bench baseline test quick lint fuzz formal soak test-boards test-install
 .PHONY: fuzz-kernels test-netlist bitstreams circuits mutate coverage
 .PHONY: test-hls bench-hls test-browser test-tour test-minimum
-.PHONY: test-torch distilgpt2 bench-vit bench-onnx
+.PHONY: test-torch distilgpt2 bench-vit bench-onnx test-models
 .PHONY: bench-formats bench-bf16 bench-perplexity bench-area
 
 help: ## List these targets
@@ -73,6 +73,9 @@ soak: setup ## Run 10,000 matmuls from four threads on the RTL, and check for lo
 
 test-boards: setup ## Run the conformance suite and models over the serial link of each virtual board
 	$(RUN) pytest -m boards tests/conformance tests/transport tests/frontends
+
+test-models: setup ## Run the large public models of ../shared/models, and compare each layer
+	$(RUN) pytest -m models tests/frontends
 
 test-netlist: setup ## Simulate the ULX3S's netlist after technology mapping
 	$(RUN) pytest tests/tools/fpga/netlist.py

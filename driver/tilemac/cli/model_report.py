@@ -29,9 +29,12 @@ def of_layer(layer: LayerCost) -> Entry:
     }
 
 
-def of_run(files: Sequence[str], outputs: Arrays, profile: Profile) -> Entry:
-    """One run of the whole model."""
+def of_run(files: Sequence[str], outputs: Arrays, profile: Profile, top: Entry) -> Entry:
+    """One run of the whole model. `top` has the best classes of some outputs."""
     described = {name: _output(array) for name, array in outputs.items()}
+    for name, batch in top.items():
+        ranked = [[it | {"score": _number(it["score"])} for it in item] for item in batch]
+        described[name]["top"] = ranked
     return {"inputs": list(files), "outputs": described, "cost": _cost(profile)}
 
 
@@ -92,7 +95,8 @@ def text(result: Entry) -> str:
         )
     for run in runs:
         lines += ["", printable(", ".join(run["inputs"])) or "no input"]
-        lines += [f"  {printable(name)}: {_output_text(it)}" for name, it in run["outputs"].items()]
+        for name, output in run["outputs"].items():
+            lines += [f"  {printable(name)}: {_output_text(output)}", *_top_lines(output)]
         if "check" in run:
             lines.append(f"  {_check_text(run['check'])}")
     return "\n".join(lines)
@@ -119,6 +123,17 @@ def _output_text(output: Entry) -> str:
     if 0 < math.prod(output["shape"]) <= _PRINTED_VALUES:
         words += f": {' '.join(map(_figure, output['values']))}"
     return words
+
+
+def _top_lines(output: Entry) -> list[str]:
+    lines, batch = [], output.get("top", ())
+    for number, item in enumerate(batch):
+        lines += [f"    item {number}"] * (len(batch) > 1)
+        lines += [
+            f"    {_figure(it['score']):>9}  {printable(it['label'])} ({it['index']})"
+            for it in item
+        ]
+    return lines
 
 
 def _figure(value: Any) -> str:

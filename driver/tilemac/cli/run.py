@@ -41,6 +41,10 @@ def run(
         str | None,
         typer.Option(metavar="R,G,B", help="Then divide by this. One value serves all channels."),
     ] = None,
+    labels: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The classes' names, one on each line: shows the best."),
+    ] = None,
     check: Annotated[
         bool, typer.Option("--check", help="Compare every layer with the framework's own runtime.")
     ] = False,
@@ -59,12 +63,16 @@ def run(
     from ..loading import read_model
     from . import model_files, model_report
     from .arrays import writing
+    from .labels import check_labels, read_labels, top_classes
 
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         importer = read_model(model)
     if output is not None:
         writing.check_output(output, len({port.name for port in importer.outputs}))
+    if labels is not None:
+        names = read_labels(labels)
+        check_labels(labels, names, {port.name: port.shape for port in importer.outputs})
     normalisation = model_files.parse_normalisation(mean, std)
     samples = model_files.read_samples(importer.inputs, inputs or [], normalisation)
     result: dict[str, Any] = {"model": model, "layers": None, "with_float_lanes": None, "runs": []}
@@ -82,7 +90,8 @@ def run(
             task.describe(f"Running {report.printable(', '.join(sample.files))}")
             with opened.profile() as profile:
                 saved.append(network.run(sample.arrays))
-            result["runs"].append(model_report.of_run(sample.files, saved[-1], profile))
+            top = top_classes(labels, names, importer.outputs, saved[-1]) if labels else {}
+            result["runs"].append(model_report.of_run(sample.files, saved[-1], profile, top))
             task.advance()
         if saving := runner_of(network).saving_with_float_lanes(samples[0].arrays):
             result["with_float_lanes"] = saving._asdict()

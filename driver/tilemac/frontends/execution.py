@@ -35,7 +35,7 @@ def _stage_key(step: Step) -> object:
 def groups(plan: Plan, outputs: Collection[str]) -> Iterator[tuple[list[Step], set[str]]]:
     """The steps of each stage, and those of their values that are needed after it."""
     last_use = {name: number for number, step in enumerate(plan.steps) for name in step.inputs}
-    last_use |= dict.fromkeys(outputs, len(plan.steps))
+    last_use |= dict.fromkeys((*outputs, *plan.states.values()), len(plan.steps))
     end = 0
     for _, run in itertools.groupby(plan.steps, _stage_key):
         steps = list(run)
@@ -59,6 +59,7 @@ class LoadedPlan:
         compiled = iter(ready)
         self.plan, self._outputs, self._device = plan, tuple(outputs), weights.device
         self.stages: list[Stage] = []
+        fixed = {name: array for name, array in plan.constants.items() if name not in plan.states}
         for steps, wanted in groups(plan, outputs):
             first = steps[0]
             if isinstance(first, DeviceStep):
@@ -68,12 +69,12 @@ class LoadedPlan:
                 on_host = [step for step in steps if isinstance(step, HostStep)]
                 self.stages.append(HostStage(on_host, wanted))
             else:
-                self.stages.append(ProductStage(weights, first, plan.constants, precision))
+                self.stages.append(ProductStage(weights, first, fixed, precision))
         warn_of_host_products(self.stages)
         self._last_reader: dict[str, Stage | None] = {
             name: stage for stage in self.stages for step in stage.steps for name in step.inputs
         }
-        self._last_reader |= dict.fromkeys(outputs)
+        self._last_reader |= dict.fromkeys((*outputs, *plan.states.values()))
         #: What must cross the link on every run, because it does not fit the device.
         self.streamed_bytes = self._streamed_bytes(weights.device, precision)
 
@@ -87,9 +88,14 @@ class LoadedPlan:
             room = launcher.context.heap.usage()[0] + launcher.memory.evictable_bytes()
         return total if total > room or any(graph.streams for graph in graphs) else 0
 
-    def run(self, inputs: Values, *, on_device: bool = False) -> dict[str, Any]:
-        """The outputs by name: NumPy arrays, or DeviceArrays that are not waited for."""
-        return self._run(inputs, lambda stage, values: stage.run(values), on_device)
+    def run(
+        self, inputs: Values, *, on_device: bool = False, state: dict[str, Any] | None = None
+    ) -> dict[str, Any]:
+        """The outputs by name: NumPy arrays, or DeviceArrays that are not waited for.
+
+        `state` is what earlier runs left of the plan's states. A run that succeeds renews it.
+        """
+        return self._run(inputs, lambda stage, values: stage.run(values), on_device, state)
 
     def run_by_layer(self, inputs: Values) -> tuple[dict[str, np.ndarray], list[LayerCost]]:
         """As `run`, but each layer is a submission of its own, so that it can be measured."""
@@ -100,12 +106,16 @@ class LoadedPlan:
             layers.extend(measured)
             return outputs
 
-        return self._run(inputs, measure, False), layers
+        return self._run(inputs, measure, False, None), layers
 
     def _run(
-        self, inputs: Values, run: Callable[[Stage, Values], Values], on_device: bool
+        self,
+        inputs: Values,
+        run: Callable[[Stage, Values], Values],
+        on_device: bool,
+        state: dict[str, Any] | None,
     ) -> dict[str, Any]:
-        values = {**self.plan.constants, **inputs}
+        values = {**self.plan.constants, **(state or {}), **inputs}
         with progress.task("Running the model", len(self.plan.steps)) as task:
             for stage in self.stages:
                 values.update(run(stage, values))
@@ -113,6 +123,8 @@ class LoadedPlan:
                     if self._last_reader[name] is stage:
                         values.pop(name, None)
                 task.advance(len(stage.steps))
+        if state is not None:
+            state.update({name: values[after] for name, after in self.plan.states.items()})
         # An output may be a constant or an input, or a view of one, and the caller may change it.
         if not on_device:
             return {name: np.array(on_host(values[name]), order="C") for name in self._outputs}

@@ -44,6 +44,10 @@ class Network:
         """The model's outputs for these inputs, both by name. `on_device` gives DeviceArrays."""
         return self._runner.run(inputs, on_device=on_device)
 
+    def reset(self) -> None:
+        """Forget the earlier runs of a model that has state, as if it had just been loaded."""
+        self._runner.reset()
+
     def __repr__(self) -> str:
         inputs, outputs = (", ".join(map(str, ports)) for ports in (self.inputs, self.outputs))
         return f"<Network on {self._device.uri}, from {inputs} to {outputs}>"

@@ -22,6 +22,8 @@ class DeviceStep:
     name: str
     op: str
     nodes: tuple[Node, ...]
+    #: Those of its int32 values that become int64 as they leave the device, which has no such type.
+    widened: tuple[str, ...] = ()
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -86,3 +88,5 @@ class Plan:
     steps: tuple[Step, ...]
     #: The values that no step makes. Plans that hold the same array share its copy on the device.
     constants: Mapping[str, np.ndarray] = field(default_factory=dict)
+    #: The constants that are only first values. Each names the value that the next run has instead.
+    states: Mapping[str, str] = field(default_factory=dict)

@@ -50,6 +50,8 @@ class Runner:
         #: For each key, a list that holds its plan once that is loaded.
         self._loaded = functools.lru_cache(_KEPT_PLANS)(_empty)
         self._keeping_all: LoadedPlan | None = None
+        #: A streaming model's states. Those that the device made are still there.
+        self._state: dict[str, Any] = {}
         self.latest: LoadedPlan | None = None
         if importer.is_fixed:
             self.load(importer.example())
@@ -73,16 +75,21 @@ class Runner:
             resident_inputs=frozenset(resident), resident_outputs=on_device
         )
         with self._lock:
-            return self.load(arrays, target).run(arrays, on_device=on_device)
+            return self.load(arrays, target).run(arrays, on_device=on_device, state=self._state)
+
+    def reset(self) -> None:
+        """`Network.reset`."""
+        with self._lock:
+            self._state.clear()
 
     def run_by_layer(self, inputs: Arrays) -> tuple[dict[str, np.ndarray], list[LayerCost]]:
-        """The outputs, and what each layer costs in a submission of its own."""
+        """The outputs, and what each layer costs in a submission of its own, in a first run."""
         arrays = checked(self._importer.inputs, inputs)
         with self._lock:
             return self.load(arrays).run_by_layer(arrays)
 
     def check(self, inputs: Arrays) -> list[Comparison]:
-        """Run with every value kept, and compare each layer with the framework's own runtime."""
+        """Compare each layer of a first run with the framework's own runtime."""
         arrays = checked(self._importer.inputs, inputs)
         with self._lock:
             plan = self.load(arrays).plan

@@ -81,6 +81,7 @@ class GraphStage(Stage):
             )
         self.steps = tuple(steps)
         self._step_of = {node: step for step in steps for node in step.nodes}
+        self._widened = {name for step in steps for name in step.widened}
         self.graph = graph_of(steps, wanted)
         self._launcher = launcher_of(device)
         self._loaded = LoadedGraph(self._launcher, self.graph, ready)
@@ -110,7 +111,9 @@ class GraphStage(Stage):
         }
 
     def _arrays(self, outputs: Mapping[str, Operand]) -> Values:
-        return {name: DeviceArray(self._launcher, operand) for name, operand in outputs.items()}
+        arrays = {name: DeviceArray(self._launcher, operand) for name, operand in outputs.items()}
+        wide = self._widened & arrays.keys()
+        return {**arrays, **{name: np.asarray(arrays[name]).astype(np.int64) for name in wide}}
 
 
 class ProductStage(Stage):
@@ -162,9 +165,10 @@ class HostStage(Stage):
         self.products: dict[HostStep, list[str]] = {}
         if first.framework == "onnx":
             self._run = host.runner(steps, wanted)
-            self.products = {step: found for step in steps if (found := host.products(step))}
         else:
             self._run = functools.partial(_run_kernel, host.kernel(first), first)
+        if first.framework != "numpy":
+            self.products = {step: found for step in steps if (found := host.products(step))}
 
     def run(self, values: Values) -> Values:
         read = (name for step in self.steps for name in step.inputs if name in values)

@@ -164,6 +164,9 @@ def _check_plan(model: SavedModel, name: str) -> None:
         if problem:
             raise ValueError(f"cannot load {name}: its step {step.name!r} {problem}")
         known.update(step.outputs)
+    for state, after in model.plan.states.items():
+        if state not in model.plan.constants or after not in known:
+            raise ValueError(f"cannot load {name}: nothing makes its state {state!r}")
     for port in model.inputs:
         if any(isinstance(size, int) and size < 0 for size in port.shape or ()):
             raise ValueError(f"cannot load {name}: its input {port} has a negative size")

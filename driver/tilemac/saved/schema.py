@@ -67,8 +67,8 @@ RECORDS = {
         UnitSpec, "name inputs input_bits input_signed outputs output_bits output_signed hash"
     ),
     # A model's steps.
-    "plan": Record(plan.Plan, "steps constants"),
-    "device_step": Record(plan.DeviceStep, "name op nodes"),
+    "plan": Record(plan.Plan, "steps constants", added={"states": {"dict": []}}),
+    "device_step": Record(plan.DeviceStep, "name op nodes", added={"widened": []}),
     "product_step": Record(plan.ProductStep, "name op inputs outputs convolution"),
     "host_step": Record(plan.HostStep, "name op framework inputs outputs attributes"),
     "convolution": Record(plan.Convolution, "stride padding dilation groups"),

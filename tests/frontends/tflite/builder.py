@@ -22,33 +22,48 @@ class Handle(NamedTuple):
 
 def litert(data, inputs):
     """The outputs by name, from the reference kernels."""
-    interpreter = Interpreter(
-        model_content=data, experimental_op_resolver_type=OpResolverType.BUILTIN_REF
-    )
-    interpreter.allocate_tensors()
-    for port in interpreter.get_input_details():
-        interpreter.set_tensor(port["index"], inputs[port["name"]])
-    interpreter.invoke()
-    return {p["name"]: interpreter.get_tensor(p["index"]) for p in interpreter.get_output_details()}
+    return litert_runs(data, [inputs])[0]
+
+
+def litert_runs(data, runs):
+    """The same for several runs of one interpreter, which keeps its state."""
+    it = Interpreter(model_content=data, experimental_op_resolver_type=OpResolverType.BUILTIN_REF)
+    it.allocate_tensors()
+    outputs = []
+    for inputs in runs:
+        for port in it.get_input_details():
+            it.set_tensor(port["index"], inputs[port["name"]])
+        it.invoke()
+        outputs.append({p["name"]: it.get_tensor(p["index"]) for p in it.get_output_details()})
+    return outputs
 
 
 class Builder:
-    def __init__(self, rng, dtype="int8"):
-        self.rng, self.dtype = rng, dtype
-        self.graph = schema.SubGraphT()
-        self.graph.tensors, self.graph.operators, self.graph.inputs = [], [], []
+    def __init__(self, rng, dtype="int8", dynamic_range=False):
+        self.rng, self.dtype, self.dynamic_range = rng, dtype, dynamic_range
         self.model = schema.ModelT()
-        self.model.version, self.model.subgraphs = 3, [self.graph]
+        self.model.version, self.model.subgraphs = 3, []
+        self.subgraph()
         self.model.buffers, self.model.operatorCodes = [schema.BufferT()], []
         self.samples = {}
+
+    def subgraph(self):
+        """Go on in a new subgraph, and give its number."""
+        self.graph = schema.SubGraphT()
+        self.graph.tensors, self.graph.operators, self.graph.inputs = [], [], []
+        self.graph.outputs = []
+        self.model.subgraphs.append(self.graph)
+        return len(self.model.subgraphs) - 1
 
     def tensor(self, shape, scale=None, zero=None, dtype=None, values=None, axis=0):
         dtype = dtype or self.dtype
         stored = schema.TensorT()
         stored.name, stored.shape = f"t{len(self.graph.tensors)}", list(shape)
         stored.type = getattr(schema.TensorType, dtype.upper())
-        if scale is not None:
-            if zero is None:
+        if scale is not None and dtype != "float32":
+            if zero is None and dtype == "int16":
+                zero = 0
+            elif zero is None:
                 zero = int(self.rng.integers(-25, 25)) + 128 * (dtype == "uint8")
             stored.quantization = quantization = schema.QuantizationParametersT()
             quantization.scale = np.atleast_1d(scale).astype(np.float32).tolist()
@@ -69,7 +84,7 @@ class Builder:
 
     def input(self, shape, scale=None, zero=None, dtype=None, sample=None):
         if scale is None and dtype != "float32":
-            scale = self.rng.uniform(0.02, 0.08)
+            scale = self.rng.uniform(0.02, 0.08) / (256 if self.dtype == "int16" else 1)
         x = self.tensor(shape, scale, zero, dtype)
         self.graph.inputs.append(x.index)
         sample = self.random(shape, x.dtype) if sample is None else sample
@@ -91,7 +106,7 @@ class Builder:
         code.deprecatedBuiltinCode = min(code.builtinCode, 127)
         operator.opcodeIndex = len(self.model.operatorCodes)
         operator.inputs = [-1 if x is None else x.index for x in inputs]
-        operator.outputs = [output.index]
+        operator.outputs = [y.index for y in (output if isinstance(output, list) else [output])]
         if activation:
             options["fusedActivationFunction"] = getattr(schema.ActivationFunctionType, activation)
         if table:
@@ -112,16 +127,26 @@ class Builder:
     def _weighted(self, x, shape, axis, output_shape, activation, per_channel=True, bias=True):
         """The inputs and the output of a layer with weights."""
         columns, depth = shape[axis], math.prod(shape) // shape[axis]
-        per_channel = per_channel and self.dtype == "int8"
+        per_channel = per_channel and self.dtype != "uint8"
         scales = self.rng.uniform(0.6, 1.4, columns if per_channel else 1) / SPREAD / depth**0.5
-        values = self.random(shape)
-        if self.dtype == "int8":
-            weights = self.tensor(shape, scales, 0, values=np.maximum(values, -127), axis=axis)
+        values = self.random(shape, "uint8" if self.dtype == "uint8" else "int8")
+        if self.dtype == "float32" and not self.dynamic_range:
+            weights = self.tensor(shape, values=values * scales[0])
+        elif self.dtype != "uint8":
+            weights = self.tensor(shape, scales, 0, "int8", np.maximum(values, -127), axis)
         else:
             weights = self.tensor(shape, scales, int(self.rng.integers(120, 136)), values=values)
         sums = self.rng.integers(-2000, 2000, columns)
-        biases = self.tensor([columns], scales * x.scale, 0, "int32", sums) if bias else None
-        zero = np.iinfo(self.dtype).min + 9 if activation in ("RELU", "RELU6") else None
+        if self.dtype == "float32":
+            biases = self.tensor([columns], values=sums / 2000) if bias else None
+            return [x, weights, biases], self.tensor(output_shape)
+        wide = self.dtype == "int16"
+        kind = bias if isinstance(bias, str) else "int64" if wide else "int32"
+        biases = (
+            self.tensor([columns], scales * x.scale, 0, kind, sums << 8 * wide) if bias else None
+        )
+        rectified = activation in ("RELU", "RELU6") and not wide
+        zero = np.iinfo(self.dtype).min + 9 if rectified else None
         scale = x.scale * self.rng.uniform(0.9, 1.3)
         return [x, weights, biases], self.tensor(output_shape, scale, zero)
 
@@ -148,6 +173,17 @@ class Builder:
         inputs, output = self._weighted(x, shape, axis, output_shape, activation, **rest)
         return self.operator(op, inputs, output, table, **options)
 
+    def transpose_conv(self, x, columns, taps, stride, padding="SAME", activation="NONE", **rest):
+        more = [0, 0] if padding == "SAME" else np.maximum(np.subtract(taps, stride), 0)
+        shape = (x.shape[0], *(np.multiply(x.shape[1:3], stride) + more).tolist(), columns)
+        filter = (columns, *taps, x.shape[3])
+        (_, weights, bias), y = self._weighted(x, filter, 0, shape, activation, **rest)
+        _, options = self._window(x, taps, stride, (1, 1), padding)
+        inputs = [self.integers(shape), weights, x, *[bias] * bool(bias)]
+        return self.operator(
+            "TRANSPOSE_CONV", inputs, y, "TransposeConv", activation=activation, **options
+        )
+
     def dense(self, x, columns, *, depth=None, keep=False, activation="NONE", **rest):
         depth = depth or x.shape[-1]
         shape = (*(x.shape[:-1] if keep else [math.prod(x.shape) // depth]), columns)
@@ -162,7 +198,8 @@ class Builder:
         return self.operator(op, [x], output, "Pool2D", **options)
 
     def binary(self, op, a, b, activation="NONE", scale=None):
-        natural = a.scale * b.scale * 90 if op == "MUL" else a.scale + b.scale
+        spread = 90 * (256 if a.dtype == "int16" else 1)
+        natural = a.scale * b.scale * spread if op == "MUL" else a.scale + b.scale
         scale = scale or natural * self.rng.uniform(0.6, 1)
         output = self.tensor(np.broadcast_shapes(a.shape, b.shape), scale)
         return self.operator(op, [a, b], output, op.title(), activation=activation)

@@ -15,21 +15,18 @@ from .networks import squeeze_and_excite
 
 def test_every_node_that_cannot_run_is_named_at_once(build, save):
     x = build.input((1, 4, 4, 2))
-    y = build.operator("FLOOR", [build.conv(x, 2)], build.like(x, x.shape))
-    y = build.conv(y, 2, activation="TANH")
-    floats = build.operator("DEQUANTIZE", [y], build.tensor(x.shape, dtype="float32"))
-    floats = build.operator("ADD", [floats, floats], build.tensor(x.shape, dtype="float32"), "Add")
-    custom = build.operator("CUSTOM", [floats], build.tensor(x.shape, dtype="float32"))
+    y = build.operator("SIN", [build.conv(x, 2)], build.tensor(x.shape, dtype="float32"))
+    y = build.conv(build.operator("QUANTIZE", [y], build.like(x, x.shape)), 2, activation="TANH")
+    custom = build.operator("CUSTOM", [y], build.tensor(x.shape, dtype="float32"))
     build.model.operatorCodes[-1].customCode = "TFLite_Detection_PostProcess"
     with pytest.raises(tm.CompileError) as caught:
         tm.load_model(save(build.finish(custom)), device="model")
-    first, *lines = str(caught.value).splitlines()
-    assert first.endswith("model.tflite has 4 nodes that neither the device nor the host can run:")
+    first, by_litert, *lines = str(caught.value).splitlines()
+    assert first.endswith("model.tflite has 3 nodes that neither the device nor the host can run:")
+    assert by_litert.startswith("  SIN 't4': LiteRT refuses it: ")
     assert lines == [
-        "  FLOOR 't4': this operator is not supported",
-        "  CONV_2D 't7': its fused activation is TANH",
-        "  ADD 't9': 't8' is float32; convert the model with full 8-bit integer quantisation",
-        "  CUSTOM:TFLite_Detection_PostProcess 't10': this operator is not supported",
+        "  CONV_2D 't8': its fused activation is TANH",
+        "  CUSTOM:TFLite_Detection_PostProcess 't9': custom operators are not supported",
     ]
 
 

@@ -9,7 +9,7 @@ import tilemac as tm
 from tests.transport.serial import lines
 from tilemac.frontends.runner import StreamingWarning
 
-from .builder import litert
+from .builder import litert, litert_runs
 from .networks import NETWORKS, autoencoder, mobilenet_v1
 
 MLPERF_TINY = Path(__file__).parents[4] / "shared" / "mlperf-tiny"
@@ -97,3 +97,52 @@ def test_streaming_over_the_virtual_ulx3s(build, same_as_litert):
     with lines.served("ulx3s-85f") as uri, tm.open(uri) as device:
         with pytest.warns(StreamingWarning, match=r"takes 0\.9\d s at 3,000,000 baud"):
             same_as_litert(build, autoencoder(build), device=device)
+
+
+#: Public models, each with the operators that the host runs.
+PUBLIC = {
+    "anomaly_int8": set(),
+    "conv_int16": set(),
+    "lstm_int8": {"RESHAPE", "LSTM_CELL", "LSTM_SEQUENCE"},
+    "sine_float": {"RELU"},
+    "split_concat": set(),
+    "streaming_wake_word": set(),
+}
+#: Those that take seconds each.
+LARGE_PUBLIC = {
+    "deeplab_uint8": set(),
+    "keywords_float": {
+        "QUANTIZE_BATCH",
+        "DEQUANTIZE_SUMS",
+        "RELU",
+        "AVERAGE_POOL_2D",
+        "RESHAPE",
+        "SOFTMAX",
+    },
+    "mobilenet_v2_int8": set(),
+    "presence_int8": set(),
+    "wake_words_int8": set(),
+}
+
+
+@pytest.mark.parametrize(
+    "name", [*PUBLIC, *(pytest.param(name, marks=pytest.mark.models) for name in LARGE_PUBLIC)]
+)
+def test_a_public_model(build, device, name):
+    path, host = MLPERF_TINY.parent / "models" / f"{name}.tflite", (PUBLIC | LARGE_PUBLIC)[name]
+    if not path.exists():
+        pytest.skip(f"{path.name} is not in ../shared/models")
+    network = tm.load_model(path, device=device)
+    assert {step.op for step in network.placement if step.where == "host"} == host
+    runs = [
+        {port.name: build.random(port.shape, port.dtype.name) for port in network.inputs}
+        for _ in range(3 if name in PUBLIC else 1)
+    ]
+    expected = litert_runs(path.read_bytes(), runs)
+    for inputs, theirs in zip(runs, expected, strict=True):
+        with device.profile() as profile:
+            for output, ours in network.run(inputs).items():
+                within = 1e-4 * np.abs(ours).max() if ours.dtype.kind == "f" else 0
+                np.testing.assert_allclose(ours, theirs[output], 0, within, strict=True)
+        assert host or profile.submissions == 1
+    assert [layer for layer in network._runner.check(runs[0]) if layer.differing] == []

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import tilemac as tm
+from tilemac.frontends.tflite.converters import CONVERTERS
 from tilemac.frontends.tflite.folding import FOLDS
-from tilemac.frontends.tflite.importer import CONVERTERS
 
 ACTIVATIONS = ["NONE", "RELU", "RELU6", "RELU_N1_TO_1"]
 EVERY_BYTE = np.arange(256)

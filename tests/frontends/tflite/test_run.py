@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import pytest
 
-from tilemac.frontends.tflite import elementwise, importer
+from tilemac.frontends.tflite import converters, elementwise
 
 from .builder import litert
 
@@ -71,7 +71,7 @@ def test_check_names_the_first_layer_that_differs(cli, classifier, monkeypatch):
         wrong = dataclasses.replace(node.arithmetic, output_offset=operator.output.zero + 1)
         return operator.on_device(dataclasses.replace(node, arithmetic=wrong))
 
-    monkeypatch.setitem(importer.CONVERTERS, "ADD", add_one_too_many)
+    monkeypatch.setitem(converters.CONVERTERS, "ADD", add_one_too_many)
     run = cli("run", "m.tflite", "a.dat", "--check", *MODEL)
     assert run.status == 1
     assert r"ADD 'sum\x1b[2J[bold]' is the first layer that differs from LiteRT's" in run.out
@@ -120,6 +120,43 @@ def test_a_bad_input_is_named_and_nothing_is_lost(
     assert (run.status, run.out) == (1, "")
     assert message in run.err
     assert (folder / "out.npy").read_text() == "precious"
+
+
+@pytest.mark.parametrize(
+    "contents",
+    [
+        b"ant\nbee\ncat \x1b[2J\ndog\neel\n\n",
+        "ant\r\nbee\r\ncat \x1b[2J\r\ndog\r\neel".encode("utf-16"),
+        b"\xef\xbb\xbf1  bee\n0  ant\n2: cat \x1b[2J\n3 dog\n4 eel\n",
+    ],
+    ids=["plain", "utf-16", "numbered"],
+)
+def test_labels_name_the_best_classes(cli, classifier, folder, contents):
+    (folder / "labels.txt").write_bytes(contents)
+    arguments = "run", "m.tflite", "a.dat", "--labels", "labels.txt", "--no-layers", *MODEL
+    names, scores = ["ant", "bee", "cat \x1b[2J", "dog", "eel"], (classifier[0][0] + 128.0) / 256
+    best = sorted(range(5), key=lambda index: -scores[index])
+    [output] = json.loads(cli(*arguments, "--json").out)["runs"][0]["outputs"].values()
+    assert output["top"] == [[{"index": n, "label": names[n], "score": scores[n]} for n in best]]
+    printed = cli(*arguments).out
+    assert [line.split()[1] for line in printed.splitlines()[-5:]] == [names[n][:3] for n in best]
+    assert "\x1b" not in printed
+
+
+@pytest.mark.parametrize(
+    ("contents", "message"),
+    [
+        (b"a\nb\nc\nd\n", "has 4 labels, and no output has a score for each"),
+        (b"a\nb\nc\nd\ne\nf\n", "a first class for the background"),
+        (b"\n \n", "has no labels"),
+        (b"\x89PNG\xff", "is not UTF-8 text"),
+    ],
+)
+def test_labels_that_do_not_fit(cli, classifier, folder, contents, message):
+    (folder / "labels.txt").write_bytes(contents)
+    run = cli("run", "m.tflite", "a.dat", "--labels", "labels.txt", *MODEL)
+    assert (run.status, run.out) == (1, "")
+    assert message in run.err
 
 
 def test_streaming_is_a_plain_warning(cli, build, folder):

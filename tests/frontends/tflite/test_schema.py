@@ -34,8 +34,7 @@ def test_options_of_another_operator_are_ignored(build, same_as_litert):
 @pytest.mark.parametrize(("table", "count"), sorted(set(flatbuffer._OPTION_TABLES.values())))
 def test_every_option_is_read_or_has_no_bearing(table, count):
     fields = [name[0].upper() + name[1:] for name in vars(getattr(schema, f"{table}T")())]
-    idle = {"DepthMultiplier", "ValuesCount", "Num"}
-    idle |= {"AsymmetricQuantizeInputs", "PotScaleInt16", "QuantizedBiasType"}
+    idle = {"DepthMultiplier", "ValuesCount", "Num", "NumSplits", "OutputType", "QuantizedBiasType"}
     assert len(fields) >= count
     assert set(fields[:count]) <= {*flatbuffer._OPTIONS, *flatbuffer._LISTS, *idle}
 

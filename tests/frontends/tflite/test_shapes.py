@@ -109,10 +109,16 @@ def test_where_reshape_finds_its_shape(build, same_as_litert):
     )
 
 
-def test_a_shape_that_depends_on_an_input_is_refused(build, refused):
+def test_a_shape_that_depends_on_an_input_is_left_to_litert(build, same_as_litert):
     x, shape = build.input((2, 3, 4)), build.input((2,), dtype="int32", sample=[4, 6])
     y = build.operator("RESHAPE", [x, shape], build.like(x, (6, 4)))
-    refused(build, y, "RESHAPE 't2': 't1' is not a constant")
+    network = same_as_litert(build, build.binary("ADD", y, y), host=["RESHAPE", "ADD"])
+    assert network.outputs[0].shape is None
+    [result] = network.run(build.samples | {"t1": [12, 2]}).values()
+    assert result.shape == (12, 2)
+    with pytest.raises(ValueError, match="LiteRT cannot run RESHAPE on these inputs"):
+        network.run(build.samples | {"t1": [5, 5]})
+    assert network.run(build.samples)["t3"].shape == (4, 6)
 
 
 @pytest.mark.parametrize(
@@ -121,7 +127,6 @@ def test_a_shape_that_depends_on_an_input_is_refused(build, refused):
         ("FLOOR_DIV", [LIST, [0]], "it divides by zero"),
         ("GATHER", [LIST, [4]], "its constants do not fit it"),
         ("SLICE", [LIST, [3], [2]], "it takes 2 from 3 of 4"),
-        ("MAXIMUM", [np.ones(2000), [1]], "supported only where it computes a shape"),
     ],
 )
 def test_a_fold_that_fails_is_named(build, refused, op, inputs, reason):

@@ -1,4 +1,4 @@
-"""TFLite models with 8-bit integers, computed as LiteRT's reference kernels compute them."""
+"""TFLite models, computed as LiteRT's reference kernels compute them."""
 
 from pathlib import Path
 

@@ -12,13 +12,11 @@ from ...compiler.graph.nodes import TYPES, Elementwise, Tensor
 from ...compiler.tile.ir import Type
 from ...compiler.vector.arithmetic import IDENTITY, Arithmetic
 from . import scaling, tables
-from .model import Operator, Steps, require
+from .model import Operator, Steps, require, supported
 from .softmax import exponentials
 
 #: ADD and SUB shift both operands left by this much, and then bring them to a common scale.
-_HEADROOM = 20
-#: Where the device's sum of exponentials saturates. Results of 8 bits are all 0 long before.
-_LONGEST_WIDE_SOFTMAX = 2048
+_HEADROOM = {"int8": 20, "uint8": 20, "int16": 15}
 
 
 def _node(
@@ -37,19 +35,24 @@ def _node(
 
 def _sum(operator: Operator) -> Arithmetic:
     a, b, output = operator.input(0), operator.input(1), operator.output
+    require(a.type == b.type, "its inputs differ in type")
+    if a.type == "int16" and operator.options.get("PotScaleInt16", True):
+        exponents = np.log2([a.scale, b.scale, output.scale])
+        supported(np.abs(exponents - exponents.round()).max() > 2e-3, "its scales are powers of 2")
+    headroom = _HEADROOM[a.type]
     common = 2 * float(max(a.scale, b.scale))
     first, second = (scaling.fixed_point(float(x.scale) / common) for x in (a, b))
     return scaling.ending(
         output,
-        scaling.fixed_point(common / (float(output.scale) * 2**_HEADROOM)),
+        scaling.fixed_point(common / (float(output.scale) * 2**headroom)),
         first_offset=-a.zero,
         multiplier=first[0],
-        shift=first[1] - _HEADROOM,
+        shift=first[1] - headroom,
         second_offset=-b.zero,
         second_multiplier=second[0],
-        second_shift=second[1] - _HEADROOM,
+        second_shift=second[1] - headroom,
         rounding=Rounding.HALF_AWAY,
-        early=scaling.EARLY - _HEADROOM,
+        early=scaling.EARLY - headroom,
         **scaling.fused_clamp(operator),
     )
 
@@ -112,6 +115,9 @@ def by_table(operator: Operator) -> Steps:
 def quantize(operator: Operator) -> Steps:
     """From floats on the host, or from other bytes on the device."""
     x, output = operator.input(), operator.output
+    supported(
+        x.constant is None and output.scales.size == 1, "it has several scales, or a constant"
+    )
     if x.type == "float32":
         scale = float(output.scale)
         return operator.on_host(x.shape, scale=scale, zero=output.zero, dtype=output.type)
@@ -124,13 +130,15 @@ def dequantize(operator: Operator) -> Steps:
     """To float32."""
     x = operator.input()
     require(operator.output.type == "float32", f"its output is {operator.output.type}")
+    # LiteRT computes a constant, once.
+    supported(x.constant is None and x.scales.size == 1, "it has several scales, or a constant")
     return operator.on_host(x.shape, scale=float(x.scale), zero=x.zero)
 
 
 def softmax(operator: Operator) -> Steps:
     """Over the last axis. The output's scale is fixed by its type."""
     x, output, beta = operator.input(), operator.output, operator.options.get("Beta", 0.0)
-    require(x.shape and x.size, f"its input has the shape {x.shape}")
+    supported(x.shape and x.size, f"its input has the shape {x.shape}")
     if x.type == output.type == "float32":
         return operator.on_host(x.shape, scale=beta, dtype=output.type)
     scale = beta * float(x.scale)
@@ -142,7 +150,7 @@ def softmax(operator: Operator) -> Steps:
     # LiteRT holds only the signed types to that.
     require(spans or output.type == "uint8", "its output's scale and zero point do not span 0 to 1")
     require(scale > 2**-26, f"its beta times its input's scale is only {scale:.3g}")
-    if output.type == "int16" and x.shape[-1] > _LONGEST_WIDE_SOFTMAX:
+    if output.type == "int16" and x.shape[-1] > integers.LONGEST_WIDE_SOFTMAX:
         return operator.on_host(x.shape, scale=scale, dtype=output.type)
     g, type = operator.builder(), TYPES[np.dtype(output.type)]
     y = integers.softmax(g, x.tensor, exponentials(scale), type, len(x.shape) - 1)

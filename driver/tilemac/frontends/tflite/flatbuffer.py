@@ -4,9 +4,11 @@ The `tflite` package has the schema. Its classes hide a few fields, and predate 
 read by their numbers from the flatbuffer's own tables.
 """
 
+import contextlib
 import functools
 import math
 import struct
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +31,11 @@ _OPERATOR_CODES, _SUBGRAPHS, _TENSORS, _BUILTIN_CODE, _EXTERNAL_BUFFER = 1, 2, 0
 #: LiteRT ignores a table of any other type.
 _OPTION_TABLES = {
     "ADD": ("AddOptions", 2),
+    "ARG_MAX": ("ArgMaxOptions", 1),
+    "ARG_MIN": ("ArgMinOptions", 1),
     "AVERAGE_POOL_2D": ("Pool2DOptions", 6),
+    "BATCH_MATMUL": ("BatchMatMulOptions", 3),
+    "CALL_ONCE": ("CallOnceOptions", 1),
     "CONCATENATION": ("ConcatenationOptions", 2),
     "CONV_2D": ("Conv2DOptions", 7),
     "DEPTHWISE_CONV_2D": ("DepthwiseConv2DOptions", 7),
@@ -37,21 +43,31 @@ _OPTION_TABLES = {
     "FULLY_CONNECTED": ("FullyConnectedOptions", 5),
     "GATHER": ("GatherOptions", 2),
     "LEAKY_RELU": ("LeakyReluOptions", 1),
+    "LSTM": ("LSTMOptions", 5),
     "MAX_POOL_2D": ("Pool2DOptions", 6),
     "MEAN": ("ReducerOptions", 1),
     "MUL": ("MulOptions", 1),
     "PACK": ("PackOptions", 2),
+    "REDUCE_MAX": ("ReducerOptions", 1),
+    "REDUCE_MIN": ("ReducerOptions", 1),
     "REDUCE_PROD": ("ReducerOptions", 1),
     "RESHAPE": ("ReshapeOptions", 1),
+    "RESIZE_BILINEAR": ("ResizeBilinearOptions", 4),
+    "RESIZE_NEAREST_NEIGHBOR": ("ResizeNearestNeighborOptions", 2),
     "SOFTMAX": ("SoftmaxOptions", 1),
+    "SPLIT": ("SplitOptions", 1),
+    "SPLIT_V": ("SplitVOptions", 1),
     "SQUEEZE": ("SqueezeOptions", 1),
     "STRIDED_SLICE": ("StridedSliceOptions", 6),
     "SUB": ("SubOptions", 2),
+    "TRANSPOSE_CONV": ("TransposeConvOptions", 5),
+    "UNIDIRECTIONAL_SEQUENCE_LSTM": ("UnidirectionalSequenceLSTMOptions", 6),
     "UNPACK": ("UnpackOptions", 2),
+    "VAR_HANDLE": ("VarHandleOptions", 2),
 }
 #: The fields of those tables that bear on a result, each with the schema's enum if it is one.
-#: The rest repeat what the shapes say (DepthMultiplier, ValuesCount, Num), or apply only to float
-#: and 16-bit inputs (AsymmetricQuantizeInputs, PotScaleInt16, QuantizedBiasType).
+#: The rest repeat what the tensors say: DepthMultiplier, ValuesCount, Num, NumSplits, OutputType
+#: and QuantizedBiasType.
 _OPTIONS = {
     "FusedActivationFunction": tflite.ActivationFunctionType,
     "Padding": tflite.Padding,
@@ -60,6 +76,11 @@ _OPTIONS = {
     **dict.fromkeys(("FilterHeight", "FilterWidth", "KeepDims", "KeepNumDims")),
     **dict.fromkeys(("Axis", "Alpha", "Beta", "BatchDims", "Offset")),
     **dict.fromkeys(("BeginMask", "EndMask", "EllipsisMask", "NewAxisMask", "ShrinkAxisMask")),
+    **dict.fromkeys(("AlignCorners", "HalfPixelCenters", "AdjX", "AdjY", "InitSubgraphIndex")),
+    **dict.fromkeys(("AsymmetricQuantizeInputs", "PotScaleInt16", "Container", "SharedName")),
+    **dict.fromkeys(
+        ("CellClip", "ProjClip", "TimeMajor", "KernelType", "DiagonalRecurrentTensors")
+    ),
 }
 _LISTS = ("NewShape", "SqueezeDims")
 _QUANTISATION_DETAILS = {1: "custom", 2: "blockwise", 3: "multi-axis"}
@@ -71,8 +92,14 @@ class _Unreadable(Exception):
 
 def parse(path: Path, data: bytes) -> Model:
     """The model in these bytes."""
-    try:
+    with _reading(path, data):
         return _model(data)
+
+
+@contextlib.contextmanager
+def _reading(path: Path | str, data: bytes) -> Iterator[None]:
+    try:
+        yield
     except _Unreadable as error:
         raise ValueError(f"{path} {error}") from None
     except (struct.error, ValueError, TypeError, IndexError, OverflowError):
@@ -89,20 +116,32 @@ def _model(data: bytes) -> Model:
         raise _Unreadable("is damaged: it has no graph")
     graph = root.Subgraphs(0)
     buffers = [_buffer(root.Buffers(i), data) for i in range(root.BuffersLength())]
-    codes = list(map(_code, _children(table, _OPERATOR_CODES)))
-    values = [_value(t, buffers) for t in _children(_children(table, _SUBGRAPHS)[0], _TENSORS)]
+    codes = list(map(operator_name, _children(table, _OPERATOR_CODES)))
+    tables = _children(table, _SUBGRAPHS)
+
+    def read(index: int) -> tuple[list[Value], list[Operator]]:
+        tensors, graph = (
+            _children(_item(tables, index, "subgraph"), _TENSORS),
+            root.Subgraphs(index),
+        )
+        values = [_value(tensor, number, buffers) for number, tensor in enumerate(tensors)]
+        numbers = range(graph.OperatorsLength())
+        return values, [_operator(graph.Operators(n), n, codes, values) for n in numbers]
+
+    def subgraph(index: int) -> list[Operator]:
+        with _reading(f"its subgraph {index}", data):
+            return read(index)[1]
+
+    values, operators = read(0)
     inputs, outputs = (
         [_item(values, i, "tensor") for i in _list(graph, side)] for side in ("Inputs", "Outputs")
     )
     _name_apart([*inputs, *outputs, *values])
     for value in inputs:
         value.constant = None
-    operators = [
-        _operator(graph.Operators(i), codes, values) for i in range(graph.OperatorsLength())
-    ]
     signatures = map(root.SignatureDefs, range(root.SignatureDefsLength()))
     others = [_text(it.SignatureKey()) for it in signatures if it.SubgraphIndex()]
-    return Model(values, inputs, outputs, operators, others)
+    return Model(values, inputs, outputs, operators, others, subgraph)
 
 
 def _buffer(buffer: Any, data: bytes) -> np.ndarray:
@@ -112,7 +151,8 @@ def _buffer(buffer: Any, data: bytes) -> np.ndarray:
     return _array(buffer, "Data", np.uint8)
 
 
-def _code(table: Table) -> str:
+def operator_name(table: Table) -> str:
+    """That of an OperatorCode, such as CONV_2D, or CUSTOM: and its own."""
     code = _view(tflite.OperatorCode, table)
     # Old writers set only the 8-bit field, and some new ones only the 32-bit one.
     number = max(code.DeprecatedBuiltinCode(), _integer(table, _BUILTIN_CODE))
@@ -121,7 +161,7 @@ def _code(table: Table) -> str:
     return _spelling(tflite.BuiltinOperator, number)
 
 
-def _value(table: Table, buffers: list[np.ndarray]) -> Value:
+def _value(table: Table, index: int, buffers: list[np.ndarray]) -> Value:
     tensor = _view(tflite.Tensor, table)
     name, quantization = _text(tensor.Name()), tensor.Quantization()
     if tensor.ShapeLength() > _MAX_RANK:
@@ -135,6 +175,7 @@ def _value(table: Table, buffers: list[np.ndarray]) -> Value:
         zeros=_array(quantization, "ZeroPoint", np.int64),
         axis=quantization.QuantizedDimension() if quantization else 0,
         scheme=_QUANTISATION_DETAILS.get(details, "an unknown") if details else "affine",
+        index=index,
     )
     if min(value.shape, default=0) < 0:
         raise _Unreadable(f"is damaged: the tensor {name!r} has the shape {value.shape}")
@@ -161,11 +202,12 @@ def _constant(value: Value, stored: np.ndarray) -> np.ndarray | None:
     return stored[:needed].view(dtype).reshape(value.shape)
 
 
-def _operator(stored: Any, codes: list[str], values: list[Value]) -> Operator:
+def _operator(stored: Any, index: int, codes: list[str], values: list[Value]) -> Operator:
     op = _item(codes, stored.OpcodeIndex(), "operator code")
     inputs = (None if i == -1 else _item(values, i, "tensor") for i in _list(stored, "Inputs"))
     outputs = tuple(_item(values, i, "tensor") for i in _list(stored, "Outputs"))
-    operator = Operator(op, tuple(inputs), outputs)
+    inner = tuple(_item(values, i, "tensor") for i in _list(stored, "Intermediates"))
+    operator = Operator(op, tuple(inputs), outputs, index=index, intermediates=inner)
     kind, known = _OPTION_TABLES.get(op, ("", 0))
     table = stored.BuiltinOptions()
     if table and _spelling(tflite.BuiltinOptions, stored.BuiltinOptionsType()) == kind:
@@ -179,6 +221,7 @@ def _options(stored: Any) -> dict[str, Any]:
     for name, enum in _OPTIONS.items():
         if hasattr(stored, name):
             value = getattr(stored, name)()
+            value = _text(value) if isinstance(value, bytes | None) else value
             options[name] = _spelling(enum, value) if enum else value
     return options
 

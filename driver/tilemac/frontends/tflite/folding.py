@@ -7,8 +7,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from . import layout
-from .model import Operator, require
+from . import layout, slices
+from .model import Operator, require, supported
 
 #: A shape is a short list. The limit keeps a chain of broadcasts from taking the host's memory.
 _MAX_ELEMENTS = 1024
@@ -31,7 +31,7 @@ def is_foldable(operator: Operator) -> bool:
 def fold(operator: Operator) -> None:
     """Make the operator's outputs constants."""
     activation = operator.options.get("FusedActivationFunction", "NONE")
-    require(activation == "NONE", f"its fused activation is {activation}")
+    supported(activation == "NONE", f"its fused activation is {activation}")
     try:
         result = FOLDS[operator.op](operator)
     except (IndexError, TypeError, OverflowError) as error:
@@ -67,39 +67,8 @@ def _division(function: Callable[..., np.ndarray]) -> Callable[[Operator], np.nd
     return divide
 
 
-def _strided_slice(operator: Operator) -> np.ndarray:
-    """Bit i of each mask applies to entry i of the begins, ends and strides."""
-    options = operator.options
-    require(not options.get("Offset"), "its ends are offsets from its begins")
-    index: list[slice | int | None] = []
-    entries = zip(*(operator.input(n).integers() for n in (1, 2, 3)), strict=True)
-    for bit, (begin, end, stride) in enumerate(entries):
-        masks = {name for name in options if name.endswith("Mask") and options[name] >> bit & 1}
-        require("EllipsisMask" not in masks, "it has an ellipsis")
-        if "NewAxisMask" in masks:
-            index.append(None)
-        elif "ShrinkAxisMask" in masks:
-            require(stride > 0, "it drops an axis that it walks backwards")
-            index.append(0 if "BeginMask" in masks else begin)
-        else:
-            start = None if "BeginMask" in masks else begin
-            index.append(slice(start, None if "EndMask" in masks else end, stride))
-    return _array(operator)[tuple(index)]
-
-
-def _slice(operator: Operator) -> np.ndarray:
-    """A size of -1 runs to the end."""
-    x, index = _array(operator), []
-    begins, sizes = operator.input(1).integers(), operator.input(2).integers()
-    for length, begin, size in zip(x.shape, begins, sizes, strict=True):
-        end = length if size == -1 else begin + size
-        require(0 <= begin <= end <= length, f"it takes {size} from {begin} of {length}")
-        index.append(slice(begin, end))
-    return x[tuple(index)]
-
-
 def _gather(operator: Operator) -> np.ndarray:
-    require(not operator.options.get("BatchDims"), "it has batch axes")
+    supported(not operator.options.get("BatchDims"), "it has batch axes")
     require(min(operator.input(1).integers(), default=0) >= 0, "it has a negative index")
     return np.take(_array(operator), _array(operator, 1), _axis(operator))
 
@@ -117,8 +86,8 @@ FOLDS: dict[str, Callable[[Operator], np.ndarray]] = {
     "PACK": lambda operator: np.stack(_arrays(operator), _axis(operator)),
     "UNPACK": lambda operator: np.moveaxis(_array(operator), _axis(operator), 0),
     "CONCATENATION": lambda operator: np.concatenate(_arrays(operator), _axis(operator)),
-    "STRIDED_SLICE": _strided_slice,
-    "SLICE": _slice,
+    "STRIDED_SLICE": lambda operator: _array(operator)[tuple(slices.strided_index(operator))],
+    "SLICE": lambda operator: _array(operator)[tuple(slices.plain_index(operator))],
     "GATHER": _gather,
     "REDUCE_PROD": _reduce_prod,
     "ADD": _binary(np.add),

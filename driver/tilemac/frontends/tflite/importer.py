@@ -1,53 +1,19 @@
 """From a TFLite file to a plan."""
 
 import warnings
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
 from ..importer import Arrays, Comparison, Importer, Port, refusal
 from ..plan import Plan
-from . import (
-    elementwise,
-    flatbuffer,
-    folding,
-    layout,
-    products,
-    reference,
-    scaling,
-    tables,
-    windows,
-)
-from .model import Model, Operator, Steps, Value, require
+from . import converters, flatbuffer, folding, litert, variables
+from .fallback import Fallback
+from .model import Model, Operator, Steps, Unsupported, Value, require
 
-CONVERTERS: dict[str, Callable[[Operator], Steps]] = {
-    "CONV_2D": products.conv_2d,
-    "DEPTHWISE_CONV_2D": products.depthwise_conv_2d,
-    "FULLY_CONNECTED": products.fully_connected,
-    "AVERAGE_POOL_2D": windows.pool_2d,
-    "MAX_POOL_2D": windows.pool_2d,
-    "MEAN": windows.mean,
-    "ADD": elementwise.add,
-    "SUB": elementwise.sub,
-    "MUL": elementwise.mul,
-    "QUANTIZE": elementwise.quantize,
-    "DEQUANTIZE": elementwise.dequantize,
-    "SOFTMAX": elementwise.softmax,
-    "TRANSPOSE": layout.transpose,
-    "PAD": layout.pad,
-    "PADV2": layout.pad,
-    "CONCATENATION": layout.concatenation,
-    **dict.fromkeys(layout.NEW_SHAPES, layout.reshape),
-    **dict.fromkeys(scaling.ACTIVATIONS.keys() - {"NONE"}, elementwise.relu),
-    **dict.fromkeys(tables.FUNCTIONS, elementwise.by_table),
-}
-_CHANGES_TYPE = ("QUANTIZE", "DEQUANTIZE", "SOFTMAX")
-#: The most inputs that each converter reads, where that is not one. CONCATENATION reads all.
-_MAX_INPUTS = {
-    **dict.fromkeys(("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "PAD", "PADV2"), 3),
-    **dict.fromkeys(("ADD", "SUB", "MUL", "MEAN", "RESHAPE", "EXPAND_DIMS", "TRANSPOSE"), 2),
-}
+#: How far a float may be from LiteRT's, as a share of its tensor's largest. Where activations are
+#: quantised as the model runs, a last bit can move one of them by a whole step.
+_FLOAT_TOLERANCE, _DYNAMIC_RANGE_TOLERANCE = 1e-4, 1e-2
 
 
 class TFLiteImporter(Importer):
@@ -59,15 +25,17 @@ class TFLiteImporter(Importer):
         self._data = path.read_bytes()
         self._model = model = flatbuffer.parse(path, self._data)
         self.inputs = tuple(_port(path, value) for value in model.inputs)
-        converted = _convert(path, model)
+        converted = _convert(path, model, Fallback(self._data))
         # An operator whose output served only to give a shape has nothing left to do.
-        self._operators = _needed(model, list(converted))
+        self._operators = _needed(model, [it for it, steps in converted.items() if steps])
         steps = [step for operator in self._operators for step in converted[operator]]
+        states = {name: to for it in self._operators for name, to in it.states.items()}
         used = {name for step in steps for name in step.inputs} | {v.name for v in model.outputs}
         constants = {
             v.name: v.constant for v in model.values if v.constant is not None and v.name in used
         }
-        self._plan = Plan(tuple(steps), constants)
+        constants |= {name: array for it in self._operators for name, array in it.constants.items()}
+        self._plan = Plan(tuple(steps), constants, states)
         self.outputs = tuple(_port(path, value) for value in model.outputs)
         if others := ", ".join(map(repr, model.other_signatures)):
             text = f"only the first subgraph of {path} runs, and not its signatures {others}"
@@ -77,17 +45,23 @@ class TFLiteImporter(Importer):
         return self._plan
 
     def compare(self, inputs: Arrays, values: Arrays) -> list[Comparison]:
-        theirs = reference.run(self._data, self._model, inputs, [o.output for o in self._operators])
+        made = [(it.op, value) for it in self._operators for value in it.outputs]
+        made = [(op, value) for op, value in made if value.name in values]
+        theirs = litert.reference(self._data, self._model, inputs, [value for _, value in made])
+        quantises = any(step.op == "QUANTIZE_BATCH" for step in self._plan.steps)
+        share = _DYNAMIC_RANGE_TOLERANCE if quantises else _FLOAT_TOLERANCE
         return [
-            Comparison.of(o.name, o.op, values[o.name], theirs[o.name], _tolerance(o))
-            for o in self._operators
+            Comparison.of(
+                v.name, op, values[v.name], theirs[v.name], _tolerance(theirs[v.name], share)
+            )
+            for op, v in made
         ]
 
 
-def _tolerance(operator: Operator) -> float:
-    """A float exponential's last bit is the C library's choice. All else must be the same."""
-    inexact = operator.op == "SOFTMAX" and operator.output.type == "float32"
-    return 1e-6 if inexact else 0
+def _tolerance(values: np.ndarray, share: float) -> float:
+    if values.dtype.kind != "f":
+        return 0
+    return share * float(np.abs(values[np.isfinite(values)]).max(initial=0))
 
 
 def _needed(model: Model, operators: list[Operator]) -> list[Operator]:
@@ -101,23 +75,23 @@ def _needed(model: Model, operators: list[Operator]) -> list[Operator]:
     return needed[::-1]
 
 
-def _convert(path: Path, model: Model) -> dict[Operator, Steps]:
-    """The steps of each operator that is not folded into a constant."""
+def _convert(path: Path, model: Model, fallback: Fallback) -> dict[Operator, Steps]:
+    """The steps of each operator. One that is folded into a constant has none."""
     converted, refused = {}, []
     operators = _needed(model, model.operators)
-    ready = _given(model, operators)
+    ready, resources = _given(model, operators), variables.Variables(model, operators)
     for operator in operators:
         try:
             _check_operands(operator, ready)
             # A damaged scale overflows on its way to being refused.
             with np.errstate(all="ignore"):
-                if folding.is_foldable(operator):
-                    folding.fold(operator)
+                if operator.op in variables.OPERATORS:
+                    converted[operator] = resources.steps(operator)
                 else:
-                    converted[operator] = _steps(operator)
+                    converted[operator] = _steps(operator, fallback)
         except ValueError as error:
-            refused.append((operator.name if operator.outputs else "", operator.op, str(error)))
-        ready.update(operator.outputs)
+            refused.append((operator.name, operator.op, str(error)))
+        ready.update(operator.outputs, (it for it in operator.inputs if it and it.is_variable))
     if refused:
         raise refusal(path, refused)
     for value in model.outputs:
@@ -138,31 +112,42 @@ def _given(model: Model, operators: list[Operator]) -> set[Value]:
 
 
 def _check_operands(operator: Operator, ready: set[Value]) -> None:
-    """What holds for every operator, whether it is folded or converted."""
-    known = operator.op in CONVERTERS or operator.op in folding.FOLDS
-    require(known, "this operator is not supported")
+    """What holds for every operator, wherever it runs."""
+    require(not operator.op.startswith("CUSTOM"), "custom operators are not supported")
     unknown = " and ".join(operator.unknown_options)
     require(not unknown, f"it sets {unknown}, which is newer than this reader")
     require(ready.isdisjoint(operator.outputs), "its output already has a value")
-    for value in operator.inputs:
-        if value is not None and value not in ready:
+    silent = operator.op in ("CALL_ONCE", "ASSIGN_VARIABLE")
+    require(silent != bool(operator.outputs), f"it has {len(operator.outputs)} outputs")
+    for value in filter(None, operator.inputs):
+        readable = value.type in flatbuffer.NUMPY_TYPES
+        handle = value.type == "resource" and operator.op in variables.OPERATORS
+        require(readable or handle, f"its input {value.name!r} is {value.type}")
+        recurrent = value.is_variable and operator.op.endswith(("LSTM", "RNN", "SVDF"))
+        require(not (recurrent and value in ready), f"it shares its variable {value.name!r}")
+        expected = recurrent or (operator.op, value.storage) == ("DENSIFY", "sparse")
+        if (value.storage or value not in ready) and not expected:
             require(not value.storage, f"its input {value.name!r} is {value.storage}")
-            readable = value.type in flatbuffer.NUMPY_TYPES
-            require(readable, f"its input {value.name!r} is {value.type}")
             raise ValueError(f"nothing before it makes its input {value.name!r}")
 
 
-def _steps(operator: Operator) -> Steps:
-    require(operator.op in CONVERTERS, "this operator is supported only where it computes a shape")
-    require(len(operator.outputs) == 1, f"it has {len(operator.outputs)} outputs")
-    count = len(operator.inputs)
-    fits = operator.op == "CONCATENATION" or count <= _MAX_INPUTS.get(operator.op, 1)
-    require(fits, f"it has {count} inputs")
-    x, output = operator.input(), operator.output
-    steps = CONVERTERS[operator.op](operator)
-    same_type = x.type == output.type or operator.op in _CHANGES_TYPE
-    require(same_type, f"it makes {output.type} of {x.type}")
-    return steps
+def _steps(operator: Operator, fallback: Fallback) -> Steps:
+    """Folded if it can be, or else on the device, or else in LiteRT."""
+    reason = ""
+    try:
+        if not any(value and value.is_dynamic for value in operator.inputs):
+            if folding.is_foldable(operator):
+                folding.fold(operator)
+                return []
+            if operator.op in converters.CONVERTERS:
+                return converters.convert(operator)
+    except Unsupported as error:
+        reason = f"{error}, and "
+        operator.constants.clear()
+    try:
+        return fallback.steps(operator)
+    except ValueError as error:
+        raise ValueError(f"{reason}{error}") from None
 
 
 def _port(path: Path, value: Value) -> Port:
@@ -172,8 +157,8 @@ def _port(path: Path, value: Value) -> Port:
         value.check_size()
     except ValueError as error:
         raise ValueError(f"{path} is too large: {error}") from None
-    dtype = np.dtype(value.type)
+    dtype, shape = np.dtype(value.type), None if value.is_dynamic else value.shape
     single = value.scheme == "affine" and value.scales.size == value.zeros.size == 1
     if dtype.kind in "iu" and single and 0 < value.scales[0] < np.inf:
-        return Port(value.name, value.shape, dtype, float(value.scales[0]), int(value.zeros[0]))
-    return Port(value.name, value.shape, dtype)
+        return Port(value.name, shape, dtype, float(value.scales[0]), int(value.zeros[0]))
+    return Port(value.name, shape, dtype)

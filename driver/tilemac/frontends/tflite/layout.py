@@ -6,7 +6,7 @@ import numpy as np
 
 from ...compiler.graph.nodes import Concat, Elementwise, Node, Pad, Reshape, Tensor, Transpose
 from . import tables
-from .model import Operator, Steps, require
+from .model import QUANTISED, Operator, Steps, require, supported
 
 
 def axis_of(axis: int, rank: int) -> int:
@@ -71,7 +71,7 @@ def new_shape(operator: Operator) -> tuple[int, ...]:
 def reshape(operator: Operator) -> Steps:
     """Any of `NEW_SHAPES`: the same elements in the same order."""
     x, shape = operator.input(), new_shape(operator)
-    if x.type not in ("int8", "uint8"):
+    if x.type not in QUANTISED or not x.size:
         return operator.on_host(shape, op="RESHAPE", to=shape)
     node = Reshape(name=operator.name, inputs=(x.tensor,), output=operator.result(shape))
     return operator.on_device(node)
@@ -96,17 +96,18 @@ def pad(operator: Operator) -> Steps:
         scalar = fill.type == x.type and fill.size == 1
         require(scalar, f"its fill value is {fill.type} of shape {fill.shape}")
         # A fill value is copied as it is, so on another scale it would be another real value.
-        output = operator.output
-        alike = all(map(np.array_equal, (fill.scales, fill.zeros), (output.scales, output.zeros)))
+        alike = fill.is_like(operator.output)
         require(alike, "its fill value's scale or zero point is not its output's")
     widths = tuple(zip(flat[::2], flat[1::2], strict=True))
     shape = [size + sum(pair) for size, pair in zip(x.shape, widths, strict=True)]
+    value = operator.output.zero if fill is None else int(fill.known().item())
+    supported(x.type != "int16" or not value, "it fills 16 bits with other than 0")
     node = Pad(
         name=operator.name,
         inputs=(x.tensor,),
         output=operator.result(shape),
         widths=widths,
-        value=operator.output.zero if fill is None else int(fill.known().item()),
+        value=value,
     )
     return operator.on_device(node)
 
@@ -125,7 +126,8 @@ def concatenation(operator: Operator) -> Steps:
         fits = len(others) == 2 and others[0] == others[1] and x.type == output.type
         require(fits, f"it joins {x.type} of shape {x.shape} to {output.type} of {tuple(shape)}")
         part = x.tensor
-        if (x.scale, x.zero) != (output.scale, output.zero):
+        if not x.is_like(output):
+            supported(x.type != "int16", "its inputs differ in scale")
             part = Tensor(f"{operator.name} (part {number})", x.shape, part.type)
             table = tables.joining(x, output)
             nodes.append(Elementwise(name=part.name, inputs=(x.tensor,), output=part, table=table))

@@ -1,10 +1,11 @@
 """A TFLite model in memory, and what every operator asks of its tensors.
 
-Whatever cannot be converted raises ValueError, with the reason as a clause about the operator.
+Whatever cannot be converted raises ValueError, with the reason as a clause about the operator. If
+the operator may yet be valid, that error is `Unsupported`, and LiteRT is asked to run it.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,10 +13,26 @@ import numpy as np
 
 from ...compiler.compose import GraphBuilder
 from ...compiler.graph.nodes import TYPES, Node, Tensor
-from ..plan import DeviceStep, HostStep
+from ..plan import DeviceStep, HostStep, Step
 
 #: LiteRT counts a tensor's elements in 32 bits.
 _MAX_ELEMENTS = 2**31 - 1
+#: The types of the activations that the device works on.
+QUANTISED = ("int8", "uint8", "int16")
+#: Where the operand that an operator works on is not its first input.
+_DATA_INPUTS = {"SPLIT": 1, "TRANSPOSE_CONV": 2}
+
+Steps = list[Step]
+
+
+class Unsupported(ValueError):
+    """The device lacks this form of an operator."""
+
+
+def supported(condition: object, reason: str) -> None:
+    """Leave the operator to LiteRT unless the condition holds."""
+    if not condition:
+        raise Unsupported(reason)
 
 
 def require(condition: object, reason: str) -> None:
@@ -41,6 +58,15 @@ class Value:
     constant: np.ndarray | None = None
     #: Why the file's values for it cannot be read, such as "sparse".
     storage: str = ""
+    #: Its number in its subgraph.
+    index: int = 0
+    #: Whether its shape depends on the inputs' values, so that `shape` means nothing.
+    is_dynamic: bool = False
+
+    @property
+    def is_variable(self) -> bool:
+        """Whether the operator that reads it also leaves a new value in it, for the next run."""
+        return self.storage == "a variable"
 
     @property
     def size(self) -> int:
@@ -69,8 +95,8 @@ class Value:
     @property
     def tensor(self) -> Tensor:
         """The same tensor in the graph IR."""
-        self.check_bytes()
-        require(self.size, f"{self.name!r} is empty")
+        self.check_type()
+        supported(self.size, f"{self.name!r} is empty")
         return Tensor(self.name, self.shape, TYPES[np.dtype(self.type)], self.constant)
 
     def check_size(self) -> None:
@@ -80,18 +106,16 @@ class Value:
             f"{self.name!r} of shape {self.shape} has over {_MAX_ELEMENTS:,} elements",
         )
 
-    def check_bytes(self) -> None:
-        """Refuse all but 8-bit integers."""
-        require(
-            self.type in ("int8", "uint8"),
-            f"{self.name!r} is {self.type}; convert the model with full 8-bit integer quantisation",
-        )
+    def check_type(self) -> None:
+        """Refuse all but the types of quantised activations."""
+        supported(self.type in QUANTISED, f"{self.name!r} is {self.type}")
 
     def check_quantised(self) -> None:
-        """Refuse all but 8-bit integers with usable scales and zero points."""
-        self.check_bytes()
+        """Refuse all but integers with usable scales and zero points."""
+        self.check_type()
         require(self.scheme == "affine", f"{self.name!r} has {self.scheme} quantisation")
-        usable = self.scales.size and self.zeros.size and np.isfinite(self.scales).all()
+        supported(self.scales.size, f"{self.name!r} has no scale")
+        usable = self.zeros.size and np.isfinite(self.scales).all()
         require(usable and self.scales.min() > 0, f"{self.name!r} has no positive scale")
         require(
             self.zeros.size in (1, self.scales.size),
@@ -101,10 +125,15 @@ class Value:
         fit = low <= self.zeros.min() and self.zeros.max() <= high
         require(fit, f"{self.name!r} has a zero point outside {self.type}")
 
+    def is_like(self, other: "Value") -> bool:
+        """Whether the same integers mean the same in both."""
+        pairs = (self.scales, other.scales), (self.zeros, other.zeros)
+        return self.type == other.type and all(np.array_equal(*pair) for pair in pairs)
+
     def known(self) -> np.ndarray:
         """The values, which must be in the file or follow from those that are."""
         if self.constant is None:
-            raise ValueError(f"{self.name!r} is {self.storage or 'not a constant'}")
+            raise Unsupported(f"{self.name!r} is {self.storage or 'not a constant'}")
         return self.constant
 
     def integers(self) -> list[int]:
@@ -125,16 +154,40 @@ class Operator:
     options: dict[str, Any] = field(default_factory=dict)
     #: Options that the file sets, and that are newer than this reader.
     unknown_options: list[str] = field(default_factory=list)
+    #: Its number in its subgraph, and the tensors that only hold the scales of its inner values.
+    index: int = 0
+    intermediates: tuple[Value, ...] = ()
+    #: What its steps add to the plan's fields of these names.
+    constants: dict[str, np.ndarray] = field(default_factory=dict)
+    states: dict[str, str] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
         """The name that reports give it."""
-        return self.output.name
+        return self.output.name if self.outputs else f"operator {self.index}"
 
     @property
     def output(self) -> Value:
-        """The first output. No operator that becomes a step has more."""
+        """The first output."""
         return self.outputs[0]
+
+    @property
+    def data(self) -> Value:
+        """The input that it works on, whose type chooses its kernel."""
+        return self.input(_DATA_INPUTS.get(self.op, 0))
+
+    def constant(self, what: str, values: np.ndarray) -> str:
+        """The name of a new constant of the plan."""
+        self.constants[name := f"{self.name} ({what})"] = np.ascontiguousarray(values)
+        return name
+
+    def carry(self, variable: Value, after: str = "") -> str:
+        """Make a variable one of the plan's states, and give the name of its next value."""
+        variable.check_size()
+        zero = variable.zeros[0] if variable.type == "int8" and variable.zeros.size else 0
+        self.constants[variable.name] = np.full(variable.shape, zero).astype(variable.type)
+        self.states[variable.name] = after or f"{variable.name} (next)"
+        return self.states[variable.name]
 
     def optional(self, index: int) -> Value | None:
         """An input, if it is given."""
@@ -152,7 +205,7 @@ class Operator:
         self.output.check_size()
         return self.output.tensor
 
-    def on_device(self, *nodes: Node) -> list[DeviceStep | HostStep]:
+    def on_device(self, *nodes: Node) -> Steps:
         """The operator as these nodes."""
         return [DeviceStep(name=self.name, op=self.op, nodes=nodes)]
 
@@ -162,7 +215,7 @@ class Operator:
         g.label = self.name
         return g
 
-    def built(self, g: GraphBuilder, *results: Tensor) -> list[DeviceStep | HostStep]:
+    def built(self, g: GraphBuilder, *results: Tensor) -> Steps:
         """The operator as the nodes that make these results, one for each of its outputs."""
         require(len(results) == len(self.outputs), f"it has {len(self.outputs)} outputs")
         named = {}
@@ -174,7 +227,7 @@ class Operator:
 
     def on_host(
         self, shape: Sequence[int], *, op: str = "", source: str = "", **attributes: Any
-    ) -> list[DeviceStep | HostStep]:
+    ) -> Steps:
         """The operator as a host kernel of one input: by default its own, and its first."""
         self.output.shape = tuple(shape)
         step = HostStep(
@@ -188,9 +241,6 @@ class Operator:
         return [step]
 
 
-Steps = list[DeviceStep | HostStep]
-
-
 @dataclass(eq=False)
 class Model:
     """The file's first subgraph, which is the one that LiteRT runs."""
@@ -202,3 +252,5 @@ class Model:
     operators: list[Operator]
     #: The keys of the signatures whose graphs are other subgraphs.
     other_signatures: list[str]
+    #: Reads the operators of another subgraph.
+    subgraph: Callable[[int], list[Operator]]

@@ -9,12 +9,14 @@ from ...compiler.tile.windows import NO_PADDING, Padding, Pair, Window
 from ...compiler.vector.arithmetic import Arithmetic
 from . import scaling
 from .layout import axis_of, reshaped
-from .model import Operator, Steps, require
+from .model import Operator, Steps, require, supported
 
 #: A Vector command counts the taps on each axis in 8 bits.
 _MOST_TAPS = 255
 #: The bytes of a larger window could overflow their 32-bit sum.
 _MAX_POOL_TAPS = 2**23
+#: Up to here, a 31-bit reciprocal divides a sum of 16-bit values exactly.
+_MAX_WIDE_TAPS = 2**14
 #: An average has a divisor for each way in which its window overlaps the padding.
 _MAX_OVERLAPS = 2**18
 
@@ -44,6 +46,7 @@ def pool_2d(operator: Operator) -> Steps:
     taps = options.get("FilterHeight", 0), options.get("FilterWidth", 0)
     window, padding, output_size = sliding(operator, taps)
     require(window.size <= _MAX_POOL_TAPS, f"its window of {taps} has over {_MAX_POOL_TAPS:,} taps")
+    supported(x.type != "int16" or window.size < _MAX_WIDE_TAPS, f"its window is {taps}")
     by_count = {}
     if operator.op == "MAX_POOL_2D":
         arithmetic = Arithmetic(combine=Combine.MAX, **scaling.fused_clamp(operator))
@@ -101,6 +104,7 @@ def mean(operator: Operator) -> Steps:
     spare = min(count.bit_length() - 1, 62 - shift)
     scale = (multiplier << spare) // count, shift + spare
 
+    supported(x.type != "int16" or count < _MAX_WIDE_TAPS, f"it adds up {count:,} values")
     neighbours = bool(axes) and axes[-1] - axes[0] == len(axes) - 1
     taps = _as_window(count, x.shape[axes[-1]]) if neighbours else None
     if taps is None:
