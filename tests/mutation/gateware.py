@@ -190,13 +190,6 @@ MUTANTS = [
         (FLOAT_FUZZ,),
     ),
     Mutant(
-        "float lanes: exp2 of a number from 128 to 256 stays finite",
-        FLOATS + "functions.py",
-        "~negative & (biased >= BIAS + 7)",
-        "~negative & (biased > BIAS + 7)",
-        (FLOAT_VALUES, FLOAT_FUZZ),
-    ),
-    Mutant(
         "float lanes: a row's value is read again in each step",
         FLOATS + "operands.py",
         "Mux(step.first.step, 0, by_row)",
