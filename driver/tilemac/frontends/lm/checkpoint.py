@@ -1,5 +1,6 @@
 """A model's parameters, read by name from one safetensors file or several."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -52,6 +53,10 @@ class Checkpoint:
         if transposed:
             return self.array(name, outputs, inputs).T
         return self.array(name, inputs, outputs)
+
+    def gain(self, readers: Sequence[str]) -> np.ndarray | float:
+        """What these matrices' common input must be scaled by, if their rows have been scaled."""
+        return 1.0
 
     def head(self, name: str, width: int, vocabulary: int) -> Any:
         """The matrix [width, vocabulary] that gives the logits. It has a stored row a token."""

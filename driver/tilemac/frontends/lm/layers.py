@@ -35,6 +35,7 @@ class Linear:
         bias: bool,
         transposed: bool = True,
     ) -> None:
+        self.name = name
         self.weight = checkpoint.matrix(f"{name}.weight", inputs, outputs, transposed=transposed)
         self.bias = checkpoint.array(f"{name}.bias", outputs) if bias else None
 
@@ -45,8 +46,12 @@ class Linear:
 class RMSNorm:
     """Scales each token to a mean square of 1, and then by a weight."""
 
-    def __init__(self, checkpoint: Checkpoint, name: str, width: int, epsilon: float) -> None:
-        self.weight, self.epsilon = checkpoint.array(f"{name}.weight", width), epsilon
+    def __init__(
+        self, checkpoint: Checkpoint, name: str, width: int, epsilon: float, *readers: Linear
+    ) -> None:
+        """`readers` are all the layers that take its output."""
+        self.gain = checkpoint.gain([f"{reader.name}.weight" for reader in readers])
+        self.weight, self.epsilon = checkpoint.array(f"{name}.weight", width) * self.gain, epsilon
 
     def __call__(self, x: Array) -> Array:
         return x / np.sqrt(np.mean(x * x, -1, keepdims=True) + self.epsilon) * self.weight
@@ -55,9 +60,11 @@ class RMSNorm:
 class LayerNorm:
     """The RMS norm of each token less its mean, plus a bias."""
 
-    def __init__(self, checkpoint: Checkpoint, name: str, width: int, epsilon: float) -> None:
-        self.scale = RMSNorm(checkpoint, name, width, epsilon)
-        self.bias = checkpoint.array(f"{name}.bias", width)
+    def __init__(
+        self, checkpoint: Checkpoint, name: str, width: int, epsilon: float, *readers: Linear
+    ) -> None:
+        self.scale = RMSNorm(checkpoint, name, width, epsilon, *readers)
+        self.bias = checkpoint.array(f"{name}.bias", width) * self.scale.gain
 
     def __call__(self, x: Array) -> Array:
         return self.scale(x - np.mean(x, -1, keepdims=True)) + self.bias

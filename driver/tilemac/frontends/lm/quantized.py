@@ -1,10 +1,11 @@
 """A checkpoint's matrices as int8, which are kept in tilemac's cache from one run to the next.
 
 An entry is one safetensors file. For each matrix it has NAME.values, int8 [inputs, outputs], and
-NAME.scales, float32 [1, outputs]. The head also has NAME.mean and NAME.spread, float32 [inputs].
+NAME.scales, float32 [1, outputs]. The first that reads each norm also has NAME.gain, and the head
+NAME.mean and NAME.spread, all float32 [inputs].
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -24,8 +25,6 @@ from .settings import Settings
 #: Part of each entry's key. It goes up with any change to what an entry holds.
 FORMAT_VERSION = 1
 _FILE = "weights.safetensors"
-#: Tokens of the head that are worked on at once.
-_BAND = 1024
 
 Tensors = dict[str, np.ndarray]
 
@@ -50,34 +49,56 @@ class Matrix:
 
 
 class _Quantizer(Checkpoint):
-    """Quantises each matrix that a family asks for."""
+    """Notes the matrices that a family asks for, and then quantises them."""
 
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
-        self.tensors: Tensors = {}
+        self._unread: dict[str, Callable[[], np.ndarray]] = {}
+        self._tensors: Tensors = {}
 
     def matrix(self, name: str, inputs: int, outputs: int, *, transposed: bool) -> None:
-        self._add(name, super().matrix(name, inputs, outputs, transposed=transposed))
+        self._unread[name] = partial(super().matrix, name, inputs, outputs, transposed=transposed)
+
+    def gain(self, readers: Sequence[str]) -> float:
+        """Rows are brought to one size, so that a few large ones do not set the columns' scales."""
+        if readers:
+            matrices = {name: self._unread.pop(name)() for name in readers}
+            spreads = [_spread(matrix) for matrix in matrices.values()]
+            gain = np.linalg.norm([it / (np.linalg.norm(it) or 1) for it in spreads], axis=0)
+            self._tensors[f"{readers[0]}.gain"] = gain
+            for name, matrix in matrices.items():
+                self._add(name, matrix, gain)
+        return 1.0
 
     def head(self, name: str, width: int, vocabulary: int) -> None:
-        """Each row is stored as mean + spread * row, so that all rows are of a size.
+        """Its rows lose their means too.
 
         A few of the last norm's outputs can be hundreds of times the rest, and meet rows that are
         nearly the same for every token. As they are, both would round too coarsely.
         """
-        rows = self.array(name, vocabulary, width).copy()
-        mean = rows.mean(0, dtype=np.float64).astype(np.float32)
-        rows -= mean
-        bands = (rows[at : at + _BAND] for at in range(0, vocabulary, _BAND))
-        spread = np.sqrt(sum(np.square(band).sum(0) for band in bands) / np.float32(vocabulary))
-        np.divide(rows, spread, out=rows, where=spread > 0)
-        self.tensors |= {f"{name}.mean": mean, f"{name}.spread": spread}
-        self._add(name, rows.T)
+        matrix = super().head(name, width, vocabulary)
+        mean = matrix.mean(1, dtype=np.float64).astype(np.float32)
+        matrix = matrix - mean[:, None]
+        self._tensors |= {f"{name}.mean": mean, f"{name}.spread": (spread := _spread(matrix))}
+        self._add(name, matrix, spread)
 
-    def _add(self, name: str, matrix: np.ndarray) -> None:
+    def finish(self) -> Tensors:
+        """All that an entry holds."""
+        for name, read in self._unread.items():
+            self._add(name, read())
+        return self._tensors
+
+    def _add(self, name: str, matrix: np.ndarray, gain: np.ndarray | None = None) -> None:
+        if gain is not None:
+            matrix = matrix / np.maximum(gain, np.finfo(np.float32).tiny)[:, None]
         weights = Weights.from_float(matrix)
         values = np.ascontiguousarray(weights.values)
-        self.tensors |= {f"{name}.values": values, f"{name}.scales": weights.scales}
+        self._tensors |= {f"{name}.values": values, f"{name}.scales": weights.scales}
+
+
+def _spread(matrix: np.ndarray) -> np.ndarray:
+    """Each row's root mean square."""
+    return np.sqrt(np.einsum("kn,kn->k", matrix, matrix) / np.float32(matrix.shape[1]))
 
 
 class _Quantized(Checkpoint):
@@ -89,6 +110,9 @@ class _Quantized(Checkpoint):
 
     def matrix(self, name: str, inputs: int, outputs: int, *, transposed: bool) -> Matrix:
         return Matrix(self._tensors, name)
+
+    def gain(self, readers: Sequence[str]) -> np.ndarray | float:
+        return self._tensors[f"{readers[0]}.gain"] if readers else 1.0
 
     def head(self, name: str, width: int, vocabulary: int) -> Matrix:
         return Matrix(self._tensors, name)
@@ -108,18 +132,16 @@ def load(
     label: str,
 ) -> Loaded:
     """The weights are quantised only if the cache has none for the files as they now are."""
-    quantizer = _Quantizer(folder)
 
     def build(entry: Path) -> None:
-        family(config, quantizer)
+        family(config, quantizer := _Quantizer(folder))
         try:
-            save_file(quantizer.tensors, entry / _FILE)
+            save_file(quantizer.finish(), entry / _FILE)
         except SafetensorError as error:
             raise OSError(str(error)) from None
-        quantizer.tensors.clear()
 
-    stamps = map(_stamp, quantizer.paths)
-    key = cache.digest(f"version {FORMAT_VERSION}", folder / "config.json", *stamps)
+    stamps = map(_stamp, Checkpoint(folder).paths)
+    key = cache.digest(f"int8 weights, version {FORMAT_VERSION}", folder / "config.json", *stamps)
     tensors = load_file(cache.entry("weights", key, build, label=f"int8 weights ({label})") / _FILE)
     nbytes = sum(array.size for array in tensors.values() if array.dtype == np.int8)
     return Loaded(family(config, _Quantized(folder, tensors)), nbytes)

@@ -45,8 +45,8 @@ class Block:
         name = f"transformer.h.{layer}"
         self.attn = Attention(config, checkpoint, f"{name}.attn", layer)
         self.mlp = MLP(config, checkpoint, f"{name}.mlp")
-        self.ln_1 = _norm(config, checkpoint, f"{name}.ln_1")
-        self.ln_2 = _norm(config, checkpoint, f"{name}.ln_2")
+        self.ln_1 = _norm(config, checkpoint, f"{name}.ln_1", self.attn.c_attn)
+        self.ln_2 = _norm(config, checkpoint, f"{name}.ln_2", self.mlp.c_fc)
 
     def __call__(self, x: Array, cache: Cache) -> Array:
         x = x + self.attn(self.ln_1(x), cache)
@@ -78,6 +78,6 @@ class GPT2:
         return self.ln_f(x) @ self.lm_head
 
 
-def _norm(config: Settings, checkpoint: Checkpoint, name: str) -> LayerNorm:
+def _norm(config: Settings, checkpoint: Checkpoint, name: str, *readers: Linear) -> LayerNorm:
     epsilon = config.number("layer_norm_epsilon", 1e-5)
-    return LayerNorm(checkpoint, name, config.size("n_embd"), epsilon)
+    return LayerNorm(checkpoint, name, config.size("n_embd"), epsilon, *readers)

@@ -45,12 +45,13 @@ class Block:
         self.parallel = config.flag("use_parallel_residual", True)
         self.attention = Attention(config, checkpoint, f"{name}.attention")
         self.mlp = MLP(config, checkpoint, f"{name}.mlp")
-        self.input_norm = _norm(config, checkpoint, f"{name}.input_layernorm")
-        self.post_attention_norm = _norm(config, checkpoint, f"{name}.post_attention_layernorm")
+        norm = partial(_norm, config, checkpoint)
+        self.input_norm = norm(f"{name}.input_layernorm", self.attention.query_key_value)
+        self.mlp_norm = norm(f"{name}.post_attention_layernorm", self.mlp.dense_h_to_4h)
 
     def __call__(self, x: Array, cache: Cache, cos: Array, sin: Array) -> Array:
         attended = x + self.attention(self.input_norm(x), cache, cos, sin)
-        return attended + self.mlp(self.post_attention_norm(x if self.parallel else attended))
+        return attended + self.mlp(self.mlp_norm(x if self.parallel else attended))
 
 
 class GPTNeoX:
@@ -78,6 +79,6 @@ class GPTNeoX:
         return self.final_norm(x) @ self.embed_out
 
 
-def _norm(config: Settings, checkpoint: Checkpoint, name: str) -> LayerNorm:
+def _norm(config: Settings, checkpoint: Checkpoint, name: str, *readers: Linear) -> LayerNorm:
     epsilon = config.number("layer_norm_eps", 1e-5)
-    return LayerNorm(checkpoint, name, config.size("hidden_size"), epsilon)
+    return LayerNorm(checkpoint, name, config.size("hidden_size"), epsilon, *readers)

@@ -48,12 +48,13 @@ class Block:
     def __init__(self, config: Settings, checkpoint: Checkpoint, name: str) -> None:
         self.self_attn = Attention(config, checkpoint, f"{name}.self_attn")
         self.mlp = MLP(config, checkpoint, f"{name}.mlp")
-        self.input_norm = _norm(config, checkpoint, f"{name}.input_layernorm")
-        self.post_attention_norm = _norm(config, checkpoint, f"{name}.post_attention_layernorm")
+        attn, mlp, norm = self.self_attn, self.mlp, partial(_norm, config, checkpoint)
+        self.input_norm = norm(f"{name}.input_layernorm", attn.q_proj, attn.k_proj, attn.v_proj)
+        self.mlp_norm = norm(f"{name}.post_attention_layernorm", mlp.gate_proj, mlp.up_proj)
 
     def __call__(self, x: Array, cache: Cache, cos: Array, sin: Array) -> Array:
         x = x + self.self_attn(self.input_norm(x), cache, cos, sin)
-        return x + self.mlp(self.post_attention_norm(x))
+        return x + self.mlp(self.mlp_norm(x))
 
 
 class Llama:
@@ -82,7 +83,6 @@ class Llama:
         return self.norm(x) @ self.lm_head
 
 
-def _norm(config: Settings, checkpoint: Checkpoint, name: str) -> RMSNorm:
-    return RMSNorm(
-        checkpoint, name, config.size("hidden_size"), config.number("rms_norm_eps", 1e-6)
-    )
+def _norm(config: Settings, checkpoint: Checkpoint, name: str, *readers: Linear) -> RMSNorm:
+    epsilon = config.number("rms_norm_eps", 1e-6)
+    return RMSNorm(checkpoint, name, config.size("hidden_size"), epsilon, *readers)
