@@ -24,6 +24,9 @@ class Space(enum.Enum):
     ACCUMULATORS = "accumulator row"
     MEMORY = "memory address"
 
+    # Each access is filed under its space, and an Enum's own hash is a Python function.
+    __hash__ = object.__hash__
+
     @classmethod
     def of(cls, scratchpad: Scratchpad) -> "Space":
         """The space that a scratchpad is."""

@@ -1,7 +1,9 @@
 """What each command does to the bytes, once it is known to be in range."""
 
 import dataclasses
+import functools
 import itertools
+from collections.abc import Callable
 
 import numpy as np
 
@@ -15,6 +17,9 @@ from .memory import Memory
 
 #: The most operand values that one product converts to floats, which bounds the host's memory.
 _PIECE = 1 << 20
+
+#: A command's work, with its addresses worked out. It may be done again and again.
+Action = Callable[[], object]
 
 
 def _starts(grid: Grid) -> "itertools.chain[int]":
@@ -40,26 +45,35 @@ class Datapath:
         self.scratchpads = {kind: np.zeros(kind.size(config), np.int8) for kind in Scratchpad}
         self.accumulators = np.zeros((config.accumulator_rows, config.cols), np.int32)
 
-    def load(self, load: Load, source: Grid, target: Grid) -> None:
-        """Copy from memory to a scratchpad."""
+    def load(self, load: Load, source: Grid, target: Grid) -> Action:
+        """What copies from memory to a scratchpad."""
         scratchpad, memory = self.scratchpads[load.target].view(np.uint8), self.memory.array
-        flip = np.uint8(0x80 if load.flip else 0)
-        planes = target.view(scratchpad)
+        flip, planes = 0x80 * load.flip, target.view(scratchpad)
         if target.nests and not source.wraps:
-            np.bitwise_xor(source.view(memory).reshape(planes.shape), flip, out=planes)
-            return
-        for start, row in zip(_starts(source), itertools.chain.from_iterable(planes), strict=True):
-            row[...] = memory[_row(start, load.length)].reshape(row.shape) ^ flip
+            # At most the rows are split, into a transposing load's elements, so this is a view.
+            rows = source.view(memory).reshape(planes.shape)
+            if flip:
+                return functools.partial(np.bitwise_xor, rows, flip, planes)
+            return functools.partial(np.copyto, planes, rows)
+
+        def row_by_row() -> None:
+            targets = itertools.chain.from_iterable(planes)
+            for start, row in zip(_starts(source), targets, strict=True):
+                row[...] = memory[_row(start, load.length)].reshape(row.shape) ^ flip
+
+        return row_by_row
 
     def fill(self, fill: Fill, target: Grid) -> None:
         """Set scratchpad bytes."""
         target.view(self.scratchpads[fill.target])[...] = fill.value
 
-    def matmul(self, matmul: Matmul) -> None:
-        """Multiply into the accumulators."""
+    def matmul(self, matmul: Matmul) -> Action:
+        """What multiplies into the accumulators."""
         if accesses.matmul_target(matmul).nests:
-            self._multiply(matmul)
-            return
+            return self._all_tiles(matmul)
+        return functools.partial(self._tile_by_tile, matmul)
+
+    def _tile_by_tile(self, matmul: Matmul) -> None:
         for tile in range(matmul.tiles):
             alone = dataclasses.replace(
                 matmul,
@@ -68,26 +82,29 @@ class Datapath:
                 weight=matmul.weight + tile * matmul.weight_tile_stride,
                 accumulator=matmul.accumulator + tile * matmul.accumulator_tile_stride,
             )
-            self._multiply(alone)
+            self._all_tiles(alone)()
 
-    def _multiply(self, matmul: Matmul) -> None:
-        """All tiles at once. A piece's sums stay far below 2**53, so float64 holds them exactly."""
+    def _all_tiles(self, matmul: Matmul) -> Action:
         activations = accesses.activations_used(matmul).view(
             self.scratchpads[Scratchpad.ACTIVATION]
         )
         if matmul.activation_tile_stride == 0:
             activations = activations[:1]
         sums = accesses.matmul_target(matmul).view(self.accumulators)[:, :, 0]
+        grids = accesses.weight_rows(matmul, self.config)
+        runs = [grid.view(self.scratchpads[Scratchpad.WEIGHT]) for grid in grids]
+        small = sums.shape[1] * matmul.depth <= _PIECE
+        if matmul.format is Format.INT8 and activations.shape[:3] == (1, 1, 1) and small:
+            return _plain_product(sums, activations, runs, matmul)
+        return functools.partial(self._multiply, sums, activations, runs, matmul)
+
+    def _multiply(
+        self, sums: np.ndarray, activations: np.ndarray, runs: list[np.ndarray], matmul: Matmul
+    ) -> None:
+        """A piece's sums stay far below 2**53, so float64 holds them exactly."""
         tiles, vectors, cols = sums.shape
         if not matmul.accumulate:
             sums[...] = 0
-
-        grids = accesses.weight_rows(matmul, self.config)
-        runs = [grid.view(self.scratchpads[Scratchpad.WEIGHT]) for grid in grids]
-        small = vectors * matmul.depth <= _PIECE
-        if matmul.format is Format.INT8 and activations.shape[:3] == (1, 1, 1) and small:
-            _add_plain_products(sums, activations.reshape(vectors, -1), runs, matmul)
-            return
         whole = matmul.format.step(self.config.rows)
         # A piece is some of one run's steps. Floats round after each step, so they go one by one.
         floats = matmul.format is Format.BF16
@@ -122,21 +139,28 @@ class Datapath:
             self.memory.array[_row(start, target.width)] = as_bytes(row)
 
 
-def _add_plain_products(
-    sums: np.ndarray, left: np.ndarray, runs: list[np.ndarray], matmul: Matmul
-) -> None:
+def _plain_product(
+    sums: np.ndarray, activations: np.ndarray, runs: list[np.ndarray], matmul: Matmul
+) -> Action:
     """The usual case: one matrix times all tiles, in pieces whose sums float32 holds exactly."""
     tiles, vectors, cols = sums.shape
     largest = (128 + abs(matmul.activation_zero)) * (128 + abs(matmul.weight_zero))
-    left = formats.centred(left, matmul.activation_zero, np.float32)
+    by_vector, pieces = sums.transpose(1, 0, 2), list[np.ndarray]()
     for run in runs:
         steps = run[:, 0, 0].transpose(1, 2, 0, 3)
         stride = max(1, min(2**24 // largest, _PIECE // (tiles * cols)) // steps.shape[1])
-        for step in range(0, len(steps), stride):
-            right = formats.centred(steps[step : step + stride], matmul.weight_zero, np.float32)
-            right = right.reshape(-1, tiles * cols)
+        pieces += (steps[step : step + stride] for step in range(0, len(steps), stride))
+
+    def multiply() -> None:
+        if not matmul.accumulate:
+            sums[...] = 0
+        left = formats.centred(activations, matmul.activation_zero, np.float32).reshape(vectors, -1)
+        for piece in pieces:
+            right = formats.centred(piece, matmul.weight_zero, np.float32).reshape(-1, tiles * cols)
             products, left = left[:, : len(right)] @ right, left[:, len(right) :]
-            sums += products.astype(np.int32).reshape(vectors, tiles, cols).transpose(1, 0, 2)
+            np.add(by_vector, products.astype(np.int32).reshape(by_vector.shape), out=by_vector)
+
+    return multiply
 
 
 def _add_products(sums: np.ndarray, left: np.ndarray, stored: np.ndarray, matmul: Matmul) -> None:

@@ -31,7 +31,7 @@ from tilemac_spec.vector import Configure, Custom, Vector
 
 from . import accesses, floats
 from .accesses import Access, Space
-from .datapath import Datapath
+from .datapath import Action, Datapath
 from .grid import ADDRESS_SPACE, Grid
 from .memory import Memory
 from .port import Port, beats
@@ -43,8 +43,8 @@ COUNTERS = ("bytes_read", "bytes_written", "matrix_busy", "store_busy")
 
 # Compiled command buffers run again and again.
 _decode = functools.lru_cache(maxsize=1 << 16)(decode)
-#: Command buffers that an engine remembers as sound.
-_REMEMBERED = 256
+#: The command buffers that an engine remembers as sound, and the commands that it keeps prepared.
+_SOUND_BUFFERS, _PREPARED_COMMANDS = 256, 1 << 15
 
 
 def _knows(config: Config, opcode: int) -> bool:
@@ -90,6 +90,30 @@ class Step(NamedTuple):
     outcome: Outcome
 
 
+class _Prepared(NamedTuple):
+    """A command that has run well. What its fields and its base decide needs no second check."""
+
+    command: Command
+    action: Action
+    #: In memory, and on chip.
+    memory: Access | None
+    on_chip: list[Access]
+    #: The base of the buffer in memory that it was prepared for.
+    base: int
+    counts: list[tuple[str, int]]
+
+
+@dataclass
+class _Remembered:
+    """What an engine need not work out again."""
+
+    #: The digests of command buffers that have run with no fault and no race. Bindings and windows
+    #: change only what happens in memory, so for such a buffer only that is checked again.
+    sound: dict[bytes, None] = field(default_factory=dict)
+    #: By record. A model's layers repeat a few thousand of them.
+    prepared: dict[bytes, _Prepared] = field(default_factory=dict)
+
+
 class Engine:
     """The engine of one device. Its on-chip memories persist from one submission to the next."""
 
@@ -101,7 +125,7 @@ class Engine:
         #: An int32 array of `accumulator_rows` by `cols`.
         self.accumulators = self._datapath.accumulators
         self.vector_unit = VectorUnit(self._datapath)
-        self._sound: dict[bytes, None] = {}
+        self._remembered = _Remembered()
         #: A debugger's chance to take the steps of each `run`. It gets the first three arguments.
         self.follower: Callable[[Submission, int, int, int], None] | None = None
 
@@ -125,22 +149,18 @@ class Engine:
     ) -> "Submission":
         """Like `run`, but each command runs only when the submission is asked for its next Step."""
         return Submission(
-            self._datapath, self.vector_unit, self._sound, commands, count, bindings, windows
+            self._datapath, self.vector_unit, self._remembered, commands, count, bindings, windows
         )
 
 
 class Submission(Iterator[Step]):
-    """A submission under way. Its `outcome` is complete once it has no more steps.
-
-    `sound` holds the digests of command buffers that have run with no fault and no race. Bindings
-    and windows change only what happens in memory, so for such a buffer only that is checked again.
-    """
+    """A submission under way. Its `outcome` is complete once it has no more steps."""
 
     def __init__(
         self,
         datapath: Datapath,
         vector_unit: VectorUnit,
-        sound: dict[bytes, None],
+        remembered: _Remembered,
         commands: int,
         count: int,
         bindings: int,
@@ -148,7 +168,8 @@ class Submission(Iterator[Step]):
     ) -> None:
         self.outcome = Outcome()
         self._datapath, self._config, self._memory = datapath, datapath.config, datapath.memory
-        self._vector_unit, self._sound, self._is_sound = vector_unit, sound, False
+        self._vector_unit, self._is_sound = vector_unit, False
+        self._sound, self._prepared = remembered.sound, remembered.prepared
         self._settings: Configure | None = None
         self._reads = Port(windows, self._memory.size, writes=False)
         self._writes = Port(windows, self._memory.size, writes=True)
@@ -166,13 +187,12 @@ class Submission(Iterator[Step]):
             self._bases = struct.unpack(f"<{SLOTS}I", record)
             digest = self._digest()
             self._is_sound = digest in self._sound
-            while self._index < self._count and (command := self._next_command()):
-                self._execute(command)
+            while self._index < self._count and (command := self._step()):
                 yield Step(self._index, command, self.outcome)
                 self._index += 1
             if digest and not (self.outcome.faults or self.outcome.races):
                 self._sound[digest] = None
-                if len(self._sound) > _REMEMBERED:
+                if len(self._sound) > _SOUND_BUFFERS:
                     del self._sound[next(iter(self._sound))]
         # The fetcher reads ahead, so it can fault beyond the command at which decoding stopped.
         if self._index < self._count:
@@ -199,13 +219,29 @@ class Submission(Iterator[Step]):
     def _fetch(self, address: int) -> bytes | None:
         if not self._is_sound and self._report(self._reads.faults(Grid(address, COMMAND_BYTES))):
             return None
-        self._add(bytes_read=COMMAND_BYTES)
+        self.outcome.counters["bytes_read"] += COMMAND_BYTES
         return self._memory.read(address, COMMAND_BYTES)
 
-    def _next_command(self) -> Command | None:
+    def _step(self) -> Command | None:
+        """Run the next command, unless decoding stops at it."""
         address = (self._commands + self._index * COMMAND_BYTES) % ADDRESS_SPACE
         if not (record := self._fetch(address)):
             return None
+        # A race may have changed the commands themselves.
+        clean = not (self.outcome.faults or self.outcome.races)
+        self._is_sound &= clean
+        prepared = self._prepared.get(record) if clean else None
+        if not (command := prepared.command if prepared else self._decode(record, address)):
+            return None
+        if self._ordering.deadlocks(command):
+            self._report([(Cause.DEADLOCK, address)])
+            return None
+        self._ordering.advance(self._index, command)
+        if not (prepared and self._repeat(prepared)):
+            self._execute(record, command)
+        return command
+
+    def _decode(self, record: bytes, address: int) -> Command | None:
         if not _knows(self._config, record[0]):
             self._report([(Cause.UNKNOWN_OPCODE, address)])
             return None
@@ -218,25 +254,33 @@ class Submission(Iterator[Step]):
         if isinstance(command, Vector) and not (self._settings and _fits(self._config, command)):
             self._report([(Cause.BAD_FIELD, address)])
             return None
-        if self._ordering.deadlocks(command):
-            self._report([(Cause.DEADLOCK, address)])
-            return None
         return command
 
-    def _execute(self, command: Command) -> None:
-        self._ordering.advance(self._index, command)
-        # A race may have changed the commands themselves.
-        self._is_sound &= not (self.outcome.faults or self.outcome.races)
-        if self._is_sound and self._repeat(command):
-            return
-        earlier_faults = len(self.outcome.faults)
+    def _repeat(self, prepared: _Prepared) -> bool:
+        """Run a command as it ran before, unless its buffer has moved or is now out of reach."""
+        command, action, memory, on_chip, base, counts = prepared
+        if memory:
+            port = self._writes if memory.writes else self._reads
+            if base != self._bases[memory.slot] or any(port.faults(memory.grid)):
+                return False
+            if memory.writes:
+                self._check_unfetched(memory.grid)
+        action()
+        for name, amount in counts:
+            self.outcome.counters[name] += amount
+        self._touch(command, memory, on_chip)
+        return True
+
+    def _execute(self, record: bytes, command: Command) -> None:
+        earlier_faults, before = len(self.outcome.faults), dict(self.outcome.counters)
+        action, touched = None, accesses.of(command, self._config, self._bases)
         match command:
             case Load():
-                self._load(command)
+                action = self._load(command, touched[0].grid, touched[1].grid)
             case Fill():
                 self._fill(command)
             case Matmul():
-                self._matmul(command)
+                action = self._matmul(command)
             case Store():
                 self._store(command)
             case Configure():
@@ -244,35 +288,38 @@ class Submission(Iterator[Step]):
             case Vector():
                 self._vector(command)
             case FloatVector():
-                self._float_vector(command)
+                action = self._float_vector(command)
         # A command that faults may name more rows than could be listed, and is an error anyway.
-        if len(self.outcome.faults) == earlier_faults:
-            for access in accesses.of(command, self._config, self._bases):
-                if access.space is Space.MEMORY or not self._is_sound:
-                    self.outcome.races += self._ordering.touch(self._index, command.UNIT, access)
+        if len(self.outcome.faults) > earlier_faults:
+            return
+        memory = next((it for it in touched if it.space is Space.MEMORY), None)
+        on_chip = [it for it in touched if it is not memory]
+        self._touch(command, memory, on_chip)
+        if action and not self.outcome.races:
+            if len(self._prepared) == _PREPARED_COMMANDS:
+                self._prepared.clear()
+            now = self.outcome.counters
+            counts = [(name, now[name] - it) for name, it in before.items() if now[name] != it]
+            base = self._bases[memory.slot] if memory else 0
+            self._prepared[record] = _Prepared(command, action, memory, on_chip, base, counts)
 
-    def _repeat(self, command: Command) -> bool:
-        """Run a sound buffer's command unchecked, if it is of a common kind that stays on chip."""
-        if isinstance(command, Matmul):
-            self._datapath.matmul(command)
-            self._add(matrix_busy=accesses.activation_vectors(command, self._config).rows)
-        elif isinstance(command, FloatVector) and not command.to_memory:
-            for target in accesses.float_targets(command, self._bases)[:1]:
-                floats.run(self._datapath, command, target.grid)
-        else:
-            return False
-        return True
+    def _touch(self, command: Command, memory: Access | None, on_chip: list[Access]) -> None:
+        if not self._is_sound:
+            for access in on_chip:
+                self.outcome.races += self._ordering.touch(self._index, command.UNIT, access)
+        if memory:
+            self.outcome.races += self._ordering.touch(self._index, command.UNIT, memory)
 
-    def _load(self, load: Load) -> None:
-        source = accesses.load_source(load, self._bases[load.slot])
-        target = accesses.scratchpad_target(load)
+    def _load(self, load: Load, source: Grid, target: Grid) -> Action | None:
         self._report(self._reads.faults(source))
         # A transposed row is still one row, from its first element to its last.
         extent = Grid(0, target.width, *target.loops[2:]).high
         self._check_scratchpad(load.target, Grid(target.start, extent, *target.loops[:2]))
-        if not self.outcome.faults:
-            self._datapath.load(load, source, target)
-            self._add(bytes_read=source.rows * source.width)
+        if self.outcome.faults:
+            return None
+        (action := self._datapath.load(load, source, target))()
+        self._add(bytes_read=source.rows * source.width)
+        return action
 
     def _fill(self, fill: Fill) -> None:
         target = accesses.scratchpad_target(fill)
@@ -280,14 +327,16 @@ class Submission(Iterator[Step]):
         if not self.outcome.faults:
             self._datapath.fill(fill, target)
 
-    def _matmul(self, matmul: Matmul) -> None:
+    def _matmul(self, matmul: Matmul) -> Action | None:
         vectors = accesses.activation_vectors(matmul, self._config)
         self._check_scratchpad(Scratchpad.ACTIVATION, vectors)
         self._check_scratchpad(Scratchpad.WEIGHT, *accesses.weight_rows(matmul, self._config))
         self._check_accumulators(accesses.matmul_target(matmul))
-        if not self.outcome.faults:
-            self._datapath.matmul(matmul)
-            self._add(matrix_busy=vectors.rows)
+        if self.outcome.faults:
+            return None
+        (action := self._datapath.matmul(matmul))()
+        self._add(matrix_busy=vectors.rows)
+        return action
 
     def _store(self, store: Store) -> None:
         source = accesses.store_source(store, self._config)
@@ -318,18 +367,19 @@ class Submission(Iterator[Step]):
             self._vector_unit.run(vector, self._settings, target.grid)
             self._count_writes(target)
 
-    def _float_vector(self, command: FloatVector) -> None:
+    def _float_vector(self, command: FloatVector) -> Action | None:
         sources = accesses.float_sources(command, self._config)
         targets = accesses.float_targets(command, self._bases)
         if not (self._in_range(*sources, *targets) and targets):
-            return
+            return None
         if command.result is not Result.NONE:
             others = [source for source in sources if not _replaces(command, targets[0], source)]
             self._check_apart(targets[0], others)
         if command.reduction:
             self._check_apart(targets[-1], sources + targets[:-1])
-        floats.run(self._datapath, command, targets[0].grid)
+        (action := floats.prepare(self._datapath, command, targets[0].grid))()
         self._count_writes(targets[0])
+        return action
 
     def _in_range(self, *touched: Access) -> bool:
         """Report the faults of a vector command's accesses, and say whether it may run."""

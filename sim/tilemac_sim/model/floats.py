@@ -1,23 +1,31 @@
 """What a FloatVector does to the bytes, once it is known to be in range."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from tilemac_spec.commands import Scratchpad
 from tilemac_spec.floats import SAME, WORD_BYTES, FloatVector, Operand, Operation, Result, Source
 
 from . import accesses
-from .datapath import Datapath
+from .datapath import Action, Datapath
 from .float_arithmetic import FUNCTIONS, converted, flushed, join, reduce
 from .grid import Grid
 from .vector import Piece, pieces, write_results
 
+#: Gives an operand's float32 values, in a shape that broadcasts to the piece's.
+Reader = Callable[[Piece], np.ndarray]
 
-def run(datapath: Datapath, command: FloatVector, target: Grid) -> None:
-    """Compute the results and the reductions, and write them."""
+
+def prepare(datapath: Datapath, command: FloatVector, target: Grid) -> Action:
+    """What computes the results and the reductions, and writes them."""
     parameters = datapath.scratchpads[Scratchpad.PARAMETER].view(np.uint8)
-    with np.errstate(all="ignore"):
+    readers = {it: _reader(datapath, command, it) for it in command.operands if it and it != SAME}
+
+    @np.errstate(all="ignore")
+    def run() -> None:
         for piece in pieces(command, command.columns):
-            x = _evaluate(datapath, command, piece)
+            x = _evaluate(command, readers, piece)
             if command.result is not Result.NONE:
                 data = converted(x, command.result).view(np.uint8)
                 write_results(datapath, command, target, piece, data)
@@ -29,12 +37,14 @@ def run(datapath: Datapath, command: FloatVector, target: Grid) -> None:
                 places = Grid(start, WORD_BYTES, (len(values), command.reduced_stride))
                 places.view(parameters).view("<f4")[:, 0] = values
 
+    return run
 
-def _evaluate(datapath: Datapath, command: FloatVector, piece: Piece) -> np.ndarray:
+
+def _evaluate(command: FloatVector, readers: dict[Operand, Reader], piece: Piece) -> np.ndarray:
     """Every x of the piece, by plane, row and column."""
 
     def value(operand: Operand) -> np.ndarray:
-        return x if operand == SAME else _read(datapath, command, operand, piece)
+        return x if operand == SAME else readers[operand](piece)
 
     x = value(command.a)
     if command.operation is Operation.SELECT:
@@ -54,20 +64,30 @@ def _evaluate(datapath: Datapath, command: FloatVector, piece: Piece) -> np.ndar
     return x if x.shape == shape else np.broadcast_to(x, shape)
 
 
-def _read(datapath: Datapath, command: FloatVector, operand: Operand, piece: Piece) -> np.ndarray:
-    """An operand's float32 values, in a shape that broadcasts to the piece's."""
-    source = operand.source
+def _reader(datapath: Datapath, command: FloatVector, operand: Operand) -> Reader:
+    source, columns = operand.source, command.columns
     if source is Source.CONSTANT:
-        return flushed(np.array([operand.value], np.float32))
+        with np.errstate(invalid="ignore"):
+            constant = flushed(np.array([operand.value], np.float32))
+        return lambda _: constant
     if source is Source.COLUMN:
-        return np.arange(command.columns, dtype=np.float32)
+        return lambda _: np.arange(columns, dtype=np.float32)
     space, grid, *_ = accesses.float_source(command, operand, datapath.config)
+    integers = source in (Source.INT8, Source.INT32, Source.SUMS)
     if space is accesses.Space.ACCUMULATORS:
-        tiles = grid.view(datapath.accumulators)[piece]
-        values = tiles.reshape(*tiles.shape[:2], -1)[..., : command.columns]
-    else:
-        values = grid.view(datapath.scratchpads[Scratchpad.PARAMETER])[piece]
-        values = values if source is Source.INT8 else values.view("<i4")
-    if source in (Source.INT8, Source.INT32, Source.SUMS):
-        return values.astype(np.float32)
-    return flushed(values.view("<f4"))
+        tiles = grid.view(datapath.accumulators)
+
+        def read_sums(piece: Piece) -> np.ndarray:
+            part = tiles[piece]
+            part = part.astype(np.float32, order="C") if integers else flushed(part.view("<f4"))
+            return part.reshape(*part.shape[:2], -1)[..., :columns]
+
+        return read_sums
+    stored = grid.view(datapath.scratchpads[Scratchpad.PARAMETER])
+    if source is not Source.INT8:
+        stored = stored.view("<i4" if integers else "<f4")
+    if integers:
+        return lambda piece: stored[piece].astype(np.float32)
+    if not grid.loops[0][1] and not grid.loops[1][1]:
+        return lambda _: flushed(stored[:1, :1])
+    return lambda piece: flushed(stored[piece])

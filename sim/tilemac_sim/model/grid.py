@@ -28,25 +28,22 @@ class Grid:
                 self.low += (count - 1) * stride
             else:
                 self.high += (count - 1) * stride
+        #: Whether some address passes an end of the address space.
+        self.wraps = self.low < 0 or self.high > ADDRESS_SPACE
 
     @classmethod
     def in_memory(cls, start: int, width: int, *loops: tuple[int, int]) -> "Grid":
         """A grid of bus addresses, which wrap, so that a large stride is a step backwards."""
         half = ADDRESS_SPACE // 2
-        signed = ((count, (stride + half) % ADDRESS_SPACE - half) for count, stride in loops)
+        signed = [(count, (stride + half) % ADDRESS_SPACE - half) for count, stride in loops]
         return cls(start % ADDRESS_SPACE, width, *signed)
 
     @property
     def rows(self) -> int:
         """How many rows the loops visit, repeats included."""
-        return math.prod(count for count, _ in self.loops)
+        return math.prod([count for count, _ in self.loops])
 
-    @property
-    def wraps(self) -> bool:
-        """Whether some address passes an end of the address space."""
-        return self.low < 0 or self.high > ADDRESS_SPACE
-
-    @property
+    @functools.cached_property
     def nests(self) -> bool:
         """Whether each loop steps clear of the finer ones, which proves that no rows overlap."""
         extent = self.width
@@ -55,6 +52,16 @@ class Grid:
                 return False
             extent += (count - 1) * stride
         return True
+
+    @functools.cached_property
+    def is_solid(self) -> bool:
+        """Whether the loops show that it has every address from `low` to `high`, and no other."""
+        extent = self.width
+        for stride, count in sorted([(abs(s), count) for count, s in self.loops if count > 1]):
+            if stride > extent:
+                return False
+            extent += (count - 1) * stride
+        return not self.wraps
 
     def is_same_as(self, other: "Grid") -> bool:
         """Whether the two visit the same rows in the same order, by the same loops."""
@@ -102,6 +109,8 @@ class Grid:
         """The lowest address in both grids, if there is one."""
         if not (self.wraps or other.wraps) and (self.high <= other.low or other.high <= self.low):
             return None
+        if self.is_solid and other.is_solid:
+            return max(self.low, other.low)
         mine, theirs = self.sorted_starts, other.sorted_starts
         # For each of my rows, the first of theirs that ends after it starts.
         nearest = np.searchsorted(theirs, mine - other.width, side="right")

@@ -1,5 +1,6 @@
 """The memory port: which bursts the windows refuse, and which the memory answers with an error."""
 
+import bisect
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -21,6 +22,7 @@ class _Pages:
                 self.gaps.append((edge, start))
             if start < stop:
                 edge = max(edge, stop)
+        self._ends = [end for _, end in self.gaps]
 
     def first_outside(self, grid: Grid) -> tuple[int, int] | None:
         """How far into the transfer its first byte outside these pages comes, and its address.
@@ -28,7 +30,9 @@ class _Pages:
         No burst crosses a page, so that byte is always the first of its burst.
         """
         gaps = self.gaps
-        if not gaps or not (grid.wraps or any(a < grid.high and grid.low < b for a, b in gaps)):
+        following = bisect.bisect_right(self._ends, grid.low)
+        reaches_one = following < len(gaps) and gaps[following][0] < grid.high
+        if not (gaps and (grid.wraps or reaches_one)):
             return None
         position = 0
         for starts in grid.runs():

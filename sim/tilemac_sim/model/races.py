@@ -45,7 +45,8 @@ class _History:
 
     def add(self, index: int, access: Access) -> None:
         self.accesses.append((index, access))
-        self.low, self.high = min(self.low, access.grid.low), max(self.high, access.grid.high)
+        if access.grid.low < self.low or self.high < access.grid.high:
+            self.low, self.high = min(self.low, access.grid.low), max(self.high, access.grid.high)
 
     def forget(self, finished: int) -> None:
         while self.accesses and self.accesses[0][0] <= finished:
@@ -67,6 +68,10 @@ class _History:
         return None
 
 
+def _by_slot() -> dict[int, _History]:
+    return collections.defaultdict(_History)
+
+
 class Ordering:
     """The order that a submission's tokens give its commands. Feed it them in program order."""
 
@@ -74,8 +79,9 @@ class Ordering:
         self._clocks: dict[Unit, Clock] = {unit: dict.fromkeys(_UNITS, -1) for unit in _UNITS}
         self._tokens: dict[tuple[Unit, Unit], collections.deque[Clock]]
         self._tokens = collections.defaultdict(collections.deque)
-        self._histories: dict[Space, dict[tuple[Unit, int], _History]]
-        self._histories = {space: collections.defaultdict(_History) for space in Space}
+        #: By space, unit and slot.
+        self._histories: dict[Space, dict[Unit, dict[int, _History]]]
+        self._histories = {space: collections.defaultdict(_by_slot) for space in Space}
 
     def deadlocks(self, command: Command) -> bool:
         """Whether this command waits for a token that no earlier one has left."""
@@ -86,19 +92,24 @@ class Ordering:
         clock = self._clocks[command.UNIT]
         for sender in _MEMBERS[command.wait]:
             for unit, finished in self._tokens[sender, command.UNIT].popleft().items():
-                clock[unit] = max(clock[unit], finished)
+                if finished > clock[unit]:
+                    clock[unit] = finished
         clock[command.UNIT] = index
         for receiver in _MEMBERS[command.signal]:
             self._tokens[command.UNIT, receiver].append(dict(clock))
 
     def touch(self, index: int, unit: Unit, access: Access) -> Iterator[Race]:
         """Record an access of the command last advanced, and yield the races that it is in."""
-        histories = self._histories[access.space]
-        for (other, _), history in histories.items():
-            if other == unit:
+        histories, clock = self._histories[access.space], self._clocks[unit]
+        for other, slots in histories.items():
+            if other is unit:
                 continue
-            history.forget(min(clock[other] for clock in self._clocks.values()))
-            if found := history.conflict(access, self._clocks[unit][other]):
-                remedy = f"the {unit.name} unit must wait for a token from the {other.name} unit"
-                yield Race(found[0], index, access.space, found[1], remedy)
-        histories[unit, access.slot].add(index, access)
+            for history in slots.values():
+                if found := history.conflict(access, clock[other]):
+                    remedy = (
+                        f"the {unit.name} unit must wait for a token from the {other.name} unit"
+                    )
+                    yield Race(found[0], index, access.space, found[1], remedy)
+        own = histories[unit][access.slot]
+        own.forget(min([clock[unit] for clock in self._clocks.values()]))
+        own.add(index, access)
