@@ -11,6 +11,8 @@ TORCH = build/torch
 INSTALL_TORCH ?= $(TORCH)/bin/python -m pip install --quiet --no-compile
 # Every dependency at the lowest version that pyproject.toml allows.
 MINIMUM = build/minimum
+# The first release's source, which CPU times are compared with.
+RELEASED = build/released
 EXTRAS = dev,plot,examples,fpga,sweep,tflite,onnx,check,generate
 RUN = $(VENV)/bin/python -m
 PYTEST = $(RUN) pytest -n auto --dist loadfile
@@ -29,7 +31,7 @@ SURFACE = tests/cli/test_commands.py tests/cli/test_matmul.py tests/cli/arrays \
 .PHONY: fuzz-kernels test-netlist bitstreams circuits mutate coverage
 .PHONY: test-hls bench-hls test-browser test-tour test-minimum
 .PHONY: test-torch distilgpt2 bench-vit bench-onnx test-models
-.PHONY: bench-formats bench-bf16 bench-perplexity bench-area
+.PHONY: bench-formats bench-bf16 bench-perplexity bench-area bench-lm
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile
@@ -96,8 +98,9 @@ circuits: $(VENV)/.dev ## Check that each board's circuit is the one whose figur
 test-browser: setup ## Drive the explain page in headless Chromium, from PATH or $CHROMIUM
 	$(RUN) pytest tests/tools/explain/in_browser.py
 
-test-torch: setup $(TORCH)/.installed ## Install PyTorch, and test the torch.compile backend
-	$(TORCH)/bin/python -m pytest tests/frontends/torch/compiled.py tests/frontends/torch/on_lanes.py
+test-torch: setup $(TORCH)/.installed ## Test torch.compile, and the language models against transformers
+	$(TORCH)/bin/python -m pytest tests/frontends/torch/compiled.py tests/frontends/torch/on_lanes.py \
+		tests/frontends/lm/against_transformers.py
 
 distilgpt2: setup $(TORCH)/.installed ## Generate 20 tokens on model, and 1 on the RTL
 	$(TORCH)/bin/python examples/torch_distilgpt2.py --device model --tokens 20
@@ -136,6 +139,9 @@ bench-perplexity: setup ## Measure distilgpt2 with float, 8-bit and 4-bit weight
 bench-area: setup ## Synthesise each option of the array, and count its cells
 	$(RUN) benchmarks.formats.area
 
+bench-lm: setup $(TORCH)/.installed $(RELEASED) ## Measure the language models, into their page
+	$(RUN) benchmarks.language_models $(TORCH)/bin/python $(RELEASED)
+
 baseline: setup ## Measure again the cycle counts that the tests expect
 	$(RUN) benchmarks.baseline
 
@@ -150,6 +156,11 @@ $(TORCH)/.installed: pyproject.toml | $(VENV)/bin/python
 	$(TORCH)/bin/python -m pip install --quiet --no-compile pytest pytest-timeout \
 		--editable '.[torch,transformers,generate]'
 	@touch $@
+
+$(RELEASED):
+	mkdir -p build
+	git archive --prefix=$@/ --output=$@.tar 1d78bfc
+	tar -xf $@.tar
 
 # pip cannot choose the lowest versions, and uv can.
 $(MINIMUM)/.installed: pyproject.toml

@@ -1,13 +1,11 @@
-"""`make bench-lm`: the figures of docs/language-models.md. Name some parts to measure only those."""
+"""`make bench-lm`: the figures of docs/language-models.md."""
 
 import argparse
 import json
 import os
-import resource
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +13,7 @@ import numpy as np
 import tilemac as tm
 from tilemac.frontends.lm import files
 from tilemac.frontends.lm.checkpoint import Checkpoint
+from tilemac.frontends.lm.decoder import Batch
 from tilemac.frontends.lm.families import FAMILIES
 from tilemac.frontends.lm.model import bound_cycles
 from tilemac.frontends.lm.settings import Settings
@@ -69,91 +68,99 @@ def accuracy(models=MODELS):
         )
 
 
-def _prompts(lm, count):
-    """Stretches of the text, of CONTEXT tokens each."""
-    words = passage().split(" ")
-    for start in range(len(words)):
-        texts = (" ".join(words[start:end]) for end in range(start + 1, len(words)))
-        text = next(text for text in texts if len(lm.encode(text)) >= CONTEXT)
-        if len(lm.encode(text)) == CONTEXT:
-            yield text
-            if not (count := count - 1):
-                return
+def _prompt(lm):
+    """The start of the text, of exactly CONTEXT tokens."""
+    starts = (passage()[:end] for end in range(CONTEXT, 10 * CONTEXT))
+    return next(text for text in starts if len(lm.encode(text)) == CONTEXT)
 
 
-def _passes(lm, count):
-    """The profile and the text of `count` prompts, and then of one more token for each."""
-    steps = lm.generate_batch(list(_prompts(lm, count)), 2, stop_tokens=())
-    for _ in range(2):
-        with lm.device.profile() as profile:
-            texts = next(steps)
-        yield profile, texts
+def step_without_prompts(lm, prompts):
+    """The profile of the step that follows these prompts' tokens, on a cache that is left empty.
+
+    Its commands are those of a real step, and no command's time depends on a value.
+    """
+    batch = Batch(lm._decoder, prompts, 2)  # noqa: SLF001
+    batch._position = batch._prompts.shape[1]  # noqa: SLF001
+    with lm.device.profile() as profile:
+        np.asarray(batch.advance(np.array(prompts)[:, -1:]).tokens)
+    return profile
 
 
 def cycles():
     """SmolLM2 on the RTL."""
+
+    def row(work, profile, result, target=""):
+        counts = profile.cycles, profile.submissions, profile.bytes_from_device
+        print(cells := [work, *(f"{count:,}" for count in counts), result, target], flush=True)
+        return cells
+
     with tm.open("sim", config="transformer") as device:
         lm = tm.load_language_model(SMOL, device=device)
-        (prompt, _), (token, _) = _passes(lm, 1)
+        ids = lm.encode(text := _prompt(lm))
+        empty, batch = (step_without_prompts(lm, [ids] * count) for count in (1, BATCH))
+        share = f"{bound_cycles(lm) / empty.cycles:.1%} of the bound"
+        later = [row("the same, on an empty cache", empty, share)]
+        ratio = f"{batch.cycles / empty.cycles:.2f} times one's cycles"
+        later += [row(f"a token each for {BATCH} prompts, on an empty cache", batch, ratio, "1.25")]
+
+        steps, pieces = lm.generate(text, 2, stop_tokens=()), []
+        with device.profile() as prompt:
+            pieces.append(next(steps))
+        use = f"{prompt.utilization:.1%} utilisation"
+        yield row(f"a prompt of {CONTEXT} tokens", prompt, use, "75%")
+        with device.profile() as token:
+            pieces.append(next(steps))
         share = f"{bound_cycles(lm) / token.cycles:.1%} of the bound"
-        yield (
-            f"a prompt of {CONTEXT} tokens",
-            prompt,
-            f"{prompt.utilization:.1%} utilisation",
-            "75%",
-        )
-        yield f"a token, at a context of {CONTEXT}", token, share, "93%"
-        _, (batch, _) = _passes(lm, BATCH)
-        ratio = f"{batch.cycles / token.cycles:.2f} times one's cycles"
-        yield f"a token for each of {BATCH} such prompts", batch, ratio, "1.25"
+        yield row("the next token", token, share, "93%")
+        yield from later
+        print("It went on:", pieces)
 
 
-def _cycle_rows():
-    for work, profile, result, target in cycles():
-        counts = profile.cycles, profile.submissions, profile.bytes_from_device
-        yield work, *(f"{count:,}" for count in counts), result, target
+def _timed(python, script, **environment):
+    """Seconds to the first token, to the second and for each later one, and the peak of memory."""
+    path = Path(__file__).with_name("token_times.py")
+    environment |= {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+    command = [python, "-P", path, script, SMOL]
+    printed = subprocess.check_output(command, env=os.environ | environment, timeout=7200)
+    times, peak = json.loads(printed.splitlines()[-1])
+    return np.array([times[0], times[1], np.median(np.diff(times[1:]))]), peak
 
 
-def _child():
-    lm = tm.load_language_model(SMOL, device="model")
-    times = [
-        time.process_time() for _ in lm.generate("The capital of France is", 21, stop_tokens=())
-    ]
-    print(json.dumps([times, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024]))
+def host(torch_python, released):
+    """SmolLM2 on `model`, each time in a new process."""
 
+    def row(label, seconds, peak):
+        cells = [f"{it:.{1 if it > 2 else 2}f} s" for it in seconds]
+        if seconds is not theirs:
+            cells = [f"{a} ({b:.2f})" for a, b in zip(cells, seconds / theirs, strict=True)]
+        return label, *cells, f"{peak / 2**30:.2f} GiB"
 
-def host():
-    """SmolLM2 on `model`, in a new process, before and after its weights are in the cache."""
+    packages = (str(Path(released, it).resolve()) for it in ("hw", "firmware", "driver", "sim"))
+    theirs, peak = _timed(torch_python, "torch", PYTHONPATH=os.pathsep.join(packages))
+    yield row("`torch.compile`, in the first release", theirs, peak)
     with tempfile.TemporaryDirectory() as cache:
-        for label in "empty", "filled":
-            command = [sys.executable, "-c", f"from {__spec__.name} import _child; _child()"]
-            environment = os.environ | {"TILEMAC_CACHE": cache, "OPENBLAS_NUM_THREADS": "1"}
-            times, peak = json.loads(
-                subprocess.check_output(command, env=environment, timeout=3600)
-            )
-            token = (times[-1] - times[1]) / (len(times) - 2)
-            seconds = f"{times[0]:.1f} s", f"{times[1]:.1f} s", f"{token:.2f} s"
-            yield label, *seconds, f"{peak / 2**30:.2f} GiB"
+        for label in "quantising the weights first", "with the weights in the cache":
+            yield row(f"`generate`, {label}", *_timed(sys.executable, "lm", TILEMAC_CACHE=cache))
 
 
-PARTS = {
-    "accuracy": (accuracy, ["Model", "float32", "tilemac", "Change", "Target", "KL divergence"]),
-    "host": (
-        host,
-        ["Cache", "To the first token", "To the second", "Each later one", "Peak memory"],
-    ),
-    "cycles": (_cycle_rows, ["Work", "Cycles", "Submissions", "Bytes back", "Result", "Target"]),
+HEADINGS = {
+    "accuracy": ["Model", "float32", "tilemac", "Change", "Target", "KL divergence"],
+    "host": ["By", "To the first token", "To the second", "Each later one", "Peak memory"],
+    "cycles": ["Work", "Cycles", "Submissions", "Bytes back", "Result", "Target"],
 }
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=", ".join(PARTS))
-    for name in parser.parse_args().parts or PARTS:
-        if name not in PARTS:
-            parser.error(f"there is no part {name!r}")
-        measure, headings = PARTS[name]
-        print(table := markdown(headings, measure()), flush=True)
+    parser.add_argument("torch_python", help="a Python that has PyTorch and transformers")
+    parser.add_argument("released", help="a folder with the first release's source")
+    parser.add_argument("--only", choices=HEADINGS, help="measure one table")
+    options = parser.parse_args()
+    host_rows = host(options.torch_python, options.released)
+    for name, rows in {"accuracy": accuracy(), "host": host_rows, "cycles": cycles()}.items():
+        if options.only not in (None, name):
+            continue
+        print(table := markdown(HEADINGS[name], rows), flush=True)
         draft = PAGE.with_suffix(".tmp")
         draft.write_text(replace_section(PAGE.read_text("utf-8"), name, table), "utf-8")
         draft.replace(PAGE)

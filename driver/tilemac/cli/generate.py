@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import tilemac
+from tilemac_build import progress
 
 from . import report
 from .options import ConfigOption, DeviceOption, JsonOption, parse_config
@@ -72,6 +73,9 @@ def generate(
         profiles: list[Profile] = []
         texts = []
         for piece in _measured(pieces, lm.device, profiles):
+            if not (texts or as_json):
+                # A progress bar would wipe out the line that the text has reached.
+                stack.enter_context(progress.hidden())
             texts.append(piece)
             if not as_json:
                 print(

@@ -257,3 +257,20 @@ def test_a_step_runs_one_command():
         for step in engine.start(COMMANDS, 2, BINDINGS, EVERYTHING)
     ]
     assert seen == [(0, fills[0], 5), (1, fills[1], 6)]
+
+
+def test_a_command_that_has_run_is_checked_again_for_all_that_may_differ():
+    engine, last = new_engine(), load(offset=0x1FFE)
+    scratchpad = engine.scratchpads[Scratchpad.ACTIVATION]
+    assert run(engine, [last]) == run(engine, [last])
+    assert run(engine, [last], NARROW).faults == [Fault(Cause.READ_OUTSIDE_WINDOW, 0, 0x6000)]
+    engine.memory.write(BINDINGS, encode_bindings([DATA + 8]))
+    for data in b"abcd", b"efgh":
+        engine.memory.write(DATA + 8 + 0x1FFE, data)
+        assert not run(engine, [last]).faults
+        assert scratchpad[:4].tobytes() == data
+    assert not run(engine, [matmul()]).races
+    assert [race.space for race in run(engine, [last, matmul()]).races] == [Space.ACTIVATION]
+    engine.accumulators[:] = 7
+    assert run(engine, [matmul(weight=5000), matmul()]).faults
+    assert (engine.accumulators == 7).all()

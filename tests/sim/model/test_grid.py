@@ -55,6 +55,12 @@ def test_first_shared(first, second):
 
 
 @seeded
+@given(FORWARD | WRAPPING)
+def test_a_solid_grid_has_no_gap(grid):
+    assert not grid.is_solid or set(addresses(grid)) == set(range(grid.low, grid.high))
+
+
+@seeded
 @given(WRAPPING)
 def test_rows_that_nest_do_not_overlap(grid):
     assert not grid.nests or len(set(addresses(grid))) == grid.rows * grid.width

@@ -3,6 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from numbers import Integral
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -109,10 +110,12 @@ class LanguageModel:
     def _stop_ids(self, given: Iterable[int | str] | None) -> frozenset[int]:
         if given is None:
             return self._tokenizer.stop_tokens
-        tokens = [given] if isinstance(given, str | int) else list(given)
+        tokens = [given] if isinstance(given, str | Integral) else list(given)
         ids = [self._tokenizer.token_id(it) if isinstance(it, str) else it for it in tokens]
         for token in ids:
-            check_count("a stop token", token, 0)
+            if isinstance(token, bool) or not isinstance(token, Integral):
+                raise TypeError(f"a stop token is an id or a text, not {token!r}")
+        self._check_known(ids)
         return frozenset(ids)
 
     def _check(self, ids: Sequence[int], more: int) -> None:
@@ -124,9 +127,13 @@ class LanguageModel:
                 f"a prompt of {len(ids):,} tokens{f' and {more:,} more (max_tokens)' * (more > 0)} "
                 f"would pass the model's context, which is limited to {model.context:,} tokens"
             )
-        if unknown := [token for token in ids if not 0 <= token < model.vocabulary]:
+        self._check_known(ids)
+
+    def _check_known(self, ids: Sequence[int]) -> None:
+        vocabulary = self._decoder.model.vocabulary
+        if unknown := [token for token in ids if not 0 <= token < vocabulary]:
             raise ValueError(
-                f"the token {unknown[0]} is not in the model's vocabulary of {model.vocabulary:,}"
+                f"the token {unknown[0]} is not in the model's vocabulary of {vocabulary:,}"
             )
 
 

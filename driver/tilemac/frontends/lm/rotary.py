@@ -9,12 +9,20 @@ from .settings import Settings
 class Rotary:
     """Value i pairs with value i + `half`. Any after the first 2 x `half` do not turn."""
 
-    def __init__(self, config: Settings, head_size: int, base: float, share: float = 1) -> None:
-        """`base` and `share` are a family's older options, which transformers 5 has renamed."""
+    def __init__(
+        self, config: Settings, head_size: int, base: float, share: float | None = None
+    ) -> None:
+        """`base` and `share` are a family's older options, which transformers 5 has renamed.
+
+        A family with no `share` turns all of a head.
+        """
         config.forbid("rope_interleaved")
         rope = config.section("rope_scaling" if "rope_scaling" in config else "rope_parameters")
         base = rope.number("rope_theta", base)
-        turned = int(head_size * rope.number("partial_rotary_factor", share))
+        given = rope.number("partial_rotary_factor", 1 if share is None else share)
+        if share is None and given != 1:
+            rope.refuse("partial_rotary_factor", "1 in this family")
+        turned = int(head_size * given)
         if turned % 2 or not 0 < turned <= head_size or not base:
             raise ValueError(
                 f"{config.source}: rotary embeddings of base {base} cannot turn {turned} of a "

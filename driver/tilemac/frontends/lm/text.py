@@ -108,9 +108,8 @@ class Tokenizer:
         if (path := self._folder / "chat_template.jinja").is_file():
             source = path.read_text("utf-8-sig")
         elif isinstance(source, list):
-            source = next(
-                (it.get("template") for it in source if it.get("name") == "default"), None
-            )
+            named = (it for it in source if isinstance(it, dict) and it.get("name") == "default")
+            source = next(named, {}).get("template")
         if not isinstance(source, str):
             raise ValueError(
                 f"the model in {self._folder} has no chat template; give it plain text"
