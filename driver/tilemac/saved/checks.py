@@ -19,5 +19,11 @@ def check_executable(executable: Executable, config: Config) -> None:
         size = len(executable.constants) if slot.role is Role.CONSTANTS else slot.nbytes
         if slot.role in (Role.ARENA, Role.CONSTANTS) and sizes[slot.index] > size:
             raise ValueError(f"a saved slot reaches outside the {slot.role}")
+    # A cursor is the states' buffer from some position on, and so has least room at the last.
+    states = max((s.offset + s.nbytes for s in executable.slots if s.role is Role.STATE), default=0)
+    for slot in executable.slots:
+        if slot.role is Role.CURSOR:
+            positions, stride = slot.shape
+            sizes[slot.index] = states - (positions - 1) * stride
     writable = {s.index for s in executable.slots if s.role not in (Role.INPUT, Role.CONSTANTS)}
     check_reach(executable.commands, config, sizes, writable)

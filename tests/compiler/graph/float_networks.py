@@ -1,5 +1,6 @@
 """Seeded random float graphs, and a transformer block, all written with `compose`."""
 
+import itertools
 import math
 
 import numpy as np
@@ -12,34 +13,53 @@ SIZES = (1, 1, 2, 3, 4, 6, 8, 12, 17, 32, 40)
 
 
 class RandomGraph:
-    """Each method adds a layer on an earlier tensor, most often the last."""
+    """Each method adds a layer on an earlier tensor, most often the last.
 
-    def __init__(self, seed, layers=8):
+    With `blocks`, the layers come so many times, each time with other constants and states.
+    """
+
+    def __init__(self, seed, layers=8, blocks=0):
         self.rng = rng = np.random.default_rng(seed)
+        self.values = np.random.default_rng([seed, 1])
         group = self.pick(None, 4, 16, 64)
         self.g = GraphBuilder(Policy(group, *rng.choice([1, 1, 2], 3).tolist()))
-        self.inputs = {}
-        self.made = [self.input([self.pick(*SIZES) for _ in range(rng.integers(1, 5))])]
+        self.inputs, self.tensors = {}, {}
+        self.numbers, self.state_names = itertools.count(), map("s{}".format, itertools.count())
+        x = self.input([self.pick(*SIZES) for _ in range(rng.integers(1, 3 if blocks else 5))])
+        outputs = {}
+        for _ in range(blocks):
+            self.rng, self.numbers = np.random.default_rng([seed, 2]), itertools.count(1)
+            x = compose.linear(self.g, x, Weights.from_float(self.normal((x.shape[-1],) * 2)))
+            y = self.g.reshape(self.add_layers(x, layers), [-1])
+            x = functions.tanh(self.g, self.g.apply("add", x, self.g.reduce("min", y)))
+        if not blocks:
+            x = self.add_layers(x, layers)
+            outputs = {f"y{n}": y for n, y in enumerate(self.made[1:-1]) if rng.random() < 0.2}
+        self.graph = self.g.finish({**outputs, "y": x})
+
+    def add_layers(self, first, layers):
+        self.made = [first]
         kinds = [self.step] * 4 + [self.view] * 4 + [self.reduce, self.norm, self.concatenate]
         kinds += [self.linear] * 2 + [self.matmul] * 2 + [self.static, self.convert]
+        kinds += [self.state, self.cache]
         for _ in range(layers):
-            x = self.made[-1] if rng.random() < 0.8 else self.pick(*self.made)
+            x = self.made[-1] if self.rng.random() < 0.8 else self.pick(*self.made)
             if math.prod((y := self.pick(*kinds)(x)).shape) <= 6000:
                 self.made.append(y)
-        outputs = {f"y{n}": x for n, x in enumerate(self.made[1:-1]) if rng.random() < 0.2}
-        self.graph = self.g.finish({**outputs, "y": self.made[-1]})
+        return self.made[-1]
 
     def pick(self, *choices):
         return choices[self.rng.integers(len(choices))]
 
     def normal(self, shape):
-        return np.asarray(self.rng.normal(size=shape), np.float32)
+        return np.asarray(self.values.normal(size=shape), np.float32)
 
     def input(self, shape):
         while math.prod(shape) > 3000 and len(shape) > 2:
             shape = shape[1:]
-        self.inputs[name := f"x{len(self.inputs)}"] = self.normal(shape)
-        return self.g.input(name, shape)
+        if (name := f"x{next(self.numbers)}") not in self.inputs:
+            self.inputs[name], self.tensors[name] = self.normal(shape), self.g.input(name, shape)
+        return self.tensors[name]
 
     def like(self, x):
         """An operand that broadcasts to x."""
@@ -105,6 +125,21 @@ class RandomGraph:
         type, zero = self.pick((Type.INT8, 0), (Type.INT8, -3), (Type.UINT8, 120))
         return compose.dequantize(self.g, compose.quantize(self.g, x, 0.03, zero, type), 0.03, zero)
 
+    def state(self, x):
+        old = self.g.state(next(self.state_names), x.shape)
+        before = self.g.apply("abs", self.pick(old, self.view(old)))
+        value = self.pick(x, self.g.apply("add", old, x))
+        value = self.g.slice(value, [self.pick(slice(None), slice(-2, None)) for _ in x.shape])
+        return self.pick(self.g.update(old, value), before)
+
+    def cache(self, x):
+        """It has room for positions up to 2."""
+        if len(x.shape) < 2:
+            return x
+        capacity, slices = x.shape[-2] + self.pick(2, 9), self.pick(1, 2)
+        length = self.pick(capacity, capacity - 1)
+        return compose.append_to_cache(self.g, next(self.state_names), x, capacity, length, slices)
+
     def linear(self, x):
         if not x.shape or x.shape[-1] > 400:
             return x
@@ -112,7 +147,7 @@ class RandomGraph:
         bits, group = self.pick(4, 8), self.pick(None, 8, 32) if depth <= 100 else 32
         scales = np.abs(self.normal((-(-depth // (group or depth)), columns))) / 2**bits
         zeros = self.pick(2**bits // 2, 5, self.rng.integers(2**bits, size=scales.shape))
-        values = self.rng.integers(2**bits, size=shape, dtype=np.uint8)
+        values = self.values.integers(2**bits, size=shape, dtype=np.uint8)
         weights = Weights.from_integers(values, scales, zeros, group=group, bits=bits)
         weights = self.pick(weights, Weights.from_float(self.normal(shape[::-1]).T))
         return compose.linear(self.g, x, weights, self.pick(None, self.normal(columns)))

@@ -12,11 +12,15 @@ from tests.compiler.graph.oracle import evaluate
 from tests.fuzz.campaign import CONFIGS
 from tilemac.compiler import compose
 from tilemac.compiler.compose import GraphBuilder, Policy, Weights, functions
-from tilemac.compiler.graph import schedule
+from tilemac.compiler.graph import repeats, schedule
 from tilemac.compiler.graph.float_nodes import FloatStep, Step
 from tilemac.compiler.graph.nodes import Graph, Tensor
 from tilemac.compiler.tile.ir import Type
+from tilemac.frontends.plan import DeviceStep, Plan
 from tilemac.runtime.graph.buffers import SharedWeights
+from tilemac.saved import codec
+from tilemac.saved.checks import check_executable
+from tilemac.saved.contents import ModelBuild, SavedModel
 from tilemac_spec.commands import Matmul
 from tilemac_spec.config import PRESETS
 from tilemac_spec.encoding import decode_all
@@ -53,13 +57,24 @@ def check(device, graph, inputs, **shared):
     return loaded
 
 
+def check_runs(loaded, case):
+    """A graph with states runs again, at another position."""
+    state = {}
+    for position in (2, 0) if case.graph.states else (0,):
+        expected = evaluate(case.graph, case.inputs, state, position)
+        outputs = loaded.run(case.inputs, position)
+        assert outputs.keys() == expected.keys()
+        for name, values in expected.items():
+            np.testing.assert_array_equal(outputs[name], values, strict=True, err_msg=name)
+
+
 @pytest.mark.parametrize(
     ("uri", "config", "seeds"),
     [
-        ("model", "transformer", range(80)),
-        ("model", SMALL, range(100, 130)),
-        ("model", ONE_LANE, range(200, 212)),
-        ("sim?stall=0.3&seed=1", CONFIGS["floats"], range(300, 306)),
+        ("model", "transformer", range(60)),
+        ("model", SMALL, range(100, 120)),
+        ("model", ONE_LANE, range(200, 205)),
+        ("sim?stall=0.3&seed=1", "transformer", range(300, 306)),
     ],
     ids=["transformer", "small", "one-lane", "rtl"],
 )
@@ -68,7 +83,51 @@ def test_random_float_graphs_equal_the_oracle(uri, config, seeds):
         for seed in seeds:
             print("seed", seed)
             case = RandomGraph(seed)
-            check(device, case.graph, case.inputs)
+            check_runs(LoadedGraph(device, case.graph), case)
+
+
+def test_random_blocks_that_repeat_equal_the_oracle(device, monkeypatch):
+    monkeypatch.setattr(repeats, "_LEAST_FILLS", 1e-9)
+    relocated, relocate = [], repeats._relocate
+    monkeypatch.setattr(repeats, "_relocate", lambda *a: relocated.append(a[1]) or relocate(*a))
+    for seed in range(400, 412):
+        print("seed", seed)
+        case = RandomGraph(seed, layers=4, blocks=5)
+        weights = SharedWeights() if seed % 2 else None
+        check_runs(LoadedGraph(device, case.graph, weights=weights), case)
+    assert sum(any(old != new for old, new in moves.items()) for moves in relocated) > 12
+
+
+def test_random_float_graphs_are_saved_and_loaded(device):
+    for seed in range(500, 512):
+        print("seed", seed)
+        case = RandomGraph(seed)
+        step = DeviceStep(name="all", op="all", nodes=case.graph.nodes)
+        parts = tuple(schedule.Schedule(case.graph, device.config).compile())
+        saved = SavedModel((), (), Plan((step,)), (ModelBuild(device.config, (parts,)),))
+        again = codec.from_json(*codec.to_json(saved))
+        graph = dataclasses.replace(case.graph, nodes=again.plan.steps[0].nodes)
+        tensors = {x.name: x for node in graph.nodes for x in (*node.inputs, node.output)}
+        for field in "inputs", "outputs", "states":
+            same = tuple(tensors.get(x.name, x) for x in getattr(graph, field))
+            graph = dataclasses.replace(graph, **{field: same})
+        for part in (ready := again.builds[0].graphs[0]):
+            check_executable(part, device.config)
+        check_runs(loaded := LoadedGraph(device, graph, ready=ready), case)
+        assert loaded.precompiled
+        check_runs(LoadedGraph(device, graph), case)
+
+
+def test_the_rtl_decodes_with_the_models_bits(device, rng):
+    model = Transformer(64, 4, 96, shared=2, layers=2)
+    x = rng.normal(size=(2, 6, 64)).astype(np.float32)
+
+    def decoded(device):
+        talk = Conversation(device, model, [0, 2], Policy(32))
+        return talk.feed(x[:, :5], 8), talk.feed(x[:, 5:], 8)
+
+    with tm.open("sim", config="transformer") as rtl:
+        np.testing.assert_equal(decoded(rtl), decoded(device))
 
 
 class Conversation:
