@@ -1,6 +1,8 @@
 """Float graphs on a device, bit for bit against the oracle."""
 
 import dataclasses
+import itertools
+import math
 
 import numpy as np
 import pytest
@@ -21,10 +23,11 @@ from tilemac.runtime.graph.buffers import SharedWeights
 from tilemac.saved import codec
 from tilemac.saved.checks import check_executable
 from tilemac.saved.contents import ModelBuild, SavedModel
-from tilemac_spec.commands import Matmul
+from tilemac_spec.commands import COMMAND_BYTES, Matmul
 from tilemac_spec.config import PRESETS
 from tilemac_spec.encoding import decode_all
 from tilemac_spec.formats import Format
+from tilemac_spec.mailbox import MAX_COMMANDS
 
 SMALL = dataclasses.replace(PRESETS["tiny"], float_lanes=True, int4=True)
 ONE_LANE = dataclasses.replace(
@@ -217,21 +220,30 @@ def test_a_state_of_another_shape_cannot_be_shared(device):
         LoadedGraph(device, model.decoder(1, 1, 8, 16), state=state)
 
 
-@pytest.mark.parametrize("pooled", [False, True])
-def test_layers_that_repeat_are_lowered_once(pooled, monkeypatch, rng):
+@pytest.mark.parametrize(("pooled", "most"), [(False, MAX_COMMANDS), (True, 1000)])
+def test_layers_that_repeat_are_lowered_once(pooled, most, device, monkeypatch, rng):
+    monkeypatch.setattr(repeats, "_LEAST_FILLS", 0.1)
+    monkeypatch.setattr(repeats, "MAX_COMMANDS", most)
     kernels, lower = [], schedule.lower
     monkeypatch.setattr(schedule, "lower", lambda *a, **k: kernels.append(a) or lower(*a, **k))
     graph, state = Transformer(48, 2, 96, shared=1, layers=9).decoder(1, 6, 12, 16), {}
-    with tm.open("model", config=dataclasses.replace(SMALL, rows=2, weight_kib=1)) as device:
-        loaded = LoadedGraph(device, graph, weights=SharedWeights() if pooled else None)
-        for position in 0, 6:
-            inputs = random_inputs(graph, rng)
-            np.testing.assert_equal(
-                loaded.run(inputs, position), evaluate(graph, inputs, state, position)
-            )
-    (whole,) = loaded.parts
-    assert whole.macs == sum(getattr(node, "macs", 0) for node in graph.nodes)
+    loaded = LoadedGraph(device, graph, weights=SharedWeights() if pooled else None)
+    for position in 0, 6:
+        inputs = random_inputs(graph, rng)
+        expected = evaluate(graph, inputs, state, position)
+        np.testing.assert_equal(loaded.run(inputs, position), expected)
+    lengths = [len(part.commands) // COMMAND_BYTES for part in loaded.parts]
+    assert max(lengths) <= most < min(map(sum, itertools.pairwise(lengths)), default=math.inf)
+    assert (len(lengths) > 1) == (most < MAX_COMMANDS)
+    assert sum(it.macs for it in loaded.parts) == sum(getattr(it, "macs", 0) for it in graph.nodes)
     assert 1 < len(kernels) < 9
+
+
+def test_a_block_that_no_submission_holds_is_cut_between_its_layers(device, monkeypatch, rng):
+    monkeypatch.setattr(repeats, "_LEAST_FILLS", 0.1)
+    monkeypatch.setattr(schedule, "MAX_COMMANDS", 100)
+    graph = Transformer(48, 2, 96, layers=4).encoder(6)
+    assert len(check(device, graph, random_inputs(graph, rng)).parts) > 4
 
 
 @pytest.mark.parametrize("length", [508, 509, 1024, 70_001])

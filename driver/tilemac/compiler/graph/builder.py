@@ -26,14 +26,14 @@ class Builder:
         self.constants = bytearray()
         #: Useful multiply-accumulates, where the kernel counts the zeros between groups too.
         self.macs = 0
-        #: No fewer than the commands that the kernel will make.
-        self.commands = 0
         self._placed: dict[Hashable, Region] = {}
 
     def start_kernel(self) -> None:
         """Go on with an empty kernel, and the same constants."""
         self.emitter = Emitter()
         self.kernel = self.emitter.kernel
+        #: No fewer than the commands that the kernel will make.
+        self.commands = 0
 
     def add(self, fragment: "Fragment", most_bytes: float, most_commands: int) -> bool:
         """Add a fragment, unless it would take the constants and the commands past these limits."""

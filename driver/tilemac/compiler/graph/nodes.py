@@ -36,6 +36,9 @@ class Tensor:
     type: Type
     values: np.ndarray | None = field(default=None, compare=False, repr=False)
 
+    def __hash__(self) -> int:
+        return hash(self.name)
+
     @property
     def nbytes(self) -> int:
         """Its size in memory."""

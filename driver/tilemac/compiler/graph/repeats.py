@@ -5,15 +5,18 @@ Segments that differ only in their constants and states have the same commands b
 """
 
 import dataclasses
+import itertools
 import math
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from tilemac_spec.commands import COMMAND_BYTES, Command, Load, Unit
 from tilemac_spec.config import Config
 from tilemac_spec.encoding import OPCODES, layout
+from tilemac_spec.mailbox import MAX_COMMANDS
 
 from ..executable import Role
 from ..tile.ir import MemorySpace
@@ -31,6 +34,17 @@ _UNITS = np.array([OPCODES[code].UNIT if code in OPCODES else 0 for code in rang
 
 #: A slot and an offset.
 Place = tuple[int, int]
+
+
+class Lowered(NamedTuple):
+    """A segment's commands, a row of bytes for each, and its useful multiply-accumulates."""
+
+    records: np.ndarray
+    macs: int
+
+
+class SegmentTooLong(Exception):
+    """One segment has more commands than a submission holds."""
 
 
 def cut_into_segments(layers: Sequence[Layer], config: Config) -> list[list[Layer]]:
@@ -64,26 +78,36 @@ def lower_segments(
     memory: MemoryPlan,
     builder: Builder,
     lower: Callable[[list[Layer]], bytes],
-) -> bytes:
-    """The commands of all the segments. `lower` gives one's, and adds its work to the builder."""
+) -> list[Lowered]:
+    """`lower` gives the commands of a segment unlike any before, and adds it to the builder."""
     cursors = [slot.index for slot in memory.slots if slot.role is Role.CURSOR]
     known: dict[Hashable, tuple[bytes, list[Place], int]] = {}
-    parts: list[np.ndarray] = []
+    lowered = []
     for segment in segments:
         numbers: dict[Place, int] = {}
         key = tuple(_signature(layer, memory, builder, numbers) for layer in segment)
-        if key in known:
-            builder.macs += known[key][2]
-        else:
+        if key not in known:
             before = builder.macs
             known[key] = lower(segment), list(numbers), builder.macs - before
-        commands, places, _ = known[key]
+        commands, places, macs = known[key]
         records = np.frombuffer(commands, np.uint8).reshape(-1, COMMAND_BYTES).copy()
         _relocate(records, dict(zip(places, numbers, strict=True)), cursors)
-        if parts:
-            _wait_for(parts[-1], records)
-        parts.append(records)
-    return np.concatenate(parts).tobytes()
+        lowered.append(Lowered(records, macs))
+    return lowered
+
+
+def join_segments(segments: list[Lowered]) -> Iterator[tuple[bytes, int]]:
+    """The commands and the multiply-accumulates of as few submissions as can hold them."""
+    submissions, length = [segments[:1]], len(segments[0].records)
+    for earlier, segment in itertools.pairwise(segments):
+        if (length := length + len(segment.records)) <= MAX_COMMANDS:
+            _wait_for(earlier.records, segment.records)
+            submissions[-1].append(segment)
+        else:
+            submissions.append([segment])
+            length = len(segment.records)
+    for parts in submissions:
+        yield b"".join(it.records.data for it in parts), sum(it.macs for it in parts)
 
 
 def _signature(

@@ -3,8 +3,8 @@
 import functools
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from tilemac_spec.commands import COMMAND_BYTES
 from tilemac_spec.config import Config
 from tilemac_spec.mailbox import MAX_COMMANDS
 
@@ -44,7 +44,7 @@ from .nodes import (
     Update,
 )
 from .ordering import order
-from .repeats import cut_into_segments, lower_segments
+from .repeats import SegmentTooLong, cut_into_segments, join_segments, lower_segments
 from .views import fold_views
 from .weights import WeightPool
 
@@ -98,8 +98,8 @@ class Schedule:
     ) -> list[Executable]:
         """As few submissions as can run `layers`, by default all, if each has `room` bytes."""
         config = self._config
-        if layers is None and self._floats and (whole := self._compile_repeats(room)):
-            return [whole]
+        if layers is None and self._floats and (parts := self._compile_repeats(room)):
+            return parts
         builders = [Builder(self.memory, config)]
         for layer in self.layers if layers is None else layers:
             for block in self._blocks(layer, config, room):
@@ -113,8 +113,8 @@ class Schedule:
                         )
         return [self._executable(it, self._lower(it)) for it in builders if it.kernel.ops]
 
-    def _compile_repeats(self, room: float) -> Executable | None:
-        """One submission, if the layers repeat and it fits."""
+    def _compile_repeats(self, room: float) -> list[Executable] | None:
+        """The submissions, if the layers repeat and all fit the device at once."""
         segments = cut_into_segments(self.layers, self._config)
         weights = sum(
             it.weights.nbytes for it in self.layers if isinstance(it, Nest) and it.weights
@@ -127,16 +127,17 @@ class Schedule:
             builder.start_kernel()
             for layer in layers:
                 for block in self._blocks(layer, self._config, room):
-                    block(builder)
+                    if not builder.add(block, math.inf, MAX_COMMANDS):
+                        raise SegmentTooLong
             return self._lower(builder)
 
-        commands = lower_segments(segments, self.memory, builder, lower_segment)
-        whole = self._executable(builder, commands)
-        return (
-            whole
-            if whole.nbytes <= room and len(commands) <= MAX_COMMANDS * COMMAND_BYTES
-            else None
-        )
+        try:
+            lowered = lower_segments(segments, self.memory, builder, lower_segment)
+        except SegmentTooLong:
+            return None
+        empty = self._executable(builder, b"")
+        parts = [replace(empty, commands=it, macs=macs) for it, macs in join_segments(lowered)]
+        return parts if sum(part.nbytes for part in parts) <= room else None
 
     def _lower(self, builder: Builder) -> bytes:
         moving = any(slot.role is Role.CURSOR for slot in self.memory.slots)

@@ -3,6 +3,7 @@
 A folded view has no bytes of its own and costs no command: its readers' loads take its strides.
 """
 
+import functools
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -26,7 +27,10 @@ class Aliases(dict[Tensor, Alias]):
     """The folded views. Any other tensor is all of its own bytes."""
 
     def __missing__(self, tensor: Tensor) -> Alias:
-        return Alias(tensor, Region.dense(0, 0, tensor.shape, tensor.type))
+        return Alias(tensor, _dense(0, 0, tensor.shape, tensor.type))
+
+
+_dense = functools.lru_cache(maxsize=1024)(Region.dense)
 
 
 def viewed(node: Node, source: Region) -> Region | None:

@@ -2,7 +2,9 @@
 
 import bisect
 import functools
+import itertools
 import math
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -162,6 +164,15 @@ def choose_block(form: Form, kept: frozenset[int], config: Config) -> Block:
     raise CompileError("a float layer does not fit this Config's scratchpads; use larger ones")
 
 
+def _tiles(form: Form, block: Block, config: Config) -> int:
+    """The array's tiles across all the columns. Each block's last may be partly empty."""
+    cuts = (map(len, cut_loop(form, at, block[at], config)) for at in form.loops_of(Kind.COLUMN))
+    return sum(
+        ceil_div(math.prod(size for size, _ in kind), config.cols) * math.prod(n for _, n in kind)
+        for kind in itertools.product(*(Counter(cut).items() for cut in cuts))
+    )
+
+
 def _cycles(form: Form, program: Program, block: Block, config: Config) -> float:
     """A product's cost: that of the busiest unit, and a little for what the others may delay it."""
     product, b = form.product, form.statements[0].operands[2]
@@ -171,8 +182,7 @@ def _cycles(form: Form, program: Program, block: Block, config: Config) -> float
     (rows, columns), (bands, strips) = sides(form, block), sides(form, counts)
     height, width = sides(form, form.sizes)
     groups, format = ceil_div(product.depth, product.group), b.type.array_format
-    tiles = max(width / strips / config.cols, ceil_div(columns, config.cols) - 1 + 1 / strips)
-    passes = groups * ceil_div(product.group, config.rows) * tiles
+    passes = groups * ceil_div(product.group, config.rows) * _tiles(form, block, config) / strips
     array = passes * max(height / bands, timing.pass_cycles(1, config, format))
 
     def streamed(nbytes: float, memory: MemorySpace, whole: float, uses: int) -> float:
