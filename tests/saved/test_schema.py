@@ -13,6 +13,7 @@ import pytest
 
 from tests.released.write import schema_table
 from tilemac.compiler.graph.nest_fusion import Insert
+from tilemac.compiler.graph.shuffles import Shuffle
 from tilemac.saved import archive
 from tilemac.saved.contents import Saved
 from tilemac.saved.schema import ENUMS, RECORDS, Record
@@ -46,7 +47,8 @@ def fields_of(cls):
 def test_every_class_that_a_program_can_hold_has_a_line_in_the_schema():
     declared = [*ENUMS.values(), *(record.cls for record in RECORDS.values())]
     # The compiler makes these of a Concat. No graph may hold one.
-    held = classes_in(Saved, set()) - {Insert}
+    internal = {Insert, Shuffle}
+    held = classes_in(Saved, set(internal)) - internal
     bases = {cls for cls in held if cls.__subclasses__() and cls not in declared}
     assert set(declared) == held - bases
     assert len(set(declared)) == len(declared)

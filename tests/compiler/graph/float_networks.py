@@ -41,7 +41,7 @@ class RandomGraph:
         self.made = [first]
         kinds = [self.step] * 4 + [self.view] * 4 + [self.reduce, self.norm, self.concatenate]
         kinds += [self.linear] * 2 + [self.matmul] * 2 + [self.static, self.convert]
-        kinds += [self.state, self.cache]
+        kinds += [self.state, self.cache, self.shuffle]
         for _ in range(layers):
             x = self.made[-1] if self.rng.random() < 0.8 else self.pick(*self.made)
             if math.prod((y := self.pick(*kinds)(x)).shape) <= 6000:
@@ -116,6 +116,18 @@ class RandomGraph:
             return x
         parts = [self.pick(x, self.step(x), self.normal(x.shape)) for _ in range(2)]
         return self.g.concatenate([x, *parts], int(self.rng.integers(len(x.shape))))
+
+    def shuffle(self, x):
+        """Pieces of each row in another order. Some are negated, and some may come twice."""
+        if not x.shape:
+            return x
+        length, rows = x.shape[-1], [slice(None)] * (len(x.shape) - 1)
+        parts = []
+        for size in np.diff(np.unique([0, *self.rng.integers(length, size=2), length])).tolist():
+            start = int(self.rng.integers(length - size + 1))
+            part = self.g.slice(x, [*rows, slice(start, start + size)])
+            parts.append(self.pick(part, functions.negative(self.g, part)))
+        return self.g.concatenate(parts, -1)
 
     def convert(self, x):
         whole = self.g.convert(self.g.apply("multiply", x, 40), self.pick(*list(Type)[:4]))

@@ -18,6 +18,7 @@ from ..tile.ir import Type
 from .float_nodes import FloatStep, Reduce, ScaledMatMul, Step
 from .nodes import Node, Tensor
 from .region import Region
+from .shuffles import Pieces, Shuffle
 from .views import Alias, Aliases
 
 #: The number of a product's constant right operand, which is laid out for the array.
@@ -55,15 +56,17 @@ class Contraction(NamedTuple):
 class Statement(NamedTuple):
     """One node, or with no `op` a copy. An operand of bytes is one float32 constant."""
 
-    op: Step | Reduction | Contraction | None
+    op: Step | Reduction | Contraction | Pieces | None
     result: Access
     operands: tuple[Access | bytes, ...]
     #: The loops that it runs over are those with a stride here.
     loops: Numbers
 
     @property
-    def reduced(self) -> list[int]:
-        """The loops that it reduces."""
+    def along_row(self) -> list[int]:
+        """The loops that it reduces or shuffles, which a block must hold whole."""
+        if isinstance(self.op, Pieces):
+            return [at for at, own in enumerate(self.loops) if 0 < own < self.op.length]
         return [at for at, own in enumerate(self.result.strides) if self.loops[at] and not own]
 
 
@@ -82,7 +85,7 @@ class Form(NamedTuple):
     @property
     def free(self) -> int:
         """How many of the outer loops may be cut into blocks."""
-        return min((at for it in self.statements for at in it.reduced), default=len(self.sizes))
+        return min((at for it in self.statements for at in it.along_row), default=len(self.sizes))
 
     def loops_of(self, kind: Kind) -> list[int]:
         """The loops of one kind."""
@@ -114,7 +117,7 @@ class Work(NamedTuple):
     """A node as a nest takes it: with its result and its operands all of one shape."""
 
     node: Node
-    op: Step | Reduction | Contraction | None
+    op: Step | Reduction | Contraction | Pieces | None
     result: Alias
     operands: tuple[Alias, ...]
 
@@ -165,10 +168,12 @@ class Nest:
         return replace(self, form=form, tensors=tuple(tensors), nodes=(*self.nodes, work.node))
 
 
-def work_of(node: FloatStep | Reduce, aliases: Aliases) -> Work:
+def work_of(node: FloatStep | Reduce | Shuffle, aliases: Aliases) -> Work:
     """A reduction's result is repeated along its rows."""
     shape = node.inputs[0].shape if isinstance(node, Reduce) else node.output.shape
     result, *operands = (_broadcast(aliases[it], shape) for it in (node.output, *node.inputs))
+    if isinstance(node, Shuffle):
+        return Work(node, node.pieces, result, tuple(operands))
     op = node.reduction if isinstance(node, Reduce) else node.step
     return Work(node, op, result, tuple(operands))
 
@@ -275,10 +280,10 @@ def _is_sound(form: Form) -> bool:
         # A copy that changes the innermost axis is quicker alone, with a transposing load.
         whole_rows = own and own[-1] == len(form.sizes) - 1
         return not whole_rows or last.result.strides[-1] == last.result.type.nbytes
-    reduced = last.reduced
-    in_order = [math.prod(form.sizes[it] for it in reduced if it > at) for at in reduced]
+    row = last.along_row
+    in_order = [math.prod(form.sizes[it] for it in row if it > at) for at in row]
     return (
-        own[len(own) - len(reduced) :] == reduced
-        and [last.loops[at] for at in reduced] == in_order
-        and all(form.kinds[at] is Kind.COLUMN for at in reduced)
+        own[len(own) - len(row) :] == row
+        and [last.loops[at] for at in row] == in_order
+        and all(form.kinds[at] is Kind.COLUMN for at in row)
     )

@@ -12,6 +12,7 @@ from .fuse import Fusion
 from .nest import Nest, Work, join, start_nest, start_product, work_of
 from .nodes import Broadcast, Concat, Node, Slice, Tensor, Transpose, Update
 from .region import Region
+from .shuffles import Shuffle
 from .views import Alias, Aliases, viewed
 
 Layer = Fusion | Nest
@@ -111,7 +112,7 @@ class _Fuser:
                 times[tensor] = max(times[tensor], entry.time)
 
     def _work(self, node: Node) -> Work | None:
-        if isinstance(node, FloatStep | Reduce):
+        if isinstance(node, FloatStep | Reduce | Shuffle):
             return work_of(node, self._aliases)
         if not isinstance(node, Insert | Update | Transpose | Slice | Broadcast):
             return None

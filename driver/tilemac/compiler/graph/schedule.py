@@ -45,6 +45,7 @@ from .nodes import (
 )
 from .ordering import order
 from .repeats import SegmentTooLong, cut_into_segments, join_segments, lower_segments
+from .shuffles import find_shuffles
 from .views import fold_views
 from .weights import WeightPool
 
@@ -71,7 +72,7 @@ class Schedule:
         self._config, self._floats = config, has_floats(graph.nodes)
         if self._floats:
             require_float_lanes(config)
-            graph = cut_long_rows(graph.without_dead_nodes(), config)
+            graph = cut_long_rows(find_shuffles(graph, config).without_dead_nodes(), config)
         layers, aliases = fuse(graph), fold_views(graph.nodes, graph.outputs, config)
         # An output that is an input has only that input's slot.
         outputs = {tensor.name: tensor for tensor in graph.outputs if tensor not in graph.inputs}

@@ -14,6 +14,7 @@ from tilemac_spec.config import Config
 from .float_nodes import FloatStep, Reduce, ScaledMatMul, has_floats
 from .nodes import Broadcast, Concat, Node, Reshape, Slice, Tensor, Transpose, Update
 from .region import Region
+from .shuffles import Shuffle
 
 
 class Alias(NamedTuple):
@@ -61,6 +62,8 @@ def fold_views(nodes: Sequence[Node], outputs: Iterable[Tensor], config: Config)
             return reshaped is not None and all_take(reader.output, reshaped)
         if isinstance(reader, FloatStep | Reduce):
             return _is_contiguous(region, -1) or not region.strides[-1]
+        if isinstance(reader, Shuffle):
+            return _is_contiguous(region, -1)
         if isinstance(reader, ScaledMatMul):
             a, _, b, _ = reader.inputs
             transposed = tensor == b != a and config.transpose and _is_contiguous(region, -2)

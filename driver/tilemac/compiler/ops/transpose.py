@@ -32,7 +32,7 @@ def transposing_copy(
     def block(ranges: Sequence[range], builder: Builder) -> None:
         source, target = (_with_axes(region, order).cut(*ranges) for region in regions(builder))
         turned = _with_axes(source, [*range(len(source.shape) - 2), -1, -2])
-        tile = parts.load(builder.kernel, turned.view(), transpose=True)
+        tile = parts.load(builder.kernel, turned.whole_view(), transpose=True)
         builder.kernel.store(target.view(), tile)
 
     shape = _with_axes(target, order).shape

@@ -76,15 +76,25 @@ class LoadedGraph:
     ) -> tuple[dict[str, Operand], list[tuple[tuple[Node, ...], Profile]]]:
         """The outputs, and the nodes and the cost of each layer in a submission of its own."""
         self._check(inputs)
-        costs = {}
+        costs = []
         with self._launcher.using():
             run = Buffers(
                 self._launcher, self._schedule.memory.slots, inputs, self.state, self.weights
             )
             for layer, parts in zip(self._schedule.layers, self._parts_by_layer, strict=True):
-                with profiled(self._launcher) as costs[layer.nodes]:
+                with profiled(self._launcher) as cost:
                     run.submit(parts, keep=False)
-            return self._finish(run, inputs), list(costs.items())
+                costs.append((tuple(dict.fromkeys(map(self._origin, layer.nodes))), cost))
+            return self._finish(run, inputs), costs
+
+    def _origin(self, node: Node) -> Node:
+        """The graph's own node, for which the compiler may have made this part or copy."""
+        makers, named = self._nodes
+        return makers.get(node.output) or named.get(node.name) or makers[node.inputs[0]]
+
+    @functools.cached_property
+    def _nodes(self) -> tuple[dict[Tensor, Node], dict[str, Node]]:
+        return {it.output: it for it in self.graph.nodes}, {it.name: it for it in self.graph.nodes}
 
     def _measure_room(self) -> int:
         """What is left for weights and commands."""

@@ -9,6 +9,7 @@ from tilemac_spec.floats import Reduction
 
 from ...graph.nest import Access
 from ...graph.region import Region, merge_axes
+from ...graph.shuffles import Pieces
 from ...tile import floats, parts
 from ...tile.builder import Kernel
 from ...tile.ir import Tile, Type
@@ -89,7 +90,10 @@ class BlockKernel:
         if isinstance(packed.reduced, Access):
             reduced = self.empty(self.shape(span_of(packed.reduced)), Type.FLOAT32)
             self.on_chip[packed.reduced] = reduced
-        self.compute(shape, packed.formula, step.columns, result, reduced, packed.reduction)
+        if step.pieces and result:
+            self._shuffle(self.on_chip[packed.formula.a], result, step.columns, step.pieces)
+        else:
+            self.compute(shape, packed.formula, step.columns, result, reduced, packed.reduction)
         for value, target in step.stores:
             if value.type is Type.FLOAT32:
                 self._store(self.in_memory(target), Formula(value), None)
@@ -113,6 +117,16 @@ class BlockKernel:
             if reduced:
                 steps |= {"reduction": reduction, "reduced": self.tile(written[-1])}
             floats.append(self.kernel, self.tile(written[0]) if result else None, **steps)
+
+    def _shuffle(
+        self, source: Region, target: Region, columns: list[int] | None, pieces: Pieces
+    ) -> None:
+        for old, new in _commands(target.shape, [source, target], columns):
+            rows, start = [range(size) for size in new.shape[:2]], 0
+            for piece, negated in zip(*pieces, strict=True):
+                into = new.cut(*rows, range(start, start := start + len(piece)))
+                formula = Formula(self.tile(old.cut(*rows, piece)), c=-1.0 if negated else None)
+                floats.append(self.kernel, self.tile(into), shape=into.shape, **formula._asdict())
 
     def _store(self, target: Region, formula: Formula, columns: list[int] | None) -> None:
         for (part,), steps in self._maps(target.shape, formula, [target], columns):

@@ -4,7 +4,7 @@ import functools
 import math
 import struct
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from tilemac_spec.floats import WORD_BYTES, Reduction
@@ -12,6 +12,7 @@ from tilemac_spec.floats import WORD_BYTES, Reduction
 from ...graph.float_nodes import Step
 from ...graph.nest import Access, Form, Kind, Statement
 from ...graph.region import merge_axes
+from ...graph.shuffles import Pieces
 from ...tile.ir import Type
 from ...vector.float_fusion import Instruction, Packed, pack
 
@@ -40,6 +41,8 @@ class Pass(NamedTuple):
     replaces: Access | None
     #: Each value, and where it is stored.
     stores: list[tuple[Access, Access]]
+    #: If it is a shuffle, which no other step shares.
+    pieces: Pieces | None
 
     @property
     def operands(self) -> list[Access]:
@@ -80,12 +83,16 @@ def program_of(form: Form, kept: frozenset[int]) -> Program:
     sources: dict[Access, Access] = {}
     stores: dict[Any, list[Access]] = defaultdict(list)
     spans: dict[Any, Span] = {}
+    shuffles: dict[Any, Statement] = {}
     for statement in form.statements:
         op, result, operands, loops = statement
         inputs = tuple(sources.get(x, x) if isinstance(x, Access) else _float(x) for x in operands)
         count = len(instructions)
         if op is None:
             sources[result] = inputs[0]
+        elif isinstance(op, Pieces):
+            instructions.append(Instruction(result, result.type, inputs))
+            shuffles[result] = statement
         elif isinstance(op, Step | Reduction):
             instructions.append(
                 Instruction(result, result.type if op is Step.CONVERT else op, inputs)
@@ -95,7 +102,8 @@ def program_of(form: Form, kept: frozenset[int]) -> Program:
         spans |= {it.output: tuple(map(bool, loops)) for it in instructions[count:]}
         if result.number in kept:
             stores[sources.get(result, result)].append(result)
-    return _assign(form, _pack(form, instructions, stores, spans), stores, spans)
+    maps = _pack(form, instructions, stores, spans, shuffles)
+    return _assign(form, maps, stores, spans, shuffles)
 
 
 def _float(constant: bytes) -> Any:
@@ -132,13 +140,17 @@ def _columns(form: Form, packed: Packed, span: Span) -> list[list[int]]:
 
 
 def _pack(
-    form: Form, instructions: list[Instruction], kept: dict[Any, Any], spans: dict[Any, Span]
+    form: Form,
+    instructions: list[Instruction],
+    kept: dict[Any, Any],
+    spans: dict[Any, Span],
+    alone: Collection[Any],
 ) -> list[Packed]:
     """Merge all that can be, and then part the last step from any map that is no one command."""
-    parted: set[Any] = set()
+    parted = set(alone)
 
     def may_merge(value: Any, output: Any) -> bool:
-        return span_of(value) == spans[output] and output not in parted
+        return span_of(value) == spans[output] and output not in parted and value not in alone
 
     def is_command(packed: Packed) -> bool:
         reasons = _columns(form, packed, spans[packed.reduced or packed.result])
@@ -157,7 +169,11 @@ def _pack(
 
 
 def _assign(
-    form: Form, maps: list[Packed], stores: dict[Any, list[Access]], spans: dict[Any, Span]
+    form: Form,
+    maps: list[Packed],
+    stores: dict[Any, list[Access]],
+    spans: dict[Any, Span],
+    shuffles: dict[Any, Statement],
 ) -> Program:
     """Decide where each result goes."""
     last_read = {x: index for index, packed in enumerate(maps) for x in _operands(packed)}
@@ -184,6 +200,9 @@ def _assign(
             x for x in operands if last_read[x] == index and x.type is packed.type is Type.FLOAT32
         )
         replaces = next((x for x in dying if span_of(x) == span and x.number >= TOTAL), None)
+        pieces: Any = None
+        if shuffle := shuffles.get(result):
+            pieces, columns, direct, replaces = shuffle.op, shuffle.along_row, False, None
         if result and not direct and not replaces:
             buffers.append((span, packed.type.nbytes))
         if isinstance(packed.reduced, Access):
@@ -191,7 +210,7 @@ def _assign(
         made: list[Any] = [x for x in (result, packed.reduced) if x]
         on_chip.update(loads, made)
         stored = [(x, target) for x in made for target in stores.get(x, ())]
-        passes.append(Pass(packed, span, columns, loads, direct, replaces, stored))
+        passes.append(Pass(packed, span, columns, loads, direct, replaces, stored, pieces))
     return Program(passes, buffers)
 
 

@@ -144,24 +144,18 @@ def _largest(
 
 @functools.lru_cache(maxsize=1024)
 def choose_block(form: Form, kept: frozenset[int], config: Config) -> Block:
-    """The widest block of each height, and of those the cheapest."""
+    """The cheapest of the widest blocks of each height that fit twice, or once."""
     program, (height, width) = program_of(form, kept), sides(form, form.sizes)
     heights = {min(height, round(1.12**power)) for power in range(64)}
-    for copies in (1,) if form.product else (2, 1):
+    blocks: dict[Block, None] = {}
+    for copies, rows in itertools.product((2, 1), sorted(heights)):
         fits = functools.partial(_fits, form, program, config=config, copies=copies)
-        blocks = [
-            block
-            for rows in sorted(heights)
-            if (
-                block := _largest(functools.partial(_block, form, rows, config=config), width, fits)
-            )
-            is not None
-        ]
-        if blocks:
-            return min(
-                blocks, key=lambda it: _cycles(form, program, it, config) if form.product else 0
-            )
-    raise CompileError("a float layer does not fit this Config's scratchpads; use larger ones")
+        block = _largest(functools.partial(_block, form, rows, config=config), width, fits)
+        if block is not None:
+            blocks[block] = None
+    if not blocks:
+        raise CompileError("a float layer does not fit this Config's scratchpads; use larger ones")
+    return min(blocks, key=lambda it: _cycles(form, program, it, config) if form.product else 0)
 
 
 def _tiles(form: Form, block: Block, config: Config) -> int:
@@ -195,9 +189,12 @@ def _cycles(form: Form, program: Program, block: Block, config: Config) -> float
     )
     bus += streamed(rows * product.depth, MemorySpace.ACTIVATION, rows * product.depth, strips)
     loads = [x for it in program.passes for x in it.loads]
-    bus += sum(elements(span_of(x), block) * x.type.nbytes for x in loads) / config.bus_bytes
+    operands = sum(elements(span_of(x), block) * x.type.nbytes for x in loads) / config.bus_bytes
+    bus += operands
     maps = [elements(it.span, block) for it in program.passes] + [rows * columns] * (groups - 1)
     lanes = sum(maps) / config.vector_lanes + _MAP_CYCLES * len(maps)
     commands = len(maps) + len(loads) + groups + 2 * product.depth / depths(form, block, config).b
-    cost = max(array, bus, lanes) + (bus + lanes) / 16 + _COMMAND_CYCLES * commands
+    # With no room for the next block's operands, the lanes wait while those are loaded.
+    waiting = 0 if _fits(form, program, block, config, copies=2) else operands
+    cost = max(array, bus, lanes + waiting) + (bus + lanes) / 16 + _COMMAND_CYCLES * commands
     return math.prod(counts) * cost
