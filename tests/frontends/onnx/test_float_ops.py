@@ -255,3 +255,13 @@ def test_an_option_of_a_fused_operator_is_refused_by_name(rng, lanes, tmp_path):
     )
     with pytest.raises(tm.CompileError, match=r"Attention_0.*does not implement its do_rotary"):
         load(model, tmp_path, lanes)
+
+
+def test_an_integer_product_whose_scales_are_inputs_stays_exact(rng, lanes, tmp_path):
+    graph = Graph()
+    a, b = (graph.input(integers(rng, 8, 8, dtype=np.uint8)) for _ in range(2))
+    steps = graph.input(np.array(2**-6, F)), np.uint8(120)
+    graph.QLinearMatMul(a, *steps, b, *steps, F(2**-4), np.uint8(128))
+    model = graph.model(dtype=np.uint8)
+    outputs = load(model, tmp_path, lanes, precision="int8").run(graph.feeds)
+    np.testing.assert_equal(outputs, expected(model, graph.feeds))

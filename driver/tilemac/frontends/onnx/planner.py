@@ -87,13 +87,11 @@ def _plan_layer(draft: Draft, layer: Layer, lanes: FloatLanes | None) -> None:
         return _plan_nodes(draft, [*parts, *layer.tail], lanes)
     for op in core, *layer.tail:
         draft.learn(op)
-    takes_floats = lanes and lanes.target.takes_floats
+    all_floats = lanes if lanes and lanes.target.takes_floats else None
     # A quantiser takes a mask's arithmetic too, which the host then has to finish.
-    is_mask = lanes and takes_floats and not (core.holds_product or lanes.reads_activation(core))
+    is_mask = all_floats and not (core.holds_product or all_floats.reads_activation(core))
     if is_mask or not _place_integers(draft, layer):
-        if takes_floats and layer.tail:
-            return _plan_nodes(draft, [core, *layer.tail], lanes)
-        if takes_floats and (parts := _parts_for_lanes(draft, core)):
+        if all_floats and (parts := _parts_for_lanes(draft, layer)):
             return _plan_nodes(draft, parts, lanes)
         if layer.tail or not (lanes and lanes.place(core)):
             _place_otherwise(draft, layer)
@@ -110,8 +108,13 @@ def _plan_nodes(draft: Draft, ops: Sequence[Op], lanes: FloatLanes | None) -> No
         _plan_layer(draft, Layer(op, sources), lanes)
 
 
-def _parts_for_lanes(draft: Draft, op: Op) -> list[Op]:
-    """The definition of an operator such as Attention, where that may keep it on the device."""
+def _parts_for_lanes(draft: Draft, layer: Layer) -> list[Op]:
+    """A layer's nodes, or the definition of one such as Attention, if the lanes may take those."""
+    op = layer.core
+    if layer.tail:
+        # Scales that come with each run are the host's, and around them a product stays exact.
+        steps = (name for it in layer.sources.values() for name in it.reads[1:])
+        return [op, *layer.tail] if all(name in draft.constants for name in steps) else []
     is_worth_it = op.holds_product or any(name in draft.held for name in op.reads)
     is_taken_whole = op.type in float_ops.LOWERINGS or op.type == "DynamicQuantizeLinear"
     return function_body(draft, op) if is_worth_it and not is_taken_whole else []
