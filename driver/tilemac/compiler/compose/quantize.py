@@ -140,7 +140,7 @@ def integers_behind(g: GraphBuilder, x: Tensor) -> Quantized | None:
 
     scales = viewed(source.scales)
     parts = tuple(filter(None, map(viewed, source.slices)))
-    return scales and Quantized(parts, scales, source.zero)
+    return Quantized(parts, scales, source.zero) if scales else None
 
 
 def is_unsigned(g: GraphBuilder, x: Tensor, depth: int = 8) -> bool:

@@ -195,7 +195,8 @@ def start_product(node: ScaledMatMul, aliases: Aliases, config: Config) -> Nest:
         weights = Tensor(b.name, shape, Type.INT4 if packed else Type.INT8, b.values)
         given[2] = Alias(weights, Region(0, 0, b.shape, (shape[1], 1), weights.type))
     groups = -(-depth // node.group)
-    operands, along = [], []
+    operands: list[Alias] = []
+    along = []
     for alias, rest in zip(given, [(m, depth), (m, groups), (depth, n), (groups, n)], strict=True):
         *outer, down, across = (region := alias.region.broadcast((*batch, *rest))).strides
         left = len(operands) < 2

@@ -134,7 +134,11 @@ def _signature(
         return layer
     fields = [getattr(node, it.name) for it in dataclasses.fields(node)[3:]]
     aliases = [memory.aliases[tensor] for tensor in (*node.inputs, node.output)]
-    return type(node), *fields, *((it.region, named(builder.place(it.base))) for it in aliases)
+    return (
+        type(node).__name__,
+        *fields,
+        *((it.region, named(builder.place(it.base))) for it in aliases),
+    )
 
 
 def _field(records: np.ndarray, kind: type[Command], name: str) -> tuple[np.ndarray, int, int]:

@@ -38,7 +38,7 @@ class LoadedGraph:
         Graphs may share a `state` if they have the same states, and any may share `weights`.
         """
         self._launcher, self.graph, self.weights = launcher, graph, weights
-        pool = weights and weights.pool
+        pool = weights.pool if weights else None
         self._schedule = Schedule(graph, launcher.config, pool=pool)
         self.state = state or State(self._schedule.memory.slots)
         self.state.check(self._schedule.memory.slots)

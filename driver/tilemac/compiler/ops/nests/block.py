@@ -126,7 +126,8 @@ class BlockKernel:
             for piece, negated in zip(*pieces, strict=True):
                 into = new.cut(*rows, range(start, start := start + len(piece)))
                 formula = Formula(self.tile(old.cut(*rows, piece)), c=-1.0 if negated else None)
-                floats.append(self.kernel, self.tile(into), shape=into.shape, **formula._asdict())
+                steps = formula._asdict() | {"shape": into.shape}
+                floats.append(self.kernel, self.tile(into), **steps)
 
     def _store(self, target: Region, formula: Formula, columns: list[int] | None) -> None:
         for (part,), steps in self._maps(target.shape, formula, [target], columns):
@@ -166,7 +167,7 @@ def _commands(
     else:
         inner = unit
     *looped, planes, rows = [unit, unit, *outer]
-    sizes, strides = zip(planes, rows, inner, strict=True)
+    sizes, strides = (planes[0], rows[0], inner[0]), (planes[1], rows[1], inner[1])
     for index in itertools.product(*(range(size) for size, _ in looped)):
         starts = [[at * it for it in steps] for at, (_, steps) in zip(index, looped, strict=True)]
         yield [

@@ -29,7 +29,7 @@ def sum_groups(
     left = left._replace(shape=(*left.shape, product.depth), strides=(*left.strides, 1))
     row_scales = _Scales(block, values[ROW_SCALES], a_scales, product.strides[1], group)
     column_scales = _Scales(block, values[COLUMN_SCALES], b_scales, product.strides[3], group)
-    sums = None
+    sums: Tile | None = None
     for wide in _chunks(range(product.depth), depths.a, group, config):
         activations = None
         for chunk in _chunks(wide, depths.b, group, config):
