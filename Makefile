@@ -77,7 +77,7 @@ test-boards: setup ## Run the conformance suite and models over the serial link 
 	$(RUN) pytest -m boards tests/conformance tests/transport tests/frontends
 
 test-models: setup ## Run the large public models of ../shared/models, and compare each layer
-	$(RUN) pytest -m models tests/frontends
+	$(RUN) pytest -m models tests/frontends tests/cli/test_quantize.py
 
 test-netlist: setup ## Simulate the ULX3S's netlist after technology mapping
 	$(RUN) pytest tests/tools/fpga/netlist.py

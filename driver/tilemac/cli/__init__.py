@@ -27,6 +27,7 @@ from . import (
     info,
     matmul,
     profile,
+    quantize,
     replay,
     run,
     serve,
@@ -45,6 +46,7 @@ app = typer.Typer(
 app.command()(demo.demo)
 app.command()(matmul.matmul)
 app.command()(run.run)
+app.command()(quantize.quantize)
 app.command()(generate.generate)
 app.command()(bench.bench)
 app.command()(profile.profile)

@@ -27,6 +27,14 @@ ShapeOption = Annotated[
     str | None,
     typer.Option("--shape", metavar="M,N,K", help="Multiply random int8, M x K by K x N."),
 ]
+MeanOption = Annotated[
+    str | None,
+    typer.Option(metavar="R,G,B", help="Subtract this from an image's pixels of 0 to 255."),
+]
+StdOption = Annotated[
+    str | None,
+    typer.Option(metavar="R,G,B", help="Then divide by this. One value serves all channels."),
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")]
 
 BoardOption = Annotated[

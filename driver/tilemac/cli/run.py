@@ -11,7 +11,7 @@ import tilemac
 from tilemac_build import progress
 
 from . import files, report
-from .options import ConfigOption, DeviceOption, JsonOption, parse_config
+from .options import ConfigOption, DeviceOption, JsonOption, MeanOption, StdOption, parse_config
 
 
 def run(
@@ -33,14 +33,8 @@ def run(
             help="The outputs: .npy or .csv, or all as .npz.",
         ),
     ] = None,
-    mean: Annotated[
-        str | None,
-        typer.Option(metavar="R,G,B", help="Subtract this from an image's pixels of 0 to 255."),
-    ] = None,
-    std: Annotated[
-        str | None,
-        typer.Option(metavar="R,G,B", help="Then divide by this. One value serves all channels."),
-    ] = None,
+    mean: MeanOption = None,
+    std: StdOption = None,
     labels: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="The classes' names, one on each line: shows the best."),

@@ -76,7 +76,7 @@ def test_static_quantisation(settings, rng, device, tmp_path):
     assert {node.name for node in network.placement if node.where == "device"} <= {
         layer.name for layer in layers
     }
-    edges = {"QuantizeLinear", "Transpose", "Softmax", "DequantizeLinear"}
+    edges = {"QuantizeLinear", "Transpose", "DequantizeLinear"}
     assert set(operators(network, "host")) == edges
     assert len(network._runner.load(graph.feeds).stages) == 3
 

@@ -219,7 +219,7 @@ class GraphBuilder:
 
     def nodes(self, results: Mapping[Tensor, Tensor]) -> tuple[Node, ...]:
         """Part of a larger graph: the nodes that make each key, whose elements are its value's."""
-        needed, kept = set(results.values()), []
+        needed, kept = set(results.values()), list[Node]()
         for node in reversed(self.producers.values()):
             if node.output in needed:
                 needed.update(node.inputs)

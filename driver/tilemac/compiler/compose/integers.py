@@ -68,8 +68,8 @@ def arg_extreme(
     length = x.shape[axis]
     bits, backwards = (length - 1).bit_length(), (combine is Combine.MAX) != last
     type = Type.INT16 if bits + 8 * x.type.nbytes <= 16 else Type.INT32
-    ranks = np.arange(length)[:: -1 if backwards else 1]
-    ranks = g.constant(ranks.reshape(-1, *[1] * (len(x.shape) - axis - 1)), type)
+    order = np.arange(length)[:: -1 if backwards else 1]
+    ranks = g.constant(order.reshape(-1, *[1] * (len(x.shape) - axis - 1)), type)
     signed = -128 * (x.type is Type.UINT8)
     keys = elementwise(g, [x, ranks], type, first_offset=signed, multiplier=1 << bits)
     best = extreme(g, keys, axis, combine)

@@ -1,6 +1,6 @@
 """Resizing quantised tensors, one axis at a time, by slices that are weighted and joined."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -33,18 +33,21 @@ class Taps(NamedTuple):
 def take(g: GraphBuilder, x: Tensor, indices: np.ndarray, axis: int) -> Tensor:
     """As np.take, of a list of indices that are not negative."""
     taps = Taps(axis, indices, indices, np.zeros_like(indices), 0)
-    return _resample(g, x, taps, lambda low, high, weight: low)
+    return _by_phases(g, x, taps, lambda low, high, weight: low)
 
 
-def bilinear(g: GraphBuilder, x: Tensor, first: Taps, second: Taps, rounding: Rounding) -> Tensor:
-    """Interpolate bytes along two axes, and round once. The weights may have 23 bits in all."""
-    if not first.weight[first.low != first.high].any():
-        x, first = take(g, x, first.low, first.axis), first._replace(bits=0)
-        if not second.weight[second.low != second.high].any():
-            return take(g, x, second.low, second.axis)
-        return _interpolate(g, x, second, x.type, second.bits, rounding)
-    sums = _interpolate(g, x, first, Type.INT32, 0, rounding)
-    return _interpolate(g, sums, second, x.type, first.bits + second.bits, rounding)
+def resample(g: GraphBuilder, x: Tensor, axes: Sequence[Taps], rounding: Rounding) -> Tensor:
+    """Interpolate bytes along each axis, and round once. The weights may have 23 bits in all."""
+    blended = []
+    for taps in axes:
+        if taps.weight[taps.low != taps.high].any():
+            blended.append(taps)
+        else:
+            x = take(g, x, taps.low, taps.axis)
+    type, bits = x.type, sum(taps.bits for taps in blended)
+    for taps in blended[:-1]:
+        x = _interpolate(g, x, taps, Type.INT32, 0, rounding)
+    return _interpolate(g, x, blended[-1], type, bits, rounding) if blended else x
 
 
 def _interpolate(
@@ -61,10 +64,10 @@ def _interpolate(
             Elementwise, [low, high][: 1 + bool(weight)], low.shape, type, arithmetic=how
         )
 
-    return _resample(g, x, taps, blend)
+    return _by_phases(g, x, taps, blend)
 
 
-def _resample(
+def _by_phases(
     g: GraphBuilder, x: Tensor, taps: Taps, blend: Callable[[Tensor, Tensor, int], Tensor]
 ) -> Tensor:
     """Outputs of one phase have one weight, and evenly spaced sources: so two strided slices."""

@@ -124,10 +124,10 @@ def _output_shape(node: Node) -> Shape:
         case Pool():
             _need((node.arithmetic.multiplier, node.arithmetic.shift) == (1, 0), "a tap is scaled")
             return (*_output_size(node, shape), shape[-1])
-        case Softmax(exponentials=table):
-            _need((table.shape, table.dtype) == ((256,), np.int32), "it needs 256 exponentials")
-            sizes = len(shape), node.inputs[0].type.nbytes, node.output.type.nbytes
-            _need(sizes in ((2, 1, 1), (2, 1, 2)), "it makes 8 or 16 bits of a matrix of bytes")
+        case Softmax(exponentials=powers):
+            _need((powers.shape, powers.dtype) == ((256,), np.int32), "it needs 256 exponentials")
+            widths = node.inputs[0].type.nbytes, node.output.type.nbytes
+            _need(len(shape) == 2 and widths in ((1, 1), (1, 2)), "it takes a matrix of bytes")
             return shape
         case Elementwise():
             if node.table is not None:

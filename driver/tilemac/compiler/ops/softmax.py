@@ -151,9 +151,9 @@ class _Maps:
         tries = self._map(total, Type.INT32, self._rows(factors), combine=Combine.MULTIPLY)
         wraps: dict[str, Any] = {"taps": True, "first_offset": 1}
         mantissa = self._map(tries, Type.INT32, combine=Combine.MAX, output_offset=-1, **wraps)
-        count = {"shift": 31, "rounding": Rounding.FLOOR, "output_multiplier": -1}
-        ending = {"output_offset": shift, "high": LARGEST_SHIFT}
-        return mantissa, self._map(tries, Type.INT32, **wraps, **count, **ending)
+        count: dict[str, Any] = {"shift": 31, "rounding": Rounding.FLOOR, "output_multiplier": -1}
+        count |= {"output_offset": shift, "high": LARGEST_SHIFT}
+        return mantissa, self._map(tries, Type.INT32, **wraps, **count)
 
     def inverse(self, x: Tile) -> Tile:
         """1 / (2 x) in Q0, by three steps of Newton's method in Q2."""

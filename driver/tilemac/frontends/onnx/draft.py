@@ -59,6 +59,7 @@ class Draft:
         self._deferred: dict[str, Op] = {}
         self._tensors: dict[tuple[str, Layout, Shape], Tensor] = {}
         self._nodes: list[Node] = []
+        self._widened: list[str] = []
 
     def kind(self, name: str) -> Kind:
         """What is known of a value."""
@@ -255,9 +256,26 @@ class Draft:
         """A new tensor of another's shape."""
         return Tensor(self._name(name), like.shape, TYPES[dtype])
 
-    def result(self, layer: Layer, layout: Layout, shape: Shape | None = None) -> Tensor:
+    def own_builder(self, layer: Layer) -> GraphBuilder:
+        """For the nodes of a quantised layer that takes several."""
+        g = GraphBuilder(prefix=f"{self.model.unused_prefix}{layer.outputs[0]}:")
+        g.label = layer.name
+        return g
+
+    def take_nodes(self, g: GraphBuilder, results: Mapping[Tensor, Tensor]) -> None:
+        """Add `g.nodes(results)` to the device step under way."""
+        self._nodes += g.nodes(results)
+
+    def widen(self, name: str) -> None:
+        """Give the host, as int64, a value that the step under way makes as int32."""
+        self._widened.append(name)
+        self._readable.add(name)
+
+    def result(
+        self, layer: Layer, layout: Layout, shape: Shape | None = None, place: int = 0
+    ) -> Tensor:
         """The tensor for a layer's output. It has the output's name only if it is the same."""
-        name, shape = layer.outputs[0], layout.stored if shape is None else shape
+        name, shape = layer.outputs[place], layout.stored if shape is None else shape
         dtype, true_shape = self.kind(name)
         assert dtype is not None
         same = layout.is_plain and shape == true_shape
@@ -286,8 +304,9 @@ class Draft:
         self.float_ops += [op] * checked
 
     def _add_device_step(self, name: str, op: str) -> None:
-        self.steps.append(DeviceStep(name=name, op=op, nodes=tuple(self._nodes)))
-        self._nodes.clear()
+        made, widened = tuple(self._nodes), tuple(self._widened)
+        self.steps.append(DeviceStep(name=name, op=op, nodes=made, widened=widened))
+        self._nodes, self._widened = [], []
 
     def _name(self, origin: str) -> str:
         """A name for another form of a value."""

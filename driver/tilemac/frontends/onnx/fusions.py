@@ -26,7 +26,7 @@ _UINT4 = helper.tensor_dtype_to_np_dtype(TensorProto.UINT4)
 Input = str | np.ndarray
 
 
-class _Expansion:
+class Expansion:
     """The standard nodes for one operator, as they are made."""
 
     def __init__(self, draft: Draft, op: Op) -> None:
@@ -35,9 +35,9 @@ class _Expansion:
 
     def add(self, type: str, *inputs: Input, output: int | None = None, **options: Any) -> str:
         """`output` is the place of the operator's own output that this makes."""
-        name = self.op.outputs[output] if output is not None else self._name(len(self.nodes))
+        name = self.op.outputs[output] if output is not None else self.name(len(self.nodes))
         names = [
-            x if isinstance(x, str) else self.draft.set_constant(self._name(len(self.nodes), n), x)
+            x if isinstance(x, str) else self.draft.set_constant(self.name(len(self.nodes), n), x)
             for n, x in enumerate(inputs)
         ]
         node = helper.make_node(type, names, [name], self.op.name, **options)
@@ -76,13 +76,16 @@ class _Expansion:
         if used:
             raise Unsupported(f"tilemac does not implement its {used[0]}")
 
-    def _name(self, *numbers: int) -> str:
-        return self.draft.model.fresh("/".join(map(str, (self.op.outputs[0], *numbers))))
+    def name(self, *numbers: int) -> str:
+        """A new value's."""
+        return self.draft.model.fresh(
+            "/".join(map(str, (next(filter(None, self.op.outputs)), *numbers)))
+        )
 
 
 def spelled_out(draft: Draft, op: Op) -> list[Op]:
     """The nodes that stand for one of `ops.FUSED`. Raises Unsupported, with the reason."""
-    made = _Expansion(draft, op)
+    made = Expansion(draft, op)
     made.give(0, _EXPANSIONS[op.proto.op_type](made))
     given = {name for node in made.nodes for name in node.outputs}
     if missing := [name for name in op.outputs if name not in given and draft.model.is_read(name)]:
@@ -122,30 +125,30 @@ def function_body(draft: Draft, op: Op) -> list[Op]:
     return [Op(node, op.origin or op, min(versions)) for node in nodes]
 
 
-def _gelu(made: _Expansion) -> str:
+def _gelu(made: Expansion) -> str:
     approximate = "tanh" if made.op.proto.op_type == "FastGelu" else "none"
     return made.add("Gelu", made.plus(made.op.input(0), 1), approximate=approximate)
 
 
-def _quick_gelu(made: _Expansion) -> str:
+def _quick_gelu(made: Expansion) -> str:
     x, gain = made.op.input(0), made.number(made.op.get("alpha", 1.702))
     return made.add("Mul", x, made.add("Sigmoid", made.add("Mul", x, gain)))
 
 
-def _norm(made: _Expansion, x: str, *places: int, epsilon: float = 1e-12) -> str:
+def _norm(made: Expansion, x: str, *places: int, epsilon: float = 1e-12) -> str:
     type = "RMSNormalization" if "Simplified" in made.op.type else "LayerNormalization"
     options: dict[str, Any] = {"epsilon": epsilon} | attributes(made.op.proto, "axis", "epsilon")
     return made.add(type, x, *filter(None, map(made.op.input, places)), **options)
 
 
-def _skip_norm(made: _Expansion) -> str:
+def _skip_norm(made: Expansion) -> str:
     *weights, bias = (2, 3) if "Simplified" in made.op.type else (2, 3, 4)
     total = made.plus(made.op.input(0), bias, 1)
     made.give(3, total)
     return _norm(made, total, *weights)
 
 
-def _embed_and_norm(made: _Expansion) -> str:
+def _embed_and_norm(made: Expansion) -> str:
     words, segments, word_table, position_table, segment_table = map(made.op.input, range(5))
     positions: Input = made.op.input(8) or np.arange(made.shape(0)[1])
     parts = made.add("Gather", word_table, words), made.add("Gather", position_table, positions)
@@ -158,7 +161,7 @@ def _embed_and_norm(made: _Expansion) -> str:
     return _norm(made, total, 5, 6)
 
 
-def _rotary(made: _Expansion) -> str:
+def _rotary(made: Expansion) -> str:
     made.refuse("is_packed_batching")
     x, positions, cosines, sines = made.op.inputs
     shape, options = made.shape(0), attributes(made.op.proto, "interleaved", "rotary_embedding_dim")
@@ -169,7 +172,7 @@ def _rotary(made: _Expansion) -> str:
     return made.add("RotaryEmbedding", x, cosines, sines, positions, **options)
 
 
-def _fused_matmul(made: _Expansion) -> str:
+def _fused_matmul(made: Expansion) -> str:
     def operand(place: int, letter: str) -> str:
         axes = list(range(len(made.shape(place))))
         if made.op.get(f"transBatch{letter}"):
@@ -183,7 +186,7 @@ def _fused_matmul(made: _Expansion) -> str:
     return product if alpha == 1 else made.add("Mul", product, made.number(alpha))
 
 
-def _matmul_n_bits(made: _Expansion) -> str:
+def _matmul_n_bits(made: Expansion) -> str:
     """Its weights are [N, blocks, bytes], and its scales and zero points [N, blocks]."""
     made.refuse("weight_prepacked", inputs=[4])
     depth, columns, block = (made.op.get(name) for name in ("K", "N", "block_size"))
@@ -205,14 +208,14 @@ def _matmul_n_bits(made: _Expansion) -> str:
     return made.plus(made.add("MatMul", made.op.input(0), weights), 5)
 
 
-def _integer_product(made: _Expansion, a: Sequence[str], b: Sequence[int], bias: int) -> str:
+def _integer_product(made: Expansion, a: Sequence[str], b: Sequence[int], bias: int) -> str:
     """Each operand is its values, its scale and its zero point."""
     left = made.add("DequantizeLinear", *a)
     right = made.add("DequantizeLinear", *map(made.op.input, b), axis=-1)
     return made.plus(made.add("MatMul", left, right), bias)
 
 
-def _dynamic_matmul(made: _Expansion) -> str:
+def _dynamic_matmul(made: Expansion) -> str:
     values = made.add("DynamicQuantizeLinear", made.op.input(0))
     node = made.nodes.pop().proto
     node.output.extend(made.draft.model.fresh(f"{values}/{it}") for it in ("scale", "zero"))
@@ -220,11 +223,11 @@ def _dynamic_matmul(made: _Expansion) -> str:
     return _integer_product(made, node.output, (1, 2, 3), 4)
 
 
-def _matmul_to_float(made: _Expansion) -> str:
+def _matmul_to_float(made: Expansion) -> str:
     return _integer_product(made, [made.op.input(n) for n in (0, 2, 4)], (1, 3, 5), 6)
 
 
-def _attention(made: _Expansion) -> str:
+def _attention(made: Expansion) -> str:
     """Attention and QAttention, which make their queries, keys and values in one product."""
     op = made.op
     made.refuse("do_rotary", "past_present_share_buffer")
@@ -253,7 +256,7 @@ def _attention(made: _Expansion) -> str:
     return _attend(made, (q, k, v), sizes[0], length, mask, bias)
 
 
-def _multi_head_attention(made: _Expansion) -> str:
+def _multi_head_attention(made: Expansion) -> str:
     op = made.op
     made.refuse(inputs=[8, 9])
     if not op.input(2) or len(made.shape(0)) != 3:
@@ -272,13 +275,13 @@ def _multi_head_attention(made: _Expansion) -> str:
     return _attend(made, parts, width, length, 4, op.input(5))
 
 
-def _by_head(made: _Expansion, x: str) -> str:
+def _by_head(made: Expansion, x: str) -> str:
     heads = made.add("Reshape", x, np.array([0, 0, made.op.get("num_heads"), -1]))
     return made.add("Transpose", heads, perm=[0, 2, 1, 3])
 
 
 def _attend(
-    made: _Expansion, parts: Sequence[str], width: int, length: int, mask: int, bias: str
+    made: Expansion, parts: Sequence[str], width: int, length: int, mask: int, bias: str
 ) -> str:
     """Queries of this `width` over `length` keys. `mask` is the place of that input."""
     op, (q, k, v), (batch, tokens, _) = made.op, parts, made.shape(0)
@@ -308,7 +311,7 @@ def _attend(
     )
 
 
-_EXPANSIONS: dict[str, Callable[[_Expansion], str]] = {
+_EXPANSIONS: dict[str, Callable[[Expansion], str]] = {
     **dict.fromkeys(["Gelu", "BiasGelu", "FastGelu"], _gelu),
     **dict.fromkeys(["SkipLayerNormalization", "SkipSimplifiedLayerNormalization"], _skip_norm),
     **dict.fromkeys(

@@ -8,6 +8,7 @@ import numpy as np
 
 from ...compiler.tile.windows import Padding, Window
 from ...runtime.limits import check_fits_host
+from .ops import Op
 
 WINDOW_ATTRIBUTES = (
     "auto_pad",
@@ -86,6 +87,23 @@ def axes_of(options: Mapping[str, Any], sizes: Sequence[int]) -> list[Axis]:
             axis = axis._replace(overhang=overhang)
         axes.append(axis)
     return axes
+
+
+def transposed_padding(
+    op: Op, x: Sequence[int], w: Sequence[int], y: Sequence[int]
+) -> list[tuple[int, int]]:
+    """What a ConvTranspose of these shapes cuts from each end of each axis. Less than 0 adds."""
+    rank, pairs = len(x) - 2, []
+    strides, dilations = (op.get(name) or (1,) * rank for name in ("strides", "dilations"))
+    pads, more = op.get("pads") or (0,) * rank, op.get("output_padding") or (0,) * rank
+    mode = op.get("auto_pad", "NOTSET")
+    for n in range(rank):
+        excess = (x[n + 2] - 1) * strides[n] + (w[n + 2] - 1) * dilations[n] + 1 - y[n + 2]
+        before = 0 if mode == "VALID" else pads[n]
+        if mode.startswith("SAME") or op.get("output_shape"):
+            before = (max(excess + more[n], 0) + (mode != "SAME_UPPER")) // 2
+        pairs.append((before, excess - before))
+    return pairs
 
 
 def planar(axes: Sequence[Axis]) -> tuple[Window, Padding]:

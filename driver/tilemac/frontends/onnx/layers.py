@@ -10,7 +10,8 @@ from .ops import Op
 
 #: These take 8-bit tensors as they are, too.
 MOVES = {"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity", "Transpose", "Pad", "Concat"}
-_FLOAT_PRODUCTS = {"Conv", "Gemm", "MatMul"}
+#: These can use the integers behind their operands even if no QuantizeLinear follows.
+_TAKE_SOURCES = {"Conv", "Gemm", "MatMul", "ArgMax", "ArgMin"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +57,7 @@ class Layer:
 
 def find_layers(model: Model, ops: Sequence[Op]) -> list[Layer]:
     """Every node is in a layer. Each DequantizeLinear is also one alone, in case it is needed."""
+    ops = _splitting_integers(model, ops)
     dequantizers = {op.outputs[0]: op for op in ops if op.type == "DequantizeLinear"}
     readers: dict[str, list[Op | None]] = collections.defaultdict(list)
     for op in ops:
@@ -81,13 +83,36 @@ def find_layers(model: Model, ops: Sequence[Op]) -> list[Layer]:
             clamp = sole_reader(op, "Relu", "Clip")
             if quantize := sole_reader(clamp or op, "QuantizeLinear"):
                 layer = Layer(op, sources, clamp, quantize)
-            elif op.type in _FLOAT_PRODUCTS:
+            elif op.type in _TAKE_SOURCES:
                 layer = Layer(op, sources)
         elif op.type == "QuantizeLinear" and op.inputs[0] in sources:
             layer = _requantisation(model, op, sources[op.inputs[0]])
         taken.update(layer.tail)
         layers[op if op.type == "QuantizeLinear" else layer.ops[-1]] = layer
     return [layers[op] for op in ops if op in layers]
+
+
+def _splitting_integers(model: Model, ops: Sequence[Op]) -> list[Op]:
+    """A layer has one result, so a quantised Split takes the integers, and each part is a layer."""
+    dequantizers = {op.outputs[0]: op for op in ops if op.type == "DequantizeLinear"}
+    quantised = {op.inputs[0] for op in ops if op.type == "QuantizeLinear"}
+    found = []
+    for op in ops:
+        source = dequantizers.get(op.input(0)) if op.type == "Split" else None
+        zero = model.constants.get(source.input(2)) if source else None
+        bytes_ = zero is not None and zero.size == 1 and zero.dtype.name in ("int8", "uint8")
+        if not (source and bytes_ and quantised.issuperset(op.outputs)):
+            found.append(op)
+            continue
+        split = copy.deepcopy(op.proto)
+        split.input[0], split.name = source.inputs[0], op.name
+        split.output[:] = [model.fresh(f"{name}/integers") for name in op.outputs]
+        found.append(Op(split))
+        for part, name in zip(split.output, op.outputs, strict=True):
+            each = copy.deepcopy(source.proto)
+            each.input[0], each.output[0], each.name = part, name, ""
+            found.append(Op(each))
+    return found
 
 
 def _requantisation(model: Model, quantize: Op, source: Op) -> Layer:

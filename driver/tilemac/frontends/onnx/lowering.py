@@ -45,11 +45,11 @@ def conv(draft: Draft, layer: Layer) -> None:
     require(len(x.shape) == w.ndim in (3, 4) and x.shape[1] == w.shape[1] * groups)
     require(len(w) % groups == 0)
     window, padding = planar(axes_of(options, x.shape[2:]))
-    fields = _requantisation(draft, layer, x, y, scales, w.reshape(len(w), -1).T)
+    fields = requantisation(draft, layer, x, y, scales, w.reshape(len(w), -1).T)
     draft.node(
         nodes.Conv,
-        [draft.tensor(x.name, *_image(x.shape))],
-        draft.result(layer, *_image(y.shape)),
+        [draft.tensor(x.name, *image(x.shape))],
+        draft.result(layer, *image(y.shape)),
         weights=glue.to_filters(w),
         window=window,
         padding=padding,
@@ -65,7 +65,7 @@ def dense(draft: Draft, layer: Layer) -> None:
     w, scales = weights(draft, layer, axis=0 if core.get("transB") else 1)
     require(w.ndim == 2 and x.shape)
     w = w.T if core.get("transB") else w
-    fields = _requantisation(draft, layer, x, y, scales * core.get("alpha", 1.0), w)
+    fields = requantisation(draft, layer, x, y, scales * core.get("alpha", 1.0), w)
 
     layout, held = Layout.plain(x.shape), draft.held.get(x.name)
     if core.get("transA"):
@@ -84,7 +84,7 @@ def dense(draft: Draft, layer: Layer) -> None:
     )
 
 
-def _requantisation(
+def requantisation(
     draft: Draft, layer: Layer, x: Quantised, y: Quantised, scales: np.ndarray, w: np.ndarray
 ) -> dict[str, Any]:
     """The fields of a Conv that take its sums to the result. `w` has a column for each channel."""
@@ -180,8 +180,8 @@ def _pool(
     )
     draft.node(
         nodes.Pool,
-        [draft.tensor(x.name, *_image(x.shape))],
-        draft.result(layer, *_image((*x.shape[:2], *(axis.places for axis in axes)))),
+        [draft.tensor(x.name, *image(x.shape))],
+        draft.result(layer, *image((*x.shape[:2], *(axis.places for axis in axes)))),
         window=window,
         padding=padding,
         arithmetic=arithmetic,
@@ -189,7 +189,7 @@ def _pool(
     )
 
 
-def _image(shape: Shape) -> tuple[Layout, Shape]:
+def image(shape: Shape) -> tuple[Layout, Shape]:
     """The layout of [batch, channels, *sizes] on the device, and its shape there."""
     batch, channels, *sizes = shape
     return Layout(shape, channels_last(len(shape))), (batch, *[1, *sizes][-2:], channels)

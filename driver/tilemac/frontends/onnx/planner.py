@@ -10,7 +10,7 @@ import numpy as np
 from ...runtime.limits import check_fits_host
 from ..importer import Target, refusal
 from ..plan import DeviceStep, Plan, Step
-from . import elementwise, float_ops, lowering, movement
+from . import composed, elementwise, float_ops, lowering, movement
 from .draft import Draft
 from .float_lanes import FloatLanes
 from .fusions import function_body, spelled_out
@@ -20,9 +20,10 @@ from .model import Model
 from .ops import PRODUCTS, Op
 from .products import product
 from .quantised import BYTES, Unsupported
+from .unrolling import unrolled
 
 _GLOBAL_POOLS = "GlobalAveragePool", "GlobalMaxPool", "ReduceMean", "ReduceMax"
-_LOWERINGS: dict[str, Callable[[Draft, Layer], None]] = {
+INTEGER_LOWERINGS: dict[str, Callable[[Draft, Layer], None]] = {
     "Conv": lowering.conv,
     **dict.fromkeys(["MatMul", "Gemm"], lowering.dense),
     **dict.fromkeys(["MaxPool", "AveragePool"], lowering.pool),
@@ -34,10 +35,18 @@ _LOWERINGS: dict[str, Callable[[Draft, Layer], None]] = {
     "Transpose": movement.transpose,
     "Pad": movement.pad,
     "Concat": movement.concat,
+    "ConvTranspose": composed.conv_transpose,
+    "Softmax": composed.softmax,
+    "Slice": composed.slice_,
+    "Split": composed.split,
+    "Gather": composed.gather,
+    **dict.fromkeys(["Resize", "Upsample"], composed.resized),
+    **dict.fromkeys(["ArgMax", "ArgMin"], composed.arg_extreme),
 }
 #: Those that mean the same on plain integers. The others would wrap there, and the device clamps.
 _ON_INTEGERS = {*MOVES, "MaxPool", "ReduceMax", "Relu", "Clip"}
-_TAKE_IMAGES = {"Conv", "MaxPool", "AveragePool", *_GLOBAL_POOLS}
+_ON_INTEGERS |= {"Slice", "Split", "Gather", "Resize", "Upsample", "ArgMax", "ArgMin"}
+_TAKE_IMAGES = {"Conv", "ConvTranspose", "MaxPool", "AveragePool", *_GLOBAL_POOLS}
 _KEEP_AXES = {"Relu", "Clip", "Pad", "Concat", *elementwise.TABLES, *elementwise.BINARY}
 
 
@@ -91,6 +100,8 @@ def _plan_layer(draft: Draft, layer: Layer, lanes: FloatLanes | None) -> None:
     # A quantiser takes a mask's arithmetic too, which the host then has to finish.
     is_mask = all_floats and not (core.holds_product or all_floats.reads_activation(core))
     if is_mask or not _place_integers(draft, layer):
+        if parts := unrolled(draft, core):
+            return _plan_nodes(draft, [*parts, *layer.tail], lanes)
         if all_floats and (parts := _parts_for_lanes(draft, layer)):
             return _plan_nodes(draft, parts, lanes)
         if layer.tail or not (lanes and lanes.place(core)):
@@ -122,9 +133,9 @@ def _parts_for_lanes(draft: Draft, layer: Layer) -> list[Op]:
 
 def _place_integers(draft: Draft, layer: Layer) -> bool:
     type = layer.core.type
-    if type in _LOWERINGS and (layer.quantize or type in _ON_INTEGERS):
+    if type in INTEGER_LOWERINGS and (layer.quantize or type in _ON_INTEGERS):
         with contextlib.suppress(Unsupported):
-            _LOWERINGS[type](draft, layer)
+            INTEGER_LOWERINGS[type](draft, layer)
             draft.finish(layer)
             draft.device_layers.append(layer)
             return True

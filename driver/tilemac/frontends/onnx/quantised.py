@@ -52,12 +52,12 @@ def operand(draft: Draft, layer: Layer, place: int) -> Quantised:
     """One of the core's inputs. Without any QuantizeLinear, the layer works on plain integers."""
     name = layer.core.input(place)
     require((name in layer.sources) == (layer.quantize is not None))
-    return _per_tensor(draft, layer.stored(name), layer.sources.get(name))
+    return per_tensor(draft, layer.stored(name), layer.sources.get(name))
 
 
 def result(draft: Draft, layer: Layer) -> Quantised:
     """The layer's output."""
-    return _per_tensor(draft, layer.outputs[0], layer.quantize)
+    return per_tensor(draft, layer.outputs[0], layer.quantize)
 
 
 def limits(draft: Draft, layer: Layer, y: Quantised) -> dict[str, Any]:
@@ -118,7 +118,8 @@ def is_integer(dtype: np.dtype | None) -> bool:
     return dtype is not None and dtype.name.startswith(("int", "uint"))
 
 
-def _per_tensor(draft: Draft, name: str, op: Op | None) -> Quantised:
+def per_tensor(draft: Draft, name: str, op: Op | None) -> Quantised:
+    """A value of bytes, with the steps of this QuantizeLinear or DequantizeLinear, if any."""
     dtype, shape = draft.kind(name)
     if dtype is None or dtype not in BYTES or shape is None or min(shape, default=1) < 1:
         raise Unsupported

@@ -8,6 +8,7 @@ import dataclasses
 from tilemac_spec.vector import Combine
 
 from ...compiler.compose import integers
+from ..plan import DeviceStep
 from .layout import axis_of
 from .model import Operator, Steps, require, supported
 
@@ -44,4 +45,5 @@ def index_of(operator: Operator) -> Steps:
     supported(x.shape[axis] <= integers.LONGEST_ARG_AXIS, f"its axis has {x.shape[axis]:,} values")
     indices = integers.arg_extreme(g, x, axis, _combine(operator))
     [step] = operator.built(g, g.reshape(indices, x.shape[:axis] + x.shape[axis + 1 :]))
+    assert isinstance(step, DeviceStep)
     return [dataclasses.replace(step, widened=(operator.name,) * (type == "int64"))]

@@ -104,6 +104,7 @@ class Fallback:
 
         def store(tensor: Any, values: np.ndarray | None) -> None:
             old = file.Buffers(tensor.buffer)
+            stored: np.ndarray | None
             if values is not None:
                 stored = np.frombuffer(values.tobytes(), np.uint8)
             elif old.Offset() > 1:

@@ -144,7 +144,7 @@ class _Layer:
             for it, ws in ((operator.input(), own), (output, recurrent))
         ]
         self.settings = {
-            "clip": int(min(np.float32(self.settings["clip"]) / cell.scale, 32767)),
+            "clip": int(np.clip(np.float32(self.settings["clip"]) / cell.scale, 0, 32767)),
             "scales": np.array(scales),
             "integer_bits": 15 + round(exponent),
             "output": (*scaling.fixed_point(np.float32(2**-30 / float(hidden.scale))), hidden.zero),

@@ -56,7 +56,7 @@ def bilinear(operator: Operator) -> Steps:
     # The kernel's rounded step can lead past the image.
     supported(all((it.low <= it.high).all() for it in (across, down)), "it reads past its input")
     rounding = Rounding.HALF_AWAY if x.type == "int8" else Rounding.HALF_UP
-    return operator.built(g, resize.bilinear(g, x.tensor, across, down, rounding))
+    return operator.built(g, resize.resample(g, x.tensor, [across, down], rounding))
 
 
 def _in_fixed_point(operator: Operator, axis: int, old: int, new: int) -> resize.Taps:

@@ -71,8 +71,7 @@ def as_doubles(
         return None
     whole, high, low = np.array([found[scale] for scale in scales.tolist()]).T
     rough, word = np.rint(scales * 2**32), Type.INT32
-    ends = {"low": -_STEPS - 1, "high": _STEPS}
-    below = times(g, total, rough, 32, **_FLOOR, **ends)
+    below = times(g, total, rough, 32, low=-_STEPS - 1, high=_STEPS, **_FLOOR)
     odd = elementwise(g, [below], word, multiplier=2, output_offset=1)
     terms = [times(g, odd, high, 0), times(g, odd, low, _LOW_BITS, **_FLOOR)]
     fraction = elementwise(g, terms, word, output_shift=_HIGH_BITS, output_rounding=Rounding.FLOOR)
