@@ -102,7 +102,7 @@ def minilm_on_lanes(file: str) -> dict[str, str]:
         "Utilisation": f"{profile.utilization:.1%}",
         "Cosine similarity to onnxruntime on the same file": f"{_cosine(ours, own):.4f}",
         "Cosine similarity to onnxruntime on the float file": f"{_cosine(ours, exact):.4f}",
-        "That of onnxruntime's own result": f"{_cosine(own, exact):.4f}",
+        "The latter, for onnxruntime's own result": f"{_cosine(own, exact):.4f}",
         f"CPU seconds to load and run on `{simulator}`": f"{seconds:.1f}",
     }
 
