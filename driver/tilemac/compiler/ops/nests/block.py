@@ -126,7 +126,7 @@ class BlockKernel:
             for piece, negated in zip(*pieces, strict=True):
                 into = new.cut(*rows, range(start, start := start + len(piece)))
                 formula = Formula(self.tile(old.cut(*rows, piece)), c=-1.0 if negated else None)
-                steps = formula._asdict() | {"shape": into.shape}
+                steps: dict[str, Any] = formula._asdict() | {"shape": into.shape}
                 floats.append(self.kernel, self.tile(into), **steps)
 
     def _store(self, target: Region, formula: Formula, columns: list[int] | None) -> None:
