@@ -71,7 +71,7 @@ def generate(
         sampling = {"temperature": temperature, "top_k": top_k, "seed": seed}
         pieces = lm.generate(asked, max_tokens, stop_tokens=stop or None, **sampling)
         profiles: list[Profile] = []
-        texts = []
+        texts: list[str] = []
         for piece in _measured(pieces, lm.device, profiles):
             if not (texts or as_json):
                 # A progress bar would wipe out the line that the text has reached.
