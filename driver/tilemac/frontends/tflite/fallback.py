@@ -9,6 +9,7 @@ from typing import Any
 import flatbuffers
 import numpy as np
 
+from ...runtime.limits import check_fits_host
 from ..importer import missing_extra
 from ..plan import HostStep
 from .flatbuffer import NUMPY_TYPES, operator_name
@@ -40,6 +41,8 @@ class Fallback:
         given = [value for value in dict.fromkeys(operator.inputs) if value]
         variables = [value for value in given if value.is_variable]
         sources = [v for v in given if v.constant is None and not v.storage]
+        nbytes = sum(v.size * np.dtype(v.type).itemsize for v in (*given, *operator.outputs))
+        check_fits_host(nbytes, f"{operator.op} {operator.name!r}, which runs on the host,")
         try:
             model, inside = self._cut(operator, sources, variables)
         except (struct.error, TypeError, IndexError, OverflowError, AttributeError):
