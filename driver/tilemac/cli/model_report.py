@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..frontends.importer import Arrays, Comparison
+from ..frontends.plan import Step
 from ..frontends.stages import LayerCost
 from ..runtime.profiling.profile import Profile
 from . import report
@@ -20,13 +21,32 @@ _NAME_WIDTH = 36
 Entry = dict[str, Any]
 
 
-def of_layer(layer: LayerCost) -> Entry:
-    """Steps that ran as one. Those with no cost were the host's, or needed no command."""
-    return {
-        "nodes": [{"name": step.name, "op": step.op} for step in layer.steps],
-        "where": layer.steps[0].where,
-        "cost": layer.profile and _cost(layer.profile),
-    }
+def of_layers(layers: Sequence[LayerCost]) -> list[Entry]:
+    """Steps that ran as one. Those with no cost were the host's, or needed no command.
+
+    An operator such as a resize runs as many layers, whose costs are added up.
+    """
+    costs: dict[tuple[Step, ...], list[Entry]] = {}
+    for layer in layers:
+        costs.setdefault(layer.steps, []).extend([_cost(layer.profile)] if layer.profile else [])
+    return [
+        {
+            "nodes": [{"name": step.name, "op": step.op} for step in steps],
+            "where": steps[0].where,
+            "cost": _total(parts) if parts else None,
+        }
+        for steps, parts in costs.items()
+    ]
+
+
+def _total(costs: Sequence[Entry]) -> Entry:
+    columns = {key: [cost[key] for cost in costs] for key in costs[0]}
+    total = {key: None if None in column else sum(column) for key, column in columns.items()}
+    if total["utilization"] and costs[1:]:
+        total["utilization"] = (
+            sum(it["utilization"] * it["cycles"] for it in costs) / total["cycles"]
+        )
+    return total
 
 
 def of_run(files: Sequence[str], outputs: Arrays, profile: Profile, top: Entry) -> Entry:

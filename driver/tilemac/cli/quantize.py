@@ -33,7 +33,7 @@ def quantize(
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="FILE", help="The int8 ONNX file to write.")
     ],
-    more: Annotated[list[str] | None, typer.Argument(metavar="", hidden=True)] = None,
+    more: Annotated[list[str] | None, typer.Argument(metavar="FILES", hidden=True)] = None,
     mean: MeanOption = None,
     std: StdOption = None,
     as_json: JsonOption = False,
@@ -112,7 +112,8 @@ def _text(result: dict[str, Any]) -> str:
         f"output {printable(it['name'])}: error {it['error']:.2%}" for it in result["outputs"]
     ]
     lines += [
-        "An error is the RMS difference from the float model, over the RMS of its values.",
+        "An error is the RMS difference from the float model over the RMS of its values;",
+        "for integers it is the share that differ.",
         "",
     ]
     for where in "device", "host":

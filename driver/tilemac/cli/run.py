@@ -92,7 +92,7 @@ def run(
         if layers:
             task.describe("Measuring each layer")
             _, measured = runner_of(network).run_by_layer(samples[0].arrays)
-            result["layers"] = list(map(model_report.of_layer, measured))
+            result["layers"] = model_report.of_layers(measured)
             task.advance()
         if check:
             task.describe(f"Comparing with {importer.reference}")

@@ -64,6 +64,16 @@ def test_the_text_marks_estimates_and_obeys_no_name(cli, classifier, build):
     assert "CONV_2D" not in cli("run", "m.tflite", "a.dat", "--no-layers", *MODEL).out
 
 
+def test_an_operator_of_several_layers_has_one_row(cli, build, folder):
+    y = build.transpose_conv(build.input((1, 4, 4, 3)), 5, (3, 3), (2, 2))
+    (folder / "m.tflite").write_bytes(build.finish(y))
+    build.samples["t0"].tofile("x")
+    [layer] = json.loads(cli("run", "m.tflite", "x", "--json").out)["layers"]
+    cost = layer["cost"]
+    assert cost["macs"] == 4 * 4 * 3 * 5 * 9
+    assert cost["utilization"] == pytest.approx(cost["macs"] / 256 / cost["cycles"])
+
+
 def test_check_names_the_first_layer_that_differs(cli, classifier, monkeypatch):
     def add_one_too_many(operator):
         [step] = elementwise.add(operator)

@@ -185,7 +185,9 @@ class Operator:
         """Make a variable one of the plan's states, and give the name of its next value."""
         variable.check_size()
         zero = variable.zeros[0] if variable.type == "int8" and variable.zeros.size else 0
-        self.constants[variable.name] = np.broadcast_to(np.array(zero).astype(variable.type), variable.shape)
+        self.constants[variable.name] = np.broadcast_to(
+            np.array(zero).astype(variable.type), variable.shape
+        )
         self.states[variable.name] = after or f"{variable.name} (next)"
         return self.states[variable.name]
 
