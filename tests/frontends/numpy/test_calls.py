@@ -98,6 +98,9 @@ def stale(x):
 REFUSED = {
     "cannot branch on it": lambda x: x if x.max() > 1 else -x,
     "cannot be a Python number": lambda x: float(x.sum()),
+    "a Python number": lambda x: round(x.sum()),
+    "Python number; keep it": lambda x: f"{x.sum():.2f}",
+    "holds an infinity": lambda x: x @ np.where(W > 1, np.inf, W),
     "cannot trace np.sort": lambda x: np.sort(x),
     "cannot trace an array's .tolist": lambda x: x.tolist(),
     "or index one": lambda x: W[x.argmax(-1)],

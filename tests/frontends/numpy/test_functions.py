@@ -1,5 +1,6 @@
 """Each of NumPy's functions gives NumPy's result, with the host's help and on the device alone."""
 
+import copy
 import math
 
 import numpy as np
@@ -29,6 +30,31 @@ def filled(x, y):
     out = np.empty_like(x)
     out[..., ::2], out[..., 1::2] = x[..., :3], y[..., 3:]
     return out
+
+
+def scalars(x, y):
+    total, element, count, earlier = x.sum(), x[0, 0, 0], (x > 0).sum(), []
+    for _ in range(2):
+        earlier += [total, element]
+        total *= 0.5
+        element += 1
+    count /= 2
+    z = copy.deepcopy(x)
+    cell = z[0, 0, 0, ...]
+    alias, kept = cell, z[1, 1, 1]
+    cell += 1
+    return *earlier, count, x, alias * 1, kept
+
+
+def masked(x, y):
+    z = x.copy()
+    z[:, MASK] = -np.inf
+    z[..., y[0, 0] > 1] = 3
+    z[:, y[0, :, 0] > 0, :] = 4
+    z[y[:, 0, 0] > 0, ...] = 5
+    z[1, *np.triu_indices(4, 1)] = x.max()
+    z[0, 0] = y[:1, :1, 0]
+    return z
 
 
 def softmax(x):
@@ -77,6 +103,14 @@ OF_FLOATS = {
     "iteration": lambda x, y: sum(row * len(x) for row in x),
     "in place": in_place,
     "filled": filled,
+    "scalars in place": scalars,
+    "assignment to masks": masked,
+    "a mask of float64's least": lambda x, y: softmax(x + (x > 1) * np.finfo(float).min),
+    "products of depth 1": lambda x, y: (
+        np.outer(x.argmax(-1), y[0, 0]),
+        x[..., :1] @ y[:, :1],
+        x[..., :1] @ y[0, 0, :1],
+    ),
     "arguments and constants": lambda x, y: (x, x, W, np.ones_like(y), 3),
 }
 OF_INTEGERS = {
@@ -166,6 +200,58 @@ def test_arguments_of_any_dtype(device, dtype, precision):
     x = (abs(X) * 3).astype(dtype)
     rtol = 2e-3 if dtype is np.float16 else 1e-6
     compare(lambda x: (x * 2 + 1, x > 1), (x,), device, precision, lambda _: {"rtol": rtol})
+
+
+def test_infinities_nans_and_tiny_values(device):
+    def function(x):
+        unary = np.floor, np.ceil, np.trunc, np.rint, np.sign, np.expm1, np.log1p
+        return [f(x) for f in unary] + [np.logaddexp(x[:3, None], x)]
+
+    x = np.float32([np.inf, -np.inf, np.nan, 1e-20, -1e-6, 0.062, -0.063, 2.5])
+    with np.errstate(invalid="ignore"):
+        compare(function, (x,), device, "int8", lambda _: {"rtol": 3e-6})
+
+
+def test_a_quotient_or_a_root_that_is_whole_is_not_rounded_down(device):
+    def function(x):
+        pixels = (x / x.max(-1, keepdims=True) * 255).astype(np.uint8)
+        return pixels, np.floor(x * 41 / 41), np.ceil(np.sqrt(x * x)), x / x == 1
+
+    x = np.arange(1, 300, dtype=np.float32)[:, None]
+    compare(function, (x,), device, "int8", lambda _: {"rtol": 0})
+
+
+def test_wide_integers_are_exact_or_refused(device):
+    def whole(function):
+        return tm.compile(function, precision="int8", device=device)
+
+    wide, small = np.array([[2**40 + 1, 3], [5, 7]]), np.arange(4).reshape(2, 2)
+    for function, x in [
+        (lambda x: x.T, wide),
+        (lambda x: x[0].astype(np.int64), np.uint32([[2**32 - 1], [1]])),
+        (lambda x: np.concatenate([x, wide]), small),
+        (lambda x: np.concatenate([x, (x * 0.5).astype(int)]), small + 2**30),
+    ]:
+        with pytest.raises(tm.CompileError, match="float32 is exact to"):
+            whole(function)(x)
+    with pytest.raises(tm.CompileError, match="power of these operands"):
+        whole(lambda x: 3 ** x.clip(0, 15))(small)
+    np.testing.assert_allclose(whole(lambda x: x.T * 0.5)(wide), wide.T * 0.5, 1e-7)
+    for x in small.astype(np.uint32), device.asarray(small):
+        found = whole(lambda x: 2 ** x.clip(0, 15).T + 1)(x)
+        np.testing.assert_array_equal(found, 2**small.T + 1)
+
+
+def test_a_matrix_that_a_loop_uses_is_sent_once(device):
+    w = RNG.normal(0, 0.1, (128, 128)).astype(np.float32)
+
+    def recurrent(h):
+        for _ in range(4):
+            h = np.tanh(h @ w)
+        return h
+
+    profile = compare(recurrent, (w[:1],), device, "int8", lambda _: {"atol": 0.03})
+    assert w.size < profile.bytes_to_device < 2 * w.size
 
 
 def test_the_normal_distribution():

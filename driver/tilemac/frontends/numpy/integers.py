@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...compiler.graph.nodes import TYPES
 from .host import evaluate
 from .trace import Call
 
@@ -48,10 +49,12 @@ def of_values(values: np.ndarray) -> Range:
 
 def of_argument(argument: Any) -> Range:
     """One of a few ranges, so that other values seldom need another compile."""
-    if argument.dtype.itemsize <= 2 or not isinstance(argument, np.ndarray):
-        return of_dtype(argument.dtype)
-    found = of_values(argument)
-    choices = (Range(-(1 << bits), (1 << bits) - 1) for bits in (11, 15, 22, 31, 64))
+    dtype = argument.dtype
+    # A DeviceArray is read only if the host has to convert it anyway.
+    if dtype.itemsize <= 2 or (dtype in TYPES and not isinstance(argument, np.ndarray)):
+        return of_dtype(dtype)
+    found, signed = of_values(np.asarray(argument)), dtype.kind == "i"
+    choices = (Range(-(signed << bits), (1 << bits) - 1) for bits in (11, 15, 22, 31, 64))
     return next(choice for choice in choices if choice.holds(found))
 
 

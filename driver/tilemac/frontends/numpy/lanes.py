@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -86,6 +86,37 @@ def _sign(g: GraphBuilder, x: Tensor) -> Tensor:
     return g.apply("subtract", g.apply("greater", x, 0), g.apply("less", x, 0))
 
 
+def _within(limit: float, rule: Rule, beyond: Rule = lambda g, x: x) -> Rule:
+    """`rule` for magnitudes below the limit. By default any other value stays, a NaN too."""
+    return lambda g, x: g.apply(
+        "select", g.apply("less", g.apply("abs", x), limit), rule(g, x), beyond(g, x)
+    )
+
+
+def _polynomial(g: GraphBuilder, x: Tensor, *terms: float) -> Tensor:
+    """By Horner's rule, with the highest power's coefficient first."""
+    return functools.reduce(
+        lambda a, b: g.apply("add", g.apply("multiply", a, x), b), map(g.constant, terms)
+    )
+
+
+def _near_zero(terms: Sequence[float], beyond: Rule) -> Rule:
+    """Taylor's series, from its highest power down to x, where a sum with 1 would lose x."""
+    return _within(1 / 16, lambda g, x: g.apply("multiply", _polynomial(g, x, *terms), x), beyond)
+
+
+def whole_if_exact(g: GraphBuilder, op: str, result: Tensor, x: Tensor, *y: Tensor) -> Tensor:
+    """A quotient or a square root, less its error wherever the true one is an integer."""
+    nearest = functions.rint(g, result)
+    back = g.apply("multiply", nearest, nearest if op == "sqrt" else y[0])
+    return g.apply("select", g.apply("equal", back, x), nearest, result)
+
+
+def is_exact_power(base: Tensor, exponent: Tensor) -> bool:
+    """Whether it is made of products, or of powers of two."""
+    return _number(exponent) is not None or math.frexp(_number(base) or 0)[0] == 0.5
+
+
 def floor(g: GraphBuilder, x: Tensor) -> Tensor:
     """The largest integer that is not above x."""
     nearest = functions.rint(g, x)
@@ -109,14 +140,14 @@ def _sine(g: GraphBuilder, x: Tensor, phase: float = 0) -> Tensor:
     turns = g.apply("add", g.apply("multiply", x, 1 / math.tau), phase - 0.25)
     folded = g.apply("abs", g.apply("remainder", turns))
     angle = g.apply("add", g.apply("multiply", folded, -math.tau), math.tau / 4)
-    square = g.apply("multiply", angle, angle)
-    terms = [g.constant((-1) ** n / math.factorial(2 * n + 1)) for n in range(5, -1, -1)]
-    series = functools.reduce(lambda a, b: g.apply("add", g.apply("multiply", a, square), b), terms)
-    return g.apply("multiply", series, angle)
+    terms = [(-1) ** n / math.factorial(2 * n + 1) for n in range(5, -1, -1)]
+    return g.apply("multiply", _polynomial(g, g.apply("multiply", angle, angle), *terms), angle)
 
 
 def _logaddexp(g: GraphBuilder, x: Tensor, y: Tensor) -> Tensor:
-    smaller = functions.exp(g, functions.negative(g, g.apply("abs", g.apply("subtract", x, y))))
+    # Equal infinities have no difference.
+    gap = g.apply("select", g.apply("equal", x, y), 0, g.apply("abs", g.apply("subtract", x, y)))
+    smaller = functions.exp(g, functions.negative(g, gap))
     return g.apply("add", functions.log(g, g.apply("add", smaller, 1)), g.apply("max", x, y))
 
 
@@ -133,24 +164,28 @@ UFUNCS: dict[str, Rule] = {
     "positive": lambda g, x: x,
     "negative": functions.negative,
     "square": lambda g, x: g.apply("multiply", x, x),
-    "sign": _sign,
+    "sign": lambda g, x: g.apply("select", g.apply("equal", x, x), _sign(g, x), x),
     "reciprocal": _reciprocal,
     "divide": _divide,
     "power": _power,
     "sqrt": functions.sqrt,
     "exp": _exp,
-    "expm1": lambda g, x: g.apply("add", functions.exp(g, x), -1),
+    "expm1": _near_zero(
+        [1 / 24, 1 / 6, 1 / 2, 1], lambda g, x: g.apply("add", functions.exp(g, x), -1)
+    ),
     "log": functions.log,
     "log10": lambda g, x: g.apply("multiply", g.apply("log2", x), math.log10(2)),
-    "log1p": lambda g, x: functions.log(g, g.apply("add", x, 1)),
+    "log1p": _near_zero(
+        [1 / 5, -1 / 4, 1 / 3, -1 / 2, 1], lambda g, x: functions.log(g, g.apply("add", x, 1))
+    ),
     "logaddexp": _logaddexp,
     "tanh": functions.tanh,
     "sin": _sine,
     "cos": functools.partial(_sine, phase=0.25),
-    "rint": functions.rint,
-    "floor": floor,
-    "ceil": lambda g, x: functions.negative(g, floor(g, functions.negative(g, x))),
-    "trunc": trunc,
+    "rint": _within(np.inf, functions.rint),
+    "floor": _within(np.inf, floor),
+    "ceil": _within(np.inf, lambda g, x: functions.negative(g, floor(g, functions.negative(g, x)))),
+    "trunc": _within(np.inf, trunc),
     "floor_divide": _floor_divide,
     "remainder": lambda g, x, y: g.apply(
         "subtract", x, g.apply("multiply", _floor_divide(g, x, y), y)

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ...compiler import compose, origins
-from ...compiler.compose import GraphBuilder, Policy, functions
+from ...compiler.compose import GraphBuilder, Policy, Weights, functions
 from ...compiler.graph.nodes import DTYPES, TYPES, Graph, MatMul, Node, Tensor
 from ...compiler.tile.ir import Type
 from ...runtime.dtypes import is_native
@@ -23,6 +23,8 @@ from .trace import Call, Trace, Value, step_of
 
 _INT32 = integers.of_dtype(np.dtype(np.int32))
 _MOVES = {"reshape", "transpose", "slice", "broadcast_to", "concatenate", "take"}
+#: The least error in an operand that should be whole changes their results.
+_JUMPS = {"floor", "ceil", "trunc", "floor_divide", "remainder", "equal", "not_equal"}
 
 
 class Lowering:
@@ -32,9 +34,15 @@ class Lowering:
         """`ranges` are those of the integer inputs, by name."""
         self._trace, self._g, self._ranges = trace, GraphBuilder(policy), dict(ranges)
         self._tensors: dict[str, Tensor] = {}
+        #: A matrix that a loop uses again and again is on the device once.
+        self._weights: dict[Tensor, Weights] = {}
+        self._constants = {name: _saturated(it) for name, it in trace.constants.items()}
         for name, array in trace.constants.items():
             if array.size and is_integer(array.dtype):
                 self._ranges[name] = integers.of_values(array)
+        #: The integers that have lost digits to float32. They may only become floats.
+        self._rounded = {name for name, it in self._ranges.items() if not _INT32.holds(it)}
+        self._before_jumps = _before_jumps(trace.calls)
         for value in trace.inputs:
             type = self._stored_type(value)
             name = value.name if DTYPES[type] == value.dtype else f"{value.name}_as_{type}"
@@ -56,6 +64,8 @@ class Lowering:
         trace, steps = self._trace, list[Step]()
         calls = {call.output.name: call for call in trace.calls}
         made = [value for value in outputs if value.name in calls]
+        for call in (calls[it.name] for it in made if it.name in self._rounded):
+            self._refuse_inexact(call, self._ranges[call.output.name].largest)
         stored = {value: self._as_stored(value) for value in (*trace.inputs, *made)}
         graph = self.graph({stored[value].name: value for value in made})
         nodes: dict[str, list[Node]] = {name: [] for name in calls}
@@ -86,13 +96,12 @@ class Lowering:
 
     def _tensor(self, value: Value) -> Tensor:
         if value.name not in self._tensors:
-            array = self._trace.constants[value.name]
-            return self._g.constant(array, self._stored_type(value))
+            return self._g.constant(self._constants[value.name], self._stored_type(value))
         return self._tensors[value.name]
 
     def _float(self, value: Value) -> Tensor:
-        if value.name in self._trace.constants:
-            return self._g.constant(self._trace.constants[value.name])
+        if value.name in self._constants:
+            return self._g.constant(self._constants[value.name])
         return self._g.convert(self._tensors[value.name], Type.FLOAT32)
 
     def _lower(self, call: Call) -> Tensor:
@@ -101,6 +110,8 @@ class Lowering:
         if whole:
             found = integers.of_result(call, self._ranges) or self._refuse(call, " of integers")
             self._ranges[output.name] = found
+            if any(value.name in self._rounded for value in call.inputs):
+                self._rounded.add(output.name)
         if call.op in _MOVES:
             return self._move(call)
         if whole and call.op == "matmul":
@@ -118,8 +129,16 @@ class Lowering:
         match op:
             case "compose":
                 return options["build"](g, x, *others)
+            case "matmul" if x.shape[-1] == 1:
+                # It has no sums, so it needs no quantising. Rotary angles could bear none.
+                return g.reshape(g.apply("multiply", x, *others), call.output.shape)
             case "matmul":
-                return compose.matmul(g, x, *others)
+                return self._product(call, x, *others)
+            case "divide" | "sqrt" if call.output.name in self._before_jumps:
+                result = lanes.UFUNCS[op](g, x, *others)
+                return result and lanes.whole_if_exact(g, op, result, x, *others)
+            case "power" if is_integer(dtype) and not lanes.is_exact_power(x, *others):
+                return None
             case "astype" if dtype.kind == "b":
                 return lanes.truth(g, x)
             case "astype":
@@ -137,6 +156,15 @@ class Lowering:
         rule = (dtype.kind == "b" and lanes.ON_BOOLS.get(op)) or lanes.UFUNCS.get(op)
         return (rule or self._refuse(call))(g, x, *others)
 
+    def _product(self, call: Call, a: Tensor, b: Tensor) -> Tensor:
+        if b.values is not None and not np.isfinite(b.values).all():
+            self._refuse(call, " with a constant that holds an infinity or a NaN")
+        if b.values is None or len(b.shape) != 2:
+            return compose.matmul(self._g, a, b)
+        if b not in self._weights:
+            self._weights[b] = Weights.from_float(b.values)
+        return compose.linear(self._g, a, self._weights[b])
+
     def _move(self, call: Call) -> Tensor:
         g, options = self._g, dict(call.attributes)
         x, *others = map(self._tensor, call.inputs)
@@ -153,6 +181,11 @@ class Lowering:
                 return _take(g, x, **options)
         if any(part.type is not x.type for part in others):
             type = self._stored_type(call.output)
+            if type is Type.FLOAT32 and is_integer(call.output.dtype):
+                parts = zip(call.inputs, (x, *others), strict=True)
+                wide = (self._ranges[it.name] for it, part in parts if part.type is Type.INT32)
+                if any(it.largest > EXACT for it in wide):
+                    self._rounded.add(call.output.name)
             x, *others = (g.convert(part, type) for part in (x, *others))
         return g.concatenate([x, *others], options["axis"])
 
@@ -177,10 +210,11 @@ class Lowering:
         read = [value for value in call.inputs if is_integer(value.dtype)]
         for value in (*read, call.output) if read else ():
             if (largest := self._ranges[value.name].largest) > EXACT:
-                reason = (
-                    f" of integers that may reach {largest:,}, as float32 is exact to {EXACT:,}"
-                )
-                self._refuse(call, reason, "convert them with .astype(np.float32)")
+                self._refuse_inexact(call, largest)
+
+    def _refuse_inexact(self, call: Call, largest: int) -> NoReturn:
+        reason = f" of integers that may reach {largest:,}, as float32 is exact to {EXACT:,}"
+        self._refuse(call, reason, "convert them with .astype(np.float32)")
 
     def _wrapped(self, x: Tensor, call: Call) -> Tensor:
         """What lies outside its dtype wraps, as in NumPy."""
@@ -201,6 +235,24 @@ class Lowering:
             f"np.{call.op}{how}; {advice}, or use another precision, at which the host does it",
             self._trace.origins[call.output.name],
         )
+
+
+def _saturated(array: np.ndarray) -> np.ndarray:
+    """What is finite stays so in float32, since a mask's 0 * finfo(float).min must be 0."""
+    if array.dtype != np.float64:
+        return array
+    largest = np.finfo(np.float32).max
+    return np.where(np.isinf(array), array, array.clip(-largest, largest))
+
+
+def _before_jumps(calls: Sequence[Call]) -> set[str]:
+    """The values that reach a rounding down or up, or a test of equality, through no product."""
+    found: set[str] = set()
+    for op, inputs, _, output in reversed(calls):
+        cuts = op == "astype" and is_integer(output.dtype) and not is_integer(inputs[0].dtype)
+        if cuts or op in _JUMPS or (output.name in found and op not in ("matmul", "compose")):
+            found.update(value.name for value in inputs)
+    return found
 
 
 def _cast(source: Value, target: Value) -> Step:

@@ -17,6 +17,8 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {}
 _METHODS = {"all", "any", "argmax", "argmin", "clip", "copy", "cumsum", "diagonal", "dot", "max"}
 _METHODS |= {"mean", "min", "prod", "ravel", "repeat", "round", "squeeze", "std", "sum"}
 _METHODS |= {"swapaxes", "take", "trace", "var"}
+_IN_PLACE = {"add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor"}
+_IN_PLACE |= {"lshift", "rshift"}
 _NO_VALUES = "an array that tm.compile traces has no values yet"
 
 
@@ -33,7 +35,7 @@ def implements(*functions: Any) -> Callable[[Callable[..., Any]], Callable[..., 
 class Tracer(NDArrayOperatorsMixin):
     """`+=` and item assignment give a tracer a new value, and leave its other views unusable."""
 
-    __slots__ = ("__tilemac_trace__", "_parts", "_seen", "_value", "_writes")
+    __slots__ = ("__tilemac_trace__", "_is_scalar", "_parts", "_seen", "_value", "_writes")
 
     def __init__(self, trace: Trace, value: Value, writes: list[Value] | None = None) -> None:
         """Tracers that would share memory in NumPy share their `writes`."""
@@ -43,6 +45,8 @@ class Tracer(NDArrayOperatorsMixin):
         self._seen = len(self._writes)
         #: The latest view at each index.
         self._parts: dict[str, Tracer] = {}
+        #: Whether NumPy would have a scalar here, such as a sum, and not an array with no axes.
+        self._is_scalar = not value.shape and value not in trace.inputs
 
     @property
     def value(self) -> Value:
@@ -110,7 +114,13 @@ class Tracer(NDArrayOperatorsMixin):
         return map(self.__getitem__, range(len(self)))
 
     def __getitem__(self, index: Any) -> "Tracer":
-        part = self._parts[repr(index)] = FUNCTIONS["getitem"](self, index)
+        part = FUNCTIONS["getitem"](self, index)
+        if self.shape and not part.shape:
+            # One element is a copy, unless the index has an ellipsis.
+            if not (isinstance(index, tuple) and any(item is ... for item in index)):
+                return part.copy()
+            part._is_scalar = False  # noqa: SLF001
+        self._parts[repr(index)] = part
         return part
 
     def __setitem__(self, index: Any, new: Any) -> None:
@@ -124,13 +134,21 @@ class Tracer(NDArrayOperatorsMixin):
     def __repr__(self) -> str:
         return f"<traced array {self.shape} {self.dtype}>"
 
+    def __format__(self, spec: str) -> str:
+        return format(float(self), spec) if spec else repr(self)
+
+    def __copy__(self, memo: Any = None) -> "Tracer":
+        return self.copy()
+
+    __deepcopy__ = __copy__
+
     def __bool__(self) -> NoReturn:
         raise refusal(f"{_NO_VALUES}, so Python cannot branch on it; use np.where")
 
-    def __float__(self) -> NoReturn:
+    def __float__(self, *_: Any) -> NoReturn:
         raise refusal(f"{_NO_VALUES}, so it cannot be a Python number; keep it as an array")
 
-    __int__ = __index__ = __complex__ = __float__
+    __int__ = __index__ = __complex__ = __round__ = __trunc__ = __float__
 
     def __array__(self, *_: Any, **__: Any) -> NoReturn:
         raise refusal(
@@ -156,6 +174,16 @@ class Tracer(NDArrayOperatorsMixin):
             raise TypeError(f"cannot cast the {result.dtype} of {name} to {target.dtype} in place")
         target[...] = result
         return target
+
+
+def _in_place(name: str) -> Callable[[Tracer, Any], Any]:
+    """A scalar cannot change, so `s += 1` makes a new one, and its other names keep theirs."""
+    change = getattr(NDArrayOperatorsMixin, name)
+    return lambda x, other: NotImplemented if x._is_scalar else change(x, other)  # noqa: SLF001
+
+
+for _name in _IN_PLACE:
+    setattr(Tracer, f"__i{_name}__", _in_place(f"__i{_name}__"))
 
 
 def _dispatch(function: Any, name: str, args: Sequence[Any], options: dict[str, Any]) -> Any:

@@ -67,15 +67,36 @@ def _take(a: Tracer, indices: Any, axis: int | None = None) -> Tracer:
 def _setitem(a: Tracer, index: Any, new: Any) -> Any:
     """The array as it is after `a[index] = new`."""
     new = traced(a, new)[1].astype(a.dtype)
-    if getattr(index, "dtype", None) == np.bool_ and not new.ndim:
-        if index.shape != a.shape[: index.ndim]:
-            raise IndexError(f"a mask of shape {index.shape} cannot index shape {a.shape}")
-        return np.where(index.reshape(index.shape + (1,) * (a.ndim - index.ndim)), new, a)
+    if not new.ndim and (mask := _as_mask(a, index)) is not None:
+        return np.where(mask, new, a)
     items = _known(index)
     if (ranges := ranges_of(items, a.shape)) is None:
-        raise refusal("tm.compile traces assignment only to slices, or of a scalar to a mask")
-    part = np.broadcast_to(new, stub(a)[items].shape).reshape(tuple(map(len, ranges)))
+        if new.ndim:
+            raise refusal("tm.compile traces assignment of an array only to slices")
+        chosen = np.zeros(a.shape, bool)
+        chosen[items] = True
+        return np.where(chosen, new, a)
+    shape = stub(a)[items].shape
+    while new.ndim > len(shape) and len(new) == 1:
+        new = new[0]
+    part = np.broadcast_to(new, shape).reshape(tuple(map(len, ranges)))
     return _replaced(a, ranges, part) if part.size else a
+
+
+def _as_mask(a: Tracer, index: Any) -> Any:
+    """An index of one mask and whole axes, as a mask that broadcasts to `a`. Otherwise None."""
+    items = index if isinstance(index, tuple) else (index,)
+    whole = [item is ... or (isinstance(item, slice) and item == _ALL) for item in items]
+    if whole.count(False) != 1:
+        return None
+    mask = items[at := whole.index(False)]
+    if getattr(mask, "dtype", None) != np.bool_:
+        return None
+    # NumPy says whether the index fits.
+    stub(a)[(*items[:at], np.zeros(mask.shape, bool), *items[at + 1 :])]
+    from_end = any(item is ... for item in items[:at])
+    after = len(items) - at - 1 if from_end else a.ndim - at - mask.ndim
+    return mask.reshape(mask.shape + (1,) * after)
 
 
 def _replaced(a: Any, ranges: Sequence[range], part: Any, axis: int = 0) -> Tracer:
