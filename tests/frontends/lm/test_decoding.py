@@ -1,6 +1,7 @@
 """Small models of each family on the device: their numbers, and what a token costs."""
 
 import concurrent.futures
+import weakref
 
 import numpy as np
 import pytest
@@ -132,6 +133,14 @@ def test_answers_may_take_turns_and_threads(lm):
     with concurrent.futures.ThreadPoolExecutor(3) as pool:
         found = pool.map(lambda it: list(lm.generate(it, 4, stop_tokens=())), prompts, timeout=300)
         assert list(found) == alone
+
+
+def test_a_cache_goes_when_its_answer_is_abandoned(lm):
+    batch = decoder.Batch(lm._decoder, [IDS[:5]], 1)
+    list(batch.prefill())
+    cache = weakref.ref(batch._state)
+    del batch
+    assert cache() is None
 
 
 def test_an_answer_ends_with_the_models_context(lm, monkeypatch):

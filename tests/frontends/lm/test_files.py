@@ -47,6 +47,14 @@ def test_a_few_huge_channels_drown_no_others(folder, load, device):
     assert models.error_of(*(it - it.mean(1, keepdims=True) for it in both)) < 0.04
 
 
+def test_an_embedding_with_a_nan(folder, load, device):
+    tensors = tensors_of("llama")
+    tensors["model.embed_tokens.weight"][17, 3] = np.nan
+    save_file(tensors, folder / "model.safetensors")
+    with pytest.raises(ValueError, match="embedding of token 17 has an infinity or a NaN"):
+        load(folder, device).logits(IDS)
+
+
 def test_weights_are_quantised_once_for_the_files_as_they_are(
     folder, device, empty_cache, monkeypatch, cli
 ):
@@ -104,6 +112,10 @@ def test_a_name_that_gives_nothing(folder, load, device, monkeypatch):
     ("family", "options", "message"),
     [
         ("llama", {"model_type": "mamba"}, '"mamba" is not implemented; .* llama, gpt2, gpt_neox'),
+        ("llama", {"is_causal": False}, "is_causal = false must be true"),
+        ("llama", {"partial_rotary_factor": 0.5}, "partial_rotary_factor = 0.5 must be 1"),
+        ("llama", {"head_dim": 10**13}, "is too large"),
+        ("llama", {"rope_theta": 10**400}, "must be a number"),
         ("llama", {"model_type": None}, "gives no model_type"),
         ("llama", {"hidden_act": "mish"}, 'hidden_act = "mish" is not implemented'),
         ("llama", {"rope_scaling": {"rope_type": "yarn"}}, 'rope_type = "yarn" is not implemented'),

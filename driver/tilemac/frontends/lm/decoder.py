@@ -84,16 +84,21 @@ class Decoder:
     ) -> tuple[Outputs, State]:
         """One submission, not waited for. With no state, the cache is a new one."""
         with self._lock:
-            loaded = self._loaded.pop(shape, None) or self._load(shape)
+            loaded = self._loaded.pop(shape, None) or self._load(shape, state)
             self._loaded = dict([*self._loaded.items(), (shape, loaded)][-_KEPT_GRAPHS:])
             loaded.state = state = state or State(loaded.slots)
             operands = {name: Operand(array.shape, array) for name, array in inputs.items()}
-            found = loaded.run(operands, position=position)
+            try:
+                found = loaded.run(operands, position=position)
+            finally:
+                # The cache is its batch's, and must not outlive that.
+                loaded.state = State(())
         return Outputs(*(DeviceArray(self._launcher, found[it]) for it in Outputs._fields)), state
 
-    def _load(self, shape: Pass) -> LoadedGraph:
+    def _load(self, shape: Pass, state: State | None) -> LoadedGraph:
         with progress.task("Compiling"):
-            return LoadedGraph(self._launcher, graph_of(self.model, shape), weights=self._weights)
+            graph = graph_of(self.model, shape)
+            return LoadedGraph(self._launcher, graph, state=state, weights=self._weights)
 
     @functools.cached_property
     def _row_bytes(self) -> int:
@@ -133,6 +138,8 @@ class Batch:
         rows = self._position + np.arange(tokens.shape[1])
         length = min(bucket(int(rows[-1]) + 1), self._capacity)
         inputs = self._decoder.model.embed(tokens, np.maximum(rows - self._padding, 0))
+        if (spoilt := tokens[~np.isfinite(inputs["x"]).all(-1)]).size:
+            raise ValueError(f"the model's embedding of token {spoilt[0]} has an infinity or a NaN")
         keys = np.arange(length)
         seen = (keys <= rows[:, None]) & (keys >= self._padding[..., None])
         inputs["mask"] = np.where(seen, np.float32(0), _HIDDEN)[:, None]

@@ -168,6 +168,8 @@ def load(source: str | os.PathLike[str], open_device: Callable[[], Device]) -> L
     config = Settings(files.read_json(path), str(path))
     family = FAMILIES[config.choice("model_type", FAMILIES)]
     config.forbid("quantization_config", "pruned_heads", "is_encoder_decoder")
+    if not config.flag("is_causal", True):
+        config.refuse("is_causal", "true, since a token here sees only those before it")
     folder = files.folder_of(source, files.DESCRIPTIONS + files.WEIGHTS)
     model, weight_bytes = quantized.load(family, config, folder, os.fspath(source))
     if not (device := open_device()).config.float_lanes:

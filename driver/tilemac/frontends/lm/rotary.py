@@ -5,6 +5,9 @@ import numpy as np
 from .layers import Array
 from .settings import Settings
 
+#: A head's frequencies are worked out before any weight has confirmed its size.
+_LARGEST_HEAD = 1 << 16
+
 
 class Rotary:
     """Value i pairs with value i + `half`. Any after the first 2 x `half` do not turn."""
@@ -22,7 +25,11 @@ class Rotary:
         given = rope.number("partial_rotary_factor", 1 if share is None else share)
         if share is None and given != 1:
             rope.refuse("partial_rotary_factor", "1 in this family")
-        turned = int(head_size * given)
+        if config.number("partial_rotary_factor", given) != given:
+            config.refuse("partial_rotary_factor", f"{given:g}, as the other options imply")
+        if head_size > _LARGEST_HEAD:
+            raise ValueError(f"{config.source}: a head of {head_size:,} values is too large")
+        turned = int(head_size * min(given, 2))
         if turned % 2 or not 0 < turned <= head_size or not base:
             raise ValueError(
                 f"{config.source}: rotary embeddings of base {base} cannot turn {turned} of a "
@@ -53,7 +60,8 @@ def _stretched(frequencies: np.ndarray, rope: Settings) -> np.ndarray:
         return slowed
     # Pairs that turn often within the first context keep their speed, and the slowest are slowed.
     turns = rope.size("original_max_position_embeddings") * frequencies / (2 * np.pi)
-    kept = np.interp(
-        turns, [rope.number("low_freq_factor"), rope.number("high_freq_factor")], [0, 1]
-    )
+    low, high = rope.number("low_freq_factor"), rope.number("high_freq_factor")
+    if high < low:
+        rope.refuse("high_freq_factor", "at least low_freq_factor")
+    kept = np.interp(turns, [low, high], [0, 1])
     return kept * frequencies + (1 - kept) * slowed

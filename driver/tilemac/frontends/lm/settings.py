@@ -1,7 +1,7 @@
 """The options in config.json, each checked as it is read."""
 
 import json
-import math
+import sys
 from collections.abc import Collection, Mapping
 from typing import Any, NoReturn, Self
 
@@ -29,7 +29,7 @@ class Settings:
     def number(self, name: str, default: float | None = None) -> float:
         """A finite number that is not negative."""
         value = self._get(name, default)
-        valid = type(value) in (int, float) and 0 <= value < math.inf
+        valid = type(value) in (int, float) and 0 <= value <= sys.float_info.max
         return float(value) if valid else self.refuse(name, "a number from 0 up")
 
     def flag(self, name: str, default: bool) -> bool:
