@@ -74,6 +74,8 @@ EXACT = {
     "to bool": lambda g, x, y: g.CastLike(g.Cast(g.Relu(x), to=TensorProto.BOOL), y),
     "a bool result": lambda g, x, y: g.Less(x, y),
     "constants fold": lambda g, x, y: g.Add(g.Add(g.Div(g.Mul(x, F(3)), F(7)), F(1)), F(-2)),
+    "a tiny term stays": lambda g, x, y: g.Log(g.Add(g.Add(g.Clip(x, F(-1)), F(1)), F(1e-9))),
+    "Softplus": lambda g, x, y: g.Tanh(g.Div(g.Softplus(g.Mul(x, F(99))), F(99))),
     "Clip": lambda g, x, y: g.Clip(x, F(-0.5), F(1)),
     "LayerNormalization": lambda g, x, y: g.LayerNormalization(x, ROW, -ROW, epsilon=0.1),
     "RMSNormalization": lambda g, x, y: g.RMSNormalization(x, np.tile(ROW, (3, 1)), axis=1),

@@ -39,7 +39,8 @@ class Simplifier:
             return g.apply(step, *inputs)
         parts = [self._split(it, Step(step), shape) for it in inputs]
         tensors, numbers = [x for x, _ in parts if x], [number for _, number in parts]
-        if not tensors:
+        # In (x + 1) + y a tiny y is there to keep the sum from 0, and x + y would lose it.
+        if not tensors or (step == Step.ADD and tensors[1:]):
             return g.apply(step, *inputs)
         x = g.apply(step, *tensors) if tensors[1:] else tensors[0]
         if step == Step.MULTIPLY:

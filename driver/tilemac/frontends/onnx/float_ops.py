@@ -125,6 +125,13 @@ def _gelu(call: Call) -> Tensor:
     return gelu(call.g, call.tensor())
 
 
+def _softplus(call: Call) -> Tensor:
+    """The standard's own definition, log(exp(x) + 1), overflows from 89 up."""
+    g, x = call.g, call.tensor()
+    smaller = functions.exp(g, functions.negative(g, g.apply("abs", x)))
+    return g.apply("add", functions.log(g, g.apply("add", smaller, 1)), functions.relu(g, x))
+
+
 def _reduction(how: str) -> Callable[[Call], Tensor]:
     def lower(call: Call) -> Tensor:
         x, axes = call.tensor(), [int(axis) for axis in call.known(1, "axes", ())]
@@ -328,6 +335,7 @@ LOWERINGS: dict[str, Callable[[Call], Tensor | Sequence[Tensor]]] = {
     "Pow": _power,
     "Clip": _clip,
     "Gelu": _gelu,
+    "Softplus": _softplus,
     "Sqrt": _function(functions.sqrt),
     "Exp": _function(functions.exp),
     "Log": _function(functions.log),
