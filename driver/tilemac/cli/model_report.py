@@ -41,7 +41,7 @@ def of_layers(layers: Sequence[LayerCost]) -> list[Entry]:
 
 def _total(costs: Sequence[Entry]) -> Entry:
     columns = {key: [cost[key] for cost in costs] for key in costs[0]}
-    total = {key: None if None in column else sum(column) for key, column in columns.items()}
+    total: Entry = {key: None if None in column else sum(column) for key, column in columns.items()}
     if total["utilization"] and costs[1:]:
         total["utilization"] = (
             sum(it["utilization"] * it["cycles"] for it in costs) / total["cycles"]
