@@ -177,6 +177,25 @@ class Matmul(Command):
     place is past `depth`. All five rows are used if `depth` reaches any of the eight.
 
     BF16 ignores the zero points, and adds each step's sum to accumulators that hold float32.
+
+    With `depthwise`, which needs `Config.depthwise` and INT8, each column is a FIR filter of its
+    own byte of the vectors: its rows hold the last R of them, so one activation meets many taps.
+    `depth` is at most R. Each pass starts `lead_lines` early and each line `lead_points` early,
+    and those vectors only fill the rows:
+
+        for tile, tap_y, tap_x:
+            past = R vectors of zeros
+            for line in range(-lead_lines, lines), point in range(-lead_points, points):
+                a = as above, with line + lead_lines and point + lead_points as the counters
+                past = [activations[a:][:R] - activation_zero, *past]
+                if line >= 0 and point >= 0:
+                    row = as above, plus line * accumulator_gap; it is cleared as above
+                    for r in range(depth), c in range(min(R, C)):
+                        accumulators[row, c] += past[r][c] * (
+                            weights[w + r * weight_row_stride + c] - weight_zero)
+
+    So the weight of the tap y lines above a window's last and x points before it goes in row
+    y * (lead_points + points) + x. Without `depthwise`, the three fields after it must be zero.
     """
 
     OPCODE = 0x03
@@ -206,6 +225,23 @@ class Matmul(Command):
     weight_tile_stride: int = _bits(24, "Weight bytes from one tile to the next.", 0)
     accumulator_tile_stride: int = _bits(16, "Accumulator rows from one tile to the next.", 0)
     format: Format = _bits(2, "The operands' format, which the device must have.", Format.INT8)
+    depthwise: bool = _bits(1, "Each column filters its own byte of the vectors.", False)
+    lead_points: int = _bits(6, "Vectors before each line's first point: kernel width - 1.", 0)
+    lead_lines: int = _bits(6, "Lines of vectors before the first line: kernel height - 1.", 0)
+    accumulator_gap: int = _bits(16, "Accumulator rows left out after each line.", 0)
+
+    def problem(self) -> str | None:
+        """The rule between its fields that it breaks, if any."""
+        if self.depthwise and self.format:
+            return f"a depthwise Matmul takes INT8, not {Format(self.format).name}"
+        if not self.depthwise and (self.lead_points or self.lead_lines or self.accumulator_gap):
+            return "Matmul.lead_points, lead_lines and accumulator_gap need depthwise"
+        return None
+
+    @property
+    def pass_shape(self) -> tuple[int, int]:
+        """The lines of one pass and the vectors in each, with those that only lead in."""
+        return self.lead_lines + self.lines, self.lead_points + self.points
 
 
 @dataclass(kw_only=True, slots=True)

@@ -75,6 +75,7 @@ class Config:
     )
     float_lanes: bool = _option("Whether the vector unit's lanes also compute in float32.")
     transpose: bool = _parameter(True, 0, 1, "Whether a load can transpose.")
+    depthwise: bool = _parameter(True, 0, 1, "Whether the array has the depthwise mode.")
 
     def __post_init__(self) -> None:
         for parameter in fields(self):
@@ -130,8 +131,8 @@ class Config:
         return math.gcd(self.lanes, self.cols, self.bus_bytes) if self.lanes else 0
 
     def matches(self, other: "Config") -> bool:
-        """Whether the two are equal but for `transpose`, which older files do not record."""
-        return self == replace(other, transpose=self.transpose)
+        """Whether the two are equal but for the options that older files and boards lack."""
+        return self == replace(other, transpose=self.transpose, depthwise=self.depthwise)
 
     def transposed_stride(self, count: int, nbytes: int = 1) -> int:
         """The least `local_element_stride` with room for `count` elements of `nbytes` each."""
@@ -167,7 +168,13 @@ PRESETS = {
         lanes=32,
     ),
     "ulx3s-85f": Config(
-        bus_bits=64, activation_kib=32, weight_kib=32, parameter_kib=16, contexts=2, lanes=1
+        bus_bits=64,
+        activation_kib=32,
+        weight_kib=32,
+        parameter_kib=16,
+        contexts=2,
+        lanes=1,
+        depthwise=False,
     ),
     "tang-primer-20k": Config(
         rows=4,
@@ -180,6 +187,7 @@ PRESETS = {
         contexts=1,
         lanes=1,
         transpose=False,
+        depthwise=False,
     ),
 }
 

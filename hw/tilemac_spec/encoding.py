@@ -136,6 +136,13 @@ def check_options(command: Command, config: Config) -> None:
         name = command.format.name
         reason = f"Matmul.format {name} needs a device with Config({name.lower()}=True)"
         raise IllegalCommand(Cause.BAD_FIELD, reason)
+    if isinstance(command, Matmul) and command.depthwise:
+        if not config.depthwise:
+            reason = "Matmul.depthwise needs a device with Config(depthwise=True)"
+            raise IllegalCommand(Cause.BAD_FIELD, reason)
+        if command.depth > config.rows:
+            reason = f"a depthwise Matmul's depth is at most {config.rows}, not {command.depth}"
+            raise IllegalCommand(Cause.BAD_FIELD, reason)
 
 
 def decode_all(buffer: bytes) -> list[Command]:

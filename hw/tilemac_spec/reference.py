@@ -14,7 +14,7 @@ from .encoding import COMMANDS, layout
 from .faults import MEANINGS
 from .floats import Operand
 from .mailbox import LOG_TEXT, MAILBOX, Request
-from .registers import BIT_MEANINGS, CORE, HOST, Access, Register, config_values
+from .registers import BIT_MEANINGS, CORE, HOST, Access, Register, config_place, config_values
 
 _MARKED = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 _ACCESS = {
@@ -41,10 +41,11 @@ def _config() -> str:
     for parameter in dataclasses.fields(Config):
         limits = parameter.metadata
         span = f"{limits['low']} to {limits['high']}" + ", a power of two" * limits["power_of_two"]
-        register = HOST[f"config_{parameter.name}"]
-        address = register.address
-        presets = [config_values(preset)[register.name] for preset in PRESETS.values()]
-        rows.append([f"`{parameter.name}`", span, *presets, f"`{address:#x}`", limits["doc"]])
+        register, bit = config_place(parameter.name)
+        place = f"`{HOST[register].address:#x}`" + f", bit {bit}" * (bit is not None)
+        words = [config_values(preset)[register] for preset in PRESETS.values()]
+        presets = [word if bit is None else word >> bit & 1 for word in words]
+        rows.append([f"`{parameter.name}`", span, *presets, place, limits["doc"]])
     names = ", ".join(f"`{name}`" for name in PRESETS)
     return _table(f"Parameter, Range, {names}, Register, Meaning", rows)
 

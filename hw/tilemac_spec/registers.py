@@ -146,9 +146,26 @@ def _position(name: str, address: int, access: Access, doc: str) -> Register:
     return Register(name, address, access, doc, POSITION_BITS, per_context=True)
 
 
+#: Options that are one bit each of the first one's register. One that is off then costs no gate.
+PACKED_OPTIONS = ("transpose", "depthwise")
+
+
+def config_place(name: str) -> tuple[str, int | None]:
+    """The register that holds a parameter of Config, and its bit if it shares that register."""
+    if name in PACKED_OPTIONS:
+        return f"config_{PACKED_OPTIONS[0]}", PACKED_OPTIONS.index(name)
+    return f"config_{name}", None
+
+
 def _config_registers(base: int) -> Iterator[Register]:
-    for index, parameter in enumerate(fields(Config)):
-        yield Register(f"config_{parameter.name}", base + 4 * index, _R, parameter.metadata["doc"])
+    docs: dict[str, list[str]] = {}
+    for parameter in fields(Config):
+        name, bit = config_place(parameter.name)
+        docs.setdefault(name, []).append(
+            f"Bit {bit}: " * (bit is not None) + parameter.metadata["doc"]
+        )
+    for index, (name, parts) in enumerate(docs.items()):
+        yield Register(name, base + 4 * index, _R, " ".join(parts))
 
 
 def unit_registers(unit: int) -> list[str]:
@@ -164,8 +181,11 @@ def _unit_registers(base: int) -> Iterator[Register]:
 
 def config_values(config: Config) -> dict[str, int]:
     """What the registers that describe a Config hold. Those of absent units hold 0."""
-    numbers = vars(config) | {"units": len(config.units)}
-    values = {f"config_{name}": int(number) for name, number in numbers.items()}
+    values: dict[str, int] = {}
+    for parameter in fields(Config):
+        value, (name, bit) = getattr(config, parameter.name), config_place(parameter.name)
+        number = len(value) if parameter.name == "units" else int(value)
+        values[name] = values.get(name, 0) | number << (bit or 0)
     for place in range(MAX_UNITS):
         words = config.units[place].words() if place < len(config.units) else [0] * UNIT_WORDS
         values |= zip(unit_registers(place), words, strict=True)

@@ -11,7 +11,7 @@ from cocotbext.axi.stream import define_stream
 from tests.benches.designs import CONFIG
 from tests.fuzz.generator import BUFFER_BYTES, Generator
 from tilemac_hw.engine.interface import FAULT, WINDOW_SET
-from tilemac_hw.engine.records import FINISH, order_layout
+from tilemac_hw.engine.records import FINISH, options_of, order_layout
 from tilemac_hw.engine.scratchpad import READ_LATENCY
 from tilemac_sim.cocotb.bench import ClockedBench
 from tilemac_sim.model.engine import Engine
@@ -50,7 +50,7 @@ def pack_windows(windows):
 
 def order(command, index, base=0, kind=None):
     """A command as the decoder hands it to a unit whose widest command is `kind`."""
-    layout = order_layout(kind or type(command), transpose=CONFIG.transpose)
+    layout = order_layout(kind or type(command), *options_of(CONFIG))
     bits = int.from_bytes(encode([command]), "little")
     return bits | pack(layout, index=index, base=base)
 

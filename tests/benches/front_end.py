@@ -6,8 +6,14 @@ from cocotb.triggers import ClockCycles
 from tests.benches import block
 from tests.benches.designs import CONFIG
 from tilemac_hw.engine.interface import JOB
-from tilemac_hw.engine.records import burst_layout, order_layout, widest_command
-from tilemac_spec.commands import COMMAND_BYTES, Fill, Scratchpad, Unit
+from tilemac_hw.engine.records import (
+    DEPTHWISE_FIELDS,
+    burst_layout,
+    options_of,
+    order_layout,
+    widest_command,
+)
+from tilemac_spec.commands import COMMAND_BYTES, Fill, Matmul, Scratchpad, Unit
 from tilemac_spec.encoding import encode, encode_bindings, layout, used_bits
 from tilemac_spec.faults import Cause, Fault
 from tilemac_spec.formats import Format
@@ -21,7 +27,9 @@ class FrontEndBench(block.BlockBench):
     def __init__(self, dut, stall=0):
         super().__init__(dut, stall)
         self.sinks = {
-            u: self.sink(u.name.lower(), order_layout(widest_command(u, CONFIG), transpose=True))
+            u: self.sink(
+                u.name.lower(), order_layout(widest_command(u, CONFIG), *options_of(CONFIG))
+            )
             for u in Unit
         }
         self.fetched, self._beats, self.unreadable = [], [], None
@@ -98,6 +106,11 @@ async def each_rule_of_the_encoding_is_checked(dut):
                 spoilt += [bits | other << field.offset for other in list(Format)[1:]]
             elif field.type in (Unit, Scratchpad, Width):
                 spoilt.append(bits | (kind.UNIT.value if field.type is Unit else 3) << field.offset)
+    fields = {field.name: field.offset for field in layout(Matmul)}
+    plain = Matmul(activation=0, weight=0, accumulator=0, weight_row_stride=0, points=1, depth=1)
+    bits, mode = int.from_bytes(encode([plain]), "little"), 1 << fields["depthwise"]
+    spoilt += [bits | 1 << fields[name] for name in DEPTHWISE_FIELDS[1:]]
+    spoilt.append((bits | mode) + (CONFIG.rows << fields["depth"]))
     for bits in spoilt:
         await bench.check_fault(encode([Configure()]) + bits.to_bytes(COMMAND_BYTES, "little"))
 

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import itertools
 
 import cocotb
 import numpy as np
@@ -86,6 +87,29 @@ async def a_pass_may_start_on_any_row_of_the_one_before(dut):
     long = dataclasses.replace(PLAIN, points=points, depth=CONFIG.rows, accumulate=True)
     starts = [row for second in range(points + 1) for row in (0, second)]
     await bench.check([dataclasses.replace(long, accumulator=row) for row in starts])
+
+
+@cocotb.test
+async def a_depthwise_pass_may_share_rows_with_its_neighbours(dut):
+    bench, commands = MatrixBench(dut), []
+    plain = dataclasses.replace(PLAIN, points=3, depth=CONFIG.rows, accumulate=True)
+    strip = dataclasses.replace(plain, depthwise=True, points=1, lines=3, accumulator_gap=4)
+    strip.activation_line_stride = 31
+    for lead_points, lead_lines, row in itertools.product((0, 1), (0, 1), (0, 5, 10)):
+        led = dataclasses.replace(strip, lead_points=lead_points, lead_lines=lead_lines)
+        commands += [strip, dataclasses.replace(led, accumulator=row)]
+        commands += [dataclasses.replace(plain, accumulator=at) for at in (row + 5, 8)]
+        commands += [dataclasses.replace(led, accumulator=10), plain]
+    await bench.check(commands)
+
+
+@cocotb.test
+async def strips_follow_each_other_with_no_gap(dut):
+    bench = MatrixBench(dut)
+    fields = {"depthwise": True, "lead_points": 1, "lead_lines": 1, "accumulator_gap": 6}
+    strip = dataclasses.replace(PLAIN, **fields, points=2, lines=3, depth=CONFIG.rows)
+    await bench.check([dataclasses.replace(strip, accumulator=row) for row in (0, 2, 4, 6)])
+    assert bench.busy_cycles[-1] - bench.busy_cycles[0] + 1 == len(bench.busy_cycles) == 4 * 4 * 3
 
 
 @cocotb.test

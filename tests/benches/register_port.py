@@ -40,6 +40,7 @@ async def the_device_says_what_it_is(dut):
     port = (await start(dut)).registers
     expected = {"magic": MAGIC_WORD, "version": INTERFACE_VERSION, "status": Status.QUIET}
     parameters = dataclasses.asdict(TINY) | {"units": len(TINY.units)}
+    parameters["transpose"] |= parameters.pop("depthwise") << 1
     expected |= {f"config_{name}": value for name, value in parameters.items()}
     assert {name: await port.read_dword(HOST[name].address) for name in expected} == expected
 

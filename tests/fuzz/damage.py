@@ -1,6 +1,7 @@
 """Ways to spoil a valid command buffer."""
 
 import copy
+import math
 
 from tests.fuzz.generator import BUFFER_BYTES
 from tilemac_sim.model import accesses
@@ -115,7 +116,7 @@ def _is_usable(generator, record):
     config = generator.config
     if isinstance(command, Matmul):
         vectors = accesses.activation_vectors(command, config)
-        tiles_of_weights = vectors.rows // (command.lines * command.points)
+        tiles_of_weights = vectors.rows // math.prod(command.pass_shape)
         if vectors.rows + tiles_of_weights * config.rows > MOST_WORK:
             return False
     if isinstance(command, Vector):

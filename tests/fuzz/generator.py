@@ -116,20 +116,29 @@ class Generator:
 
     def matmul(self):
         rows, arenas, formats = self.config.rows, self.arenas, self.config.formats
-        format = self.rng.choice(formats) if len(formats) > 1 else formats[0]
+        depthwise = self.config.depthwise and self.rng.random() < 0.3
+        format = self.rng.choice(formats) if len(formats) > 1 and not depthwise else formats[0]
         step, vector = format.step(rows), format.vector_bytes(rows)
         accumulators = arenas[Space.ACCUMULATORS]
         points = self.count(min(len(accumulators), self.rng.choice((3, rows + 8))), ones=0.2)
         lines = self.count(min(3, len(accumulators) // points), ones=0.6)
         taps_x, taps_y, tiles = self.count(3, 0.7), self.count(3, 0.7), self.count(3)
         depth = self.around(max(2, step), len(arenas[Space.ACTIVATION]) // vector * step)
+        lead_points = lead_lines = gap = 0
+        if depthwise:
+            depth = self.between(1, rows)
+            lead_points, lead_lines = (self.rng.choice((0, 0, 1, 1, 2, 5)) for _ in range(2))
+            (line_stride,) = self.place(accumulators, points, (lines,), 16)[1]
+            gap = max(0, line_stride - points)
         steps, outer = -(-depth // step), (taps_x, taps_y, tiles)
         row_bytes, stored = self.config.cols * format.nbytes, format.stored_rows(min(step, depth))
 
         fields = {"points": points, "lines": lines, "depth": depth, "format": format}
-        fields |= {"taps_x": taps_x, "taps_y": taps_y, "tiles": tiles}
+        fields |= {"taps_x": taps_x, "taps_y": taps_y, "tiles": tiles, "accumulator_gap": gap}
+        fields |= {"depthwise": depthwise, "lead_points": lead_points, "lead_lines": lead_lines}
+        vectors = lead_points + points, lead_lines + lines
         for operand, width, loops, counts in (
-            ("activation", steps * vector, ("point", "line"), (points, lines)),
+            ("activation", steps * vector, ("point", "line"), vectors),
             ("weight", row_bytes, ("row", "step"), (stored, steps)),
         ):
             arena = arenas[Space[operand.upper()]]
@@ -137,7 +146,7 @@ class Generator:
             for loop, stride in zip((*loops, "tap_x", "tap_y", "tile"), strides, strict=True):
                 fields[f"{operand}_{loop}_stride"] = stride
             fields[f"{operand}_zero"] = self._byte()
-        first, (stride,) = self.place(accumulators, lines * points, (tiles,), 16)
+        first, (stride,) = self.place(accumulators, lines * (points + gap) - gap, (tiles,), 16)
         accumulate = self.rng.random() < 0.5
         return Matmul(
             **fields, accumulator=first, accumulator_tile_stride=stride, accumulate=accumulate

@@ -36,6 +36,20 @@ MUTANTS = [
         bench("matrix_unit"),
     ),
     Mutant(
+        "depthwise mode: a pass starts with the last one's activations",
+        ENGINE + "matrix/depthwise.py",
+        "Mux(west.swap, 0, register)",
+        "register",
+        bench("matrix_unit"),
+    ),
+    Mutant(
+        "depthwise mode: a pass with one lead does not wait for the last one's sums",
+        ENGINE + "matrix/activations.py",
+        "carry.lead_points.any() & carry.lead_lines.any()",
+        "carry.lead_points.any() | carry.lead_lines.any()",
+        bench("matrix_unit"),
+    ),
+    Mutant(
         "accumulators: a store reads the bank that the array is using",
         ENGINE + "accumulators.py",
         "read.ready.eq(~adds | (update.row[0] != read.row[0]))",

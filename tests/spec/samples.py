@@ -1,6 +1,6 @@
 """Legal commands of every kind, from field values that are each in range."""
 
-from tilemac_spec.commands import Load, Scratchpad, Unit, Width
+from tilemac_spec.commands import Load, Matmul, Scratchpad, Unit, Width
 from tilemac_spec.encoding import layout
 from tilemac_spec.floats import (
     FIRST_SOURCES,
@@ -11,6 +11,7 @@ from tilemac_spec.floats import (
     Operand,
     Operation,
 )
+from tilemac_spec.formats import Format
 
 
 def legal(kind, values):
@@ -19,6 +20,10 @@ def legal(kind, values):
     command.wait, command.signal = (Unit(u & ~kind.UNIT) for u in (command.wait, command.signal))
     if kind is Load and command.problem():
         command.element_width = Width.BYTE
+    if kind is Matmul and command.depthwise:
+        command.format = Format.INT8
+    elif kind is Matmul:
+        command.lead_points = command.lead_lines = command.accumulator_gap = 0
     if kind is FloatVector:
         for name in OPERANDS:
             sources, bits = FIRST_SOURCES if name == "a" else LATER_SOURCES, values[name]

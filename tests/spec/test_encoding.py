@@ -14,10 +14,12 @@ from tilemac_spec.commands import (
     Store,
     Unit,
 )
+from tilemac_spec.config import Config
 from tilemac_spec.encoding import (
     COMMANDS,
     OPCODES,
     IllegalCommand,
+    check_options,
     decode,
     decode_all,
     encode,
@@ -27,6 +29,7 @@ from tilemac_spec.encoding import (
 )
 from tilemac_spec.faults import MEANINGS, Cause
 from tilemac_spec.floats import COLUMN, SAME, FloatVector, Operand, Operation
+from tilemac_spec.formats import Format
 from tilemac_spec.vector import Configure, Custom, Vector
 
 seeded = settings(derandomize=True, deadline=None)
@@ -262,3 +265,18 @@ def test_bindings():
 
 def test_every_cause_has_a_meaning():
     assert set(MEANINGS) == set(Cause) - {Cause.NONE}
+
+
+def test_the_depthwise_mode_has_its_rules():
+    fields = {"activation": 0, "weight": 0, "accumulator": 0, "weight_row_stride": 0, "points": 4}
+    strip = Matmul(**fields, depth=16, depthwise=True, lead_points=2, lead_lines=2)
+    check_options(decode(encode([strip])), Config())
+    with pytest.raises(IllegalCommand, match=r"needs a device with Config\(depthwise=True\)"):
+        check_options(strip, Config(depthwise=False))
+    with pytest.raises(IllegalCommand, match="depth is at most 8, not 16"):
+        check_options(strip, Config(rows=8))
+    with pytest.raises(ValueError, match="takes INT8, not INT4"):
+        encode([Matmul(**fields, depth=1, depthwise=True, format=Format.INT4)])
+    for name in "lead_points", "lead_lines", "accumulator_gap":
+        with pytest.raises(ValueError, match="need depthwise"):
+            encode([Matmul(**fields, depth=1, **{name: 1})])

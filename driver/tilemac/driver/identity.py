@@ -7,7 +7,7 @@ from tilemac.errors import DeviceNotFound, FirmwareMismatch
 from tilemac.transport.base import Transport
 from tilemac_spec.config import Config
 from tilemac_spec.custom import MAX_UNITS, UnitSpec
-from tilemac_spec.registers import HOST, INTERFACE_VERSION, MAGIC_WORD, unit_registers
+from tilemac_spec.registers import HOST, INTERFACE_VERSION, MAGIC_WORD, config_place, unit_registers
 
 #: What many buses return when nothing answers.
 ALL_ONES = 0xFFFF_FFFF
@@ -38,10 +38,13 @@ def identify(transport: Transport) -> Identity:
             f"the gateware of {transport.uri} has interface version {version}, and this driver "
             f"needs {INTERFACE_VERSION}. Rebuild it with this version of tilemac."
         )
-    names = [parameter.name for parameter in fields(Config)]
-    addresses = [HOST[f"config_{name}"].address for name in names]
+    places = {parameter.name: config_place(parameter.name) for parameter in fields(Config)}
+    addresses = [HOST[register].address for register, _ in places.values()]
     source_hash, *values = transport.read([HOST["source_hash"].address, *addresses])
-    parameters: dict[str, Any] = dict(zip(names, values, strict=True))
+    parameters: dict[str, Any] = {
+        name: value if bit is None else value >> bit & 1
+        for (name, (_, bit)), value in zip(places.items(), values, strict=True)
+    }
     try:
         units = [_unit(transport, place) for place in range(min(parameters["units"], MAX_UNITS))]
         parameters["units"] = units

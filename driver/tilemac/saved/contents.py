@@ -1,5 +1,6 @@
 """What a saved program holds. `schema` says how each class is stored."""
 
+import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import TypeVar
@@ -58,5 +59,7 @@ Saved = SavedKernel | SavedModel
 
 
 def built_for(builds: Mapping[Config, tuple[T, ...]], config: Config) -> tuple[T, ...]:
-    """The build that a device runs. Commands that never transpose also suit one that can."""
-    return builds.get(config) or builds.get(replace(config, transpose=False), ())
+    """The build that a device runs. Commands that never use an option also suit one with it."""
+    choices = itertools.product((config.transpose, False), (config.depthwise, False))
+    plainer = (replace(config, transpose=one, depthwise=other) for one, other in choices)
+    return next(filter(None, map(builds.get, plainer)), ())

@@ -25,9 +25,9 @@ VERSION = 1
 #: Recording stops at this size, which bounds the host memory that a long test takes.
 MAX_BYTES = 256 << 20
 _STEP_BYTES = 256
-#: The fields of Config that an old recording lacks. Transposing changes no old command, and with it
-#: a preset's recording needs no simulator of its own.
-_LATER_FIELDS = RECORDS["config"].added | {"transpose": True}
+#: The fields of Config that an old recording lacks. The last two change no old command, and with
+#: them a preset's recording needs no simulator of its own.
+_LATER_FIELDS = RECORDS["config"].added | {"transpose": True, "depthwise": True}
 
 #: The integer fields of each kind of step. These names are stored.
 STEPS = {

@@ -29,6 +29,7 @@ class Board:
     name: str
     #: The platform's class, or anything else that makes one when called.
     platform: Callable[[], Any]
+    #: A board's array has no depthwise mode, whatever this says.
     config: Config
     #: Device memory, made of block RAM.
     memory_bytes: int
@@ -52,6 +53,7 @@ class Board:
     def __post_init__(self) -> None:
         if not isinstance(self.config, Config):
             raise TypeError(f"Board.config must be a Config, not {self.config!r}")
+        object.__setattr__(self, "config", dataclasses.replace(self.config, depthwise=False))
         if self.compact:
             if self.config.float_lanes:
                 raise ValueError(f"{self.name} has the compact engine, which has no float lanes")

@@ -9,7 +9,7 @@ from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from tilemac_spec import encoding
-from tilemac_spec.commands import OPCODE_BITS, Command, Load, Scratchpad, Unit
+from tilemac_spec.commands import OPCODE_BITS, Command, Load, Matmul, Scratchpad, Unit
 from tilemac_spec.config import Config
 from tilemac_spec.faults import Cause
 from tilemac_spec.floats import (
@@ -33,6 +33,7 @@ from .records import (
     Check,
     Reach,
     beat_bits,
+    options_of,
     order_layout,
     record_fault,
     view,
@@ -53,7 +54,7 @@ def known_commands(config: Config) -> dict[int, type[Command]]:
 def _illegal(bits: Any, kind: type[Command], config: Config) -> Any:
     """Whether a command of this kind breaks a rule that `encoding.decode` checks too."""
     formats = config.formats
-    command = view(bits, kind, formats, config.transpose)
+    command = view(bits, kind, *options_of(config))
     problems = [bits[command.shape().size :].any()]
     problems.append(((command.wait | command.signal) & kind.UNIT.value).any())
     for field in encoding.layout(kind):
@@ -63,10 +64,14 @@ def _illegal(bits: Any, kind: type[Command], config: Config) -> Any:
             problems.append(command[field.name] == 0)
         if field.low >= 0 and field.high < 2**field.width - 1:
             problems.append(command[field.name] > field.high)
-        if field.type is Format and formats != PLAIN:
+        if field.type is Format and (formats != PLAIN or config.depthwise):
             problems.append(~command[field.name].matches(*formats))
     if kind is Load and config.transpose:
         problems += _load_problems(command, config)
+    if kind is Matmul and config.depthwise:
+        extras = Cat(command.lead_points, command.lead_lines, command.accumulator_gap)
+        unsuited = command.format.any() | (command.depth > config.rows)
+        problems.append(Mux(command.depthwise, unsuited, extras.any()))
     if kind is FloatVector:
         problems += _float_problems(command)
     return Cat(problems).any()
@@ -110,7 +115,7 @@ class Decoder(wiring.Component):
     def __init__(self, config: Config, reach: Reach = FULL_REACH) -> None:
         self._config, self._index_bits = config, reach.command
         self._known = known_commands(config)
-        self._options = config.formats, config.transpose
+        self._options = options_of(config)
         queues = {
             str(unit.name).lower(): Out(
                 stream.Signature(order_layout(widest_command(unit, config), *self._options))

@@ -26,6 +26,7 @@ from .records import (
     block_bits,
     burst_layout,
     command_layout,
+    options_of,
     order_layout,
     record_fault,
 )
@@ -59,7 +60,7 @@ class LoadUnit(wiring.Component):
             options["scatter"] = self._transposer.signature.members["scatter"]
         super().__init__(
             {
-                "order": In(stream.Signature(order_layout(Load, transpose=config.transpose))),
+                "order": In(stream.Signature(order_layout(Load, *options_of(config)))),
                 "burst": Out(stream.Signature(burst_layout(config))),
                 "beat": In(
                     stream.Signature(data.StructLayout({"data": config.bus_bits, "error": 1}))

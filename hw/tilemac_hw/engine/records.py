@@ -61,26 +61,35 @@ PLAIN = (Format.INT8,)
 
 #: The fields of a Load that only a transposing engine has.
 _TRANSPOSING = ("element_width", "local_element_stride")
+#: The fields of a Matmul that only an array with the depthwise mode has.
+DEPTHWISE_FIELDS = ("depthwise", "lead_points", "lead_lines", "accumulator_gap")
 
 
 def command_layout(
-    kind: type[Command], formats: tuple[Format, ...] = PLAIN, transpose: bool = False
+    kind: type[Command],
+    formats: tuple[Format, ...] = PLAIN,
+    transpose: bool = False,
+    depthwise: bool = False,
 ) -> data.FlexibleLayout:
     """A command's fields, where the spec puts them. Those of an absent option are reserved bits."""
     fields = {
         field.name: data.Field((signed if field.low < 0 else unsigned)(field.width), field.offset)
         for field in encoding.layout(kind)
-        if field.type is not Format or formats != PLAIN
+        if field.type is not Format or formats != PLAIN or depthwise
+        if field.name not in DEPTHWISE_FIELDS or depthwise
         if field.name not in _TRANSPOSING or transpose
     }
     return data.FlexibleLayout(max(f.offset + f.width for f in fields.values()), fields)
 
 
-def view(
-    record: Any, kind: type[Command], formats: tuple[Format, ...] = PLAIN, transpose: bool = False
-) -> Any:
+def options_of(config: Config) -> tuple[tuple[Format, ...], bool, bool]:
+    """The arguments that make `command_layout` suit a Config."""
+    return config.formats, config.transpose, config.depthwise
+
+
+def view(record: Any, kind: type[Command], *options: Any) -> Any:
     """A record's first bits, read as a command of this kind."""
-    layout = command_layout(kind, formats, transpose)
+    layout = command_layout(kind, *options)
     return layout(Value.cast(record)[: layout.size])
 
 
@@ -90,11 +99,9 @@ def widest_command(unit: Unit, config: Config) -> type[Command]:
     return {Unit.LOAD: Load, Unit.MATRIX: Matmul, Unit.STORE: store}[unit]
 
 
-def order_layout(
-    kind: type[Command], formats: tuple[Format, ...] = PLAIN, transpose: bool = False
-) -> data.StructLayout:
+def order_layout(kind: type[Command], *options: Any) -> data.StructLayout:
     """A command as its unit gets it: with its place in the buffer and its slot's base."""
-    command = command_layout(kind, formats, transpose)
+    command = command_layout(kind, *options)
     return data.StructLayout({"command": command, "index": INDEX_BITS, "base": ADDRESS_BITS})
 
 

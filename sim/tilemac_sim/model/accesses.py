@@ -64,18 +64,20 @@ def steps(matmul: Matmul, config: Config) -> int:
 
 
 def _activation_loops(matmul: Matmul) -> list[tuple[int, int]]:
+    lines, points = matmul.pass_shape
     return [
         (matmul.tiles, matmul.activation_tile_stride),
         (matmul.taps_y, matmul.activation_tap_y_stride),
         (matmul.taps_x, matmul.activation_tap_x_stride),
-        (matmul.lines, matmul.activation_line_stride),
-        (matmul.points, matmul.activation_point_stride),
+        (lines, matmul.activation_line_stride),
+        (points, matmul.activation_point_stride),
     ]
 
 
-def activations_used(matmul: Matmul) -> Grid:
+def activations_used(matmul: Matmul, config: Config) -> Grid:
     """The activations that reach the result, by tile, tap_y, tap_x, line and point."""
-    return Grid(matmul.activation, matmul.depth * matmul.format.nbytes, *_activation_loops(matmul))
+    length = min(config.rows, config.cols) if matmul.depthwise else matmul.depth
+    return Grid(matmul.activation, length * matmul.format.nbytes, *_activation_loops(matmul))
 
 
 def activation_vectors(matmul: Matmul, config: Config) -> Grid:
@@ -111,6 +113,9 @@ def weight_rows(matmul: Matmul, config: Config) -> list[Grid]:
 def matmul_target(matmul: Matmul) -> Grid:
     """The accumulator rows that a matmul writes, by tile and then by line and point."""
     tiles = matmul.tiles, matmul.accumulator_tile_stride
+    if matmul.depthwise:
+        lines = matmul.lines, matmul.points + matmul.accumulator_gap
+        return Grid(matmul.accumulator, 1, tiles, lines, (matmul.points, 1))
     return Grid(matmul.accumulator, 1, tiles, (matmul.lines * matmul.points, 1))
 
 
@@ -237,7 +242,7 @@ def of(command: Command, config: Config, bases: Sequence[int]) -> list[Access]:
             return [Access(Space.of(command.target), scratchpad_target(command), writes=True)]
         case Matmul():
             return [
-                Access(Space.ACTIVATION, activations_used(command)),
+                Access(Space.ACTIVATION, activations_used(command, config)),
                 *(Access(Space.WEIGHT, rows) for rows in weight_rows(command, config)),
                 Access(Space.ACCUMULATORS, matmul_target(command), writes=True),
             ]

@@ -84,8 +84,30 @@ class Datapath:
             )
             self._all_tiles(alone)()
 
+    def _filter(self, matmul: Matmul) -> None:
+        """The depthwise mode, for all tiles at once."""
+        config, pads = self.config, self.scratchpads
+        vectors = accesses.activations_used(matmul, config).view(pads[Scratchpad.ACTIVATION])
+        (rows,) = accesses.weight_rows(matmul, config)
+        sums = accesses.matmul_target(matmul).view(self.accumulators)[:, :, :, 0]
+        if not matmul.accumulate:
+            sums[...] = 0
+        tiles, _, _, lines, points, channels = vectors.shape
+        weights = rows.view(pads[Scratchpad.WEIGHT])[..., :channels]
+        for tap_y, tap_x in itertools.product(range(matmul.taps_y), range(matmul.taps_x)):
+            stream = vectors[:, tap_y, tap_x].reshape(tiles, -1, channels).astype(np.int32)
+            stream -= matmul.activation_zero
+            taps = weights[:, tap_y, tap_x, 0].astype(np.int32) - matmul.weight_zero
+            total = np.zeros_like(stream)
+            for age in range(min(matmul.depth, lines * points)):
+                total[:, age:] += stream[:, : lines * points - age] * taps[:, age, None]
+            total = total.reshape(tiles, lines, points, channels)
+            sums[..., :channels] += total[:, matmul.lead_lines :, matmul.lead_points :]
+
     def _all_tiles(self, matmul: Matmul) -> Action:
-        activations = accesses.activations_used(matmul).view(
+        if matmul.depthwise:
+            return functools.partial(self._filter, matmul)
+        activations = accesses.activations_used(matmul, self.config).view(
             self.scratchpads[Scratchpad.ACTIVATION]
         )
         if matmul.activation_tile_stride == 0:

@@ -61,13 +61,13 @@ def test_sums_are_exact_to_the_ends_of_the_range(kind, rows, cols, rng):
     for length in (1, 1, rows, rows + 3, 2, 1):
         tiles.append(rng.integers(-255, 256, (rows, cols)))
         passes.append(rng.integers(-255, 256, (length, rows)))
-    found, expected = run(kind(Config(rows=rows, cols=cols)), tiles, passes, rng)
+    found, expected = run(kind(Config(rows=rows, cols=cols, depthwise=False)), tiles, passes, rng)
     assert found == expected
 
 
 @pytest.mark.parametrize(("rows", "cols"), [(16, 16), (6, 3)])
 def test_the_count_of_multipliers_is_true(rows, cols):
-    netlist = to_rtlil(WinogradArray(Config(rows=rows, cols=cols)), "array")
+    netlist = to_rtlil(WinogradArray(Config(rows=rows, cols=cols, depthwise=False)), "array")
     assert netlist.count("cell $mul ") == multipliers(rows, cols)
 
 
@@ -75,6 +75,11 @@ def test_the_count_of_multipliers_is_true(rows, cols):
 def test_winograds_array_refuses_what_it_cannot_pair(config):
     with pytest.raises(ValueError, match="int8 only, and even rows"):
         WinogradArray(config)
+
+
+def test_winograds_array_has_no_depthwise_mode():
+    with pytest.raises(ValueError, match="depthwise=False"):
+        WinogradArray(Config())
 
 
 def test_an_array_of_another_size_cannot_be_connected():

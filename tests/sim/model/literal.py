@@ -77,7 +77,36 @@ class Literal:
             else:
                 self._put(Space.of(c.target), local, values)
 
+    def _depthwise(self, c):
+        rows, cols = self.config.rows, self.config.cols
+        for tile, y, x in product(range(c.tiles), range(c.taps_y), range(c.taps_x)):
+            w = c.weight + tile * c.weight_tile_stride
+            w += y * c.weight_tap_y_stride + x * c.weight_tap_x_stride
+            past = [np.zeros(min(rows, cols), int)] * rows
+            scan = range(-c.lead_lines, c.lines), range(-c.lead_points, c.points)
+            for line, point in product(*scan):
+                a = c.activation + tile * c.activation_tile_stride
+                a += y * c.activation_tap_y_stride + x * c.activation_tap_x_stride
+                a += (line + c.lead_lines) * c.activation_line_stride
+                a += (point + c.lead_points) * c.activation_point_stride
+                vector = self._get(Space.ACTIVATION, a, min(rows, cols)).astype(int)
+                past = [vector - c.activation_zero, *past]
+                if line < 0 or point < 0:
+                    continue
+                row = c.accumulator + tile * c.accumulator_tile_stride + line * c.points + point
+                row += line * c.accumulator_gap
+                total = self.spaces[Space.ACCUMULATORS][row].astype(np.int64)
+                if not c.accumulate and y == x == 0:
+                    total[:] = 0
+                for r in range(c.depth):
+                    weights = self._get(Space.WEIGHT, w + r * c.weight_row_stride, cols).astype(int)
+                    total[:rows] += past[r] * (weights[:rows] - c.weight_zero)
+                self._put(Space.ACCUMULATORS, row, [total.astype(np.int32)])
+
     def _matmul(self, c):
+        if c.depthwise:
+            self._depthwise(c)
+            return
         rows, cols = self.config.rows, self.config.cols
         counts = c.tiles, c.taps_y, c.taps_x, -(-c.depth // rows), c.lines, c.points
         for tile, y, x, step, line, point in product(*map(range, counts)):

@@ -133,9 +133,10 @@ def _work(command: Command, config: Config) -> tuple[float, float]:
     if isinstance(command, Matmul):
         passes = command.tiles * command.taps_y * command.taps_x
         passes *= ceil_div(command.depth, command.format.step(config.rows))
-        vectors = command.points * command.lines
+        vectors = math.prod(command.pass_shape)
         # A short pass waits for the next tile's weights, but its signal does not.
         idle = timing.pass_cycles(vectors, config, command.format) - vectors
+        idle = max(idle, 3 * (command.depthwise and not command.lead_points * command.lead_lines))
         return passes * (vectors + idle), timing.array_latency(config, command.format) - idle
     if isinstance(command, Load):
         reads = _traffic(command, command.length, config)

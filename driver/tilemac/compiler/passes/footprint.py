@@ -75,16 +75,17 @@ def row_loops(
 
 
 def _matmul(command: Matmul, config: Config) -> list[Access]:
-    format = command.format
+    format, (lines, points) = command.format, command.pass_shape
     activations = (
         (command.tiles, command.activation_tile_stride),
         (command.taps_y, command.activation_tap_y_stride),
         (command.taps_x, command.activation_tap_x_stride),
-        (command.lines, command.activation_line_stride),
-        (command.points, command.activation_point_stride),
-        (command.depth * format.nbytes, 1),
+        (lines, command.activation_line_stride),
+        (points, command.activation_point_stride),
+        (min(config.rows, config.cols) if command.depthwise else command.depth * format.nbytes, 1),
     )
-    sums = ((command.tiles, command.accumulator_tile_stride), (command.lines * command.points, 1))
+    each_line = command.lines, command.points + command.accumulator_gap
+    sums = (command.tiles, command.accumulator_tile_stride), each_line, (command.points, 1)
     accesses = [
         Access(MemorySpace.ACTIVATION, False, command.activation, activations),
         Access(MemorySpace.ACCUMULATOR, True, command.accumulator, sums),

@@ -17,6 +17,7 @@ from ..accumulators import FLOAT_UPDATE_LATENCY, UPDATE_LATENCY
 from ..interface import FAULT
 from ..loops import Loop, LoopNest
 from ..records import FINISH, PLAIN, ROW_BITS, Check, Reach, record_fault
+from . import depthwise
 from .formats.column import float_lag
 from .formats.operands import unpack_activations
 from .interface import HANDSHAKE, OPERAND_LATENCY, by_format, operands_signature
@@ -36,8 +37,9 @@ class ActivationFeeder(wiring.Component):
         carry = {"accumulate": 1, "zero": signed(8), "index": INDEX_BITS, "finish": FINISH}
         if not self._plain:
             carry |= {"format": 2, "length": config.activation_bytes.bit_length()}
+        carry |= depthwise.CARRY if config.depthwise else {}
         self._points = LoopNest(
-            loops={"point": Loop(16), "line": Loop(16)},
+            loops=dict.fromkeys(("point", "line"), Loop(16 + config.depthwise)),
             addresses={"activation": reach.local, "accumulator": ROW_BITS},
             carry=data.StructLayout(carry),
         )
@@ -71,33 +73,45 @@ class ActivationFeeder(wiring.Component):
             swap.eq(self.sent & first),
             self.wave.swap.eq(delay(m, swap, 1 + OPERAND_LATENCY, name="swap", reset=True)),
         ]
+        updates, row, reading = self.sent, point.at.accumulator, latest.valid
+        if self._config.depthwise:
+            updates, row = depthwise.walk_sums(m, point, self.sent)
+            reading = delay(m, self.sent, 1, name="reading", reset=True)
+            filtering = self.sent & point.carry.depthwise
+            entering = delay(m, filtering, 1 + OPERAND_LATENCY, name="depthwise", reset=True)
+            m.d.comb += self.wave.depthwise.eq(entering)
         m.d.sync += [
-            latest.valid.eq(self.sent),
+            latest.valid.eq(updates),
             latest.accumulate.eq(point.carry.accumulate),
             latest.finish.valid.eq(self.sent & point.final & point.carry.finish.valid),
             latest.finish.signal.eq(point.carry.finish.signal),
         ]
         with m.If(points.step.valid):
-            m.d.sync += latest.row.eq(point.at.accumulator)
+            m.d.sync += latest.row.eq(row)
         if self._config.bf16:
             m.d.sync += latest.floats.eq(self.sent & floats)
             entering = delay(m, latest.floats, OPERAND_LATENCY, name="floats", reset=True)
             m.d.comb += self.wave.floats.eq(entering)
-        self._read(m, delay(m, point.at.activation, 1, name="address"))
+        self._read(m, delay(m, point.at.activation, 1, name="address"), reading)
         return m
 
     def _plan(self, m: Module) -> Any:
         """Each tile's loops over its output positions."""
         plans = stream.Signature(self._points.plan.p.shape()).create(path=("pass",))
         plan, tile, command = plans.p, self.tile.p, self.tile.p.command
+        points, lines, length = command.points, command.lines, tile.length
+        if self._config.depthwise:
+            points, lines = points + command.lead_points, lines + command.lead_lines
+            length = Mux(command.depthwise, self._config.rows, length)
+            m.d.comb += [plan.carry[name].eq(command[name]) for name in depthwise.CARRY]
         m.d.comb += [
             *link(self.tile, plans),
             plan.start.activation.eq(tile.at.activation),
             plan.start.accumulator.eq(tile.at.accumulator),
-            plan.point.count.eq(command.points),
+            plan.point.count.eq(points),
             plan.point.stride.activation.eq(command.activation_point_stride),
             plan.point.stride.accumulator.eq(1),
-            plan.line.count.eq(command.lines),
+            plan.line.count.eq(lines),
             plan.line.stride.activation.eq(command.activation_line_stride),
             plan.line.stride.accumulator.eq(command.points),
             plan.carry.accumulate.eq(command.accumulate | ~tile.opens),
@@ -107,23 +121,23 @@ class ActivationFeeder(wiring.Component):
             plan.carry.finish.signal.eq(command.signal),
         ]
         if not self._plain:
-            m.d.comb += [plan.carry.format.eq(command.format), plan.carry.length.eq(tile.length)]
+            m.d.comb += [plan.carry.format.eq(command.format), plan.carry.length.eq(length)]
         return plans
 
-    def _read(self, m: Module, address: Any) -> None:
+    def _read(self, m: Module, address: Any, reading: Any) -> None:
         """Read the vector that was sent a cycle ago, and check its addresses."""
         config, latest = self._config, self.destination
         carry = delay(m, self._points.step.p.carry, 1, name="carry")
         if self._plain:
-            vector = less_zero(m, self.read.data, carry.zero, latest.valid)
+            vector = less_zero(m, self.read.data, carry.zero, reading)
         else:
-            vector = unpack_activations(m, config, self.read.data, carry, latest.valid)
-        m.d.comb += [self.read.enable.eq(latest.valid), self.read.address.eq(address)]
+            vector = unpack_activations(m, config, self.read.data, carry, reading)
+        m.d.comb += [self.read.enable.eq(reading), self.read.address.eq(address)]
         m.d.comb += self.wave.activations.eq(vector)
 
         size = Scratchpad.ACTIVATION.size(config)
         highest = by_format(config, carry, lambda f: Const(size - f.vector_bytes(config.rows)))
-        no_bytes = latest.valid & (address > highest)
+        no_bytes = reading & (address > highest)
         no_row = latest.valid & (latest.row >= config.accumulator_rows)
         record_fault(
             m,
@@ -141,12 +155,24 @@ class ActivationFeeder(wiring.Component):
             return self._overlaps(m, latency) | close
 
         integers = too_soon(UPDATE_LATENCY, 3)
+        unordered = self._unordered(m) if self._config.depthwise else None
         if not self._config.bf16:
-            return integers
+            return integers if unordered is None else integers | unordered
         # An integer pass also waits for all float sums to land, since it would overtake them.
         landing = float_lag(self._config) + FLOAT_UPDATE_LATENCY - 1
         integers |= _within(m, self.sent & floats, landing, "landing")
-        return Mux(floats, too_soon(FLOAT_UPDATE_LATENCY, FLOAT_UPDATE_LATENCY), integers)
+        either = Mux(floats, too_soon(FLOAT_UPDATE_LATENCY, FLOAT_UPDATE_LATENCY), integers)
+        return either if unordered is None else either | unordered
+
+    def _unordered(self, m: Module) -> Any:
+        """A depthwise pass skips rows, so at either end of one all updates must have landed.
+
+        One with both leads need not wait, since its first sum comes late enough.
+        """
+        carry, window = self._points.step.p.carry, UPDATE_LATENCY - 1
+        after_one = _within(m, self.sent & carry.depthwise, window, "filtering")
+        before_one = _within(m, self.sent, window, "sending") & carry.depthwise
+        return (after_one | before_one) & ~(carry.lead_points.any() & carry.lead_lines.any())
 
     def _overlaps(self, m: Module, latency: int) -> Any:
         """Whether this pass starts on rows that the last one is still updating.

@@ -11,6 +11,7 @@ from amaranth.lib.wiring import In, Out
 from tilemac_spec.config import Config
 
 from ...pipeline import delay
+from .depthwise import channel_of, delay_line
 from .interface import OPERAND, PRODUCT, array_signature, sum_shape, wave_layout
 
 #: Terms that one stage of an adder tree takes.
@@ -63,13 +64,14 @@ class Column(wiring.Component):
     """One output column: a multiplier for each row, and a tree that adds their products.
 
     Each row holds two weights, the one at work and the next, so a new tile costs no cycle.
+    With `depthwise`, its activations can also be a `delay_line` of its own `channel`.
     Latency: 1 cycle from `west` to `east`, and `latency` to `sum`. It never stalls.
     """
 
-    def __init__(self, rows: int) -> None:
-        self._rows = rows
+    def __init__(self, rows: int, *, depthwise: bool = False) -> None:
+        self._rows, self._depthwise = rows, depthwise
         self.latency = 2 + tree_latency(rows)
-        wave = wave_layout(rows)
+        wave = wave_layout(rows, depthwise=depthwise)
         super().__init__(
             {
                 "west": In(wave),
@@ -77,6 +79,7 @@ class Column(wiring.Component):
                 "weight": In(OPERAND),
                 "sum": Out(sum_shape(rows)),
             }
+            | ({"channel": In(OPERAND)} if depthwise else {})
         )
 
     def elaborate(self, platform: Any) -> Module:
@@ -84,8 +87,11 @@ class Column(wiring.Component):
         activations = registers("activation", OPERAND, self._rows)
         products = registers("product", PRODUCT, self._rows)
         weights, _ = double_buffer(m, self.west, self.weight, self._rows)
+        entering = list(self.west.activations)
+        if self._depthwise:
+            entering = delay_line(m, self, activations, entering)
         for row in range(self._rows):
-            m.d.sync += activations[row].eq(self.west.activations[row])
+            m.d.sync += activations[row].eq(entering[row])
             m.d.sync += products[row].eq(activations[row] * weights[row])
 
         m.d.comb += [
@@ -107,6 +113,7 @@ class SystolicArray(wiring.Component):
 
     def __init__(self, config: Config, columns: Sequence[Any], *, broadcast: bool = False) -> None:
         self._columns, self._broadcast = columns, broadcast
+        self._config = config
         self._skew = [0 if broadcast else n for n in range(config.cols)]
         self.latency = self._skew[-1] + columns[0].latency
         super().__init__(array_signature(config))
@@ -121,5 +128,8 @@ class SystolicArray(wiring.Component):
                 column.weight.eq(delay(m, self.operands.weights[n], skew, name=f"weight_{n}")),
                 self.sums[n].eq(delay(m, column.sum, self._skew[-1] - skew, name=f"sum_{n}")),
             ]
+            if self._config.depthwise:
+                own = channel_of(self.operands.wave, n, self._config)
+                m.d.comb += column.channel.eq(delay(m, own, skew, name=f"channel_{n}"))
             wave = wave if self._broadcast else column.east
         return m

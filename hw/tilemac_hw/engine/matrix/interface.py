@@ -43,19 +43,22 @@ def weights_layout(config: Config) -> data.ArrayLayout:
     return data.ArrayLayout(OPERAND if config.formats == PLAIN else pair, config.cols)
 
 
-def wave_layout(activations: int, *, floats: bool = False) -> data.StructLayout:
+def wave_layout(
+    activations: int, *, floats: bool = False, depthwise: bool = False
+) -> data.StructLayout:
     """What passes from each column to the next. A mode of the array is one more field here.
 
     `shift` moves the column's next weights up a row, and takes in one more. `swap` puts the next
     weights to work, from these `activations` on. Both may come in the same cycle.
     """
     vector = data.ArrayLayout(OPERAND, activations)
-    return data.StructLayout({"activations": vector, "shift": 1, "swap": 1, "floats": int(floats)})
+    modes = {"floats": int(floats)} | ({"depthwise": 1} if depthwise else {})
+    return data.StructLayout({"activations": vector, "shift": 1, "swap": 1} | modes)
 
 
 def operands_signature(config: Config) -> wiring.Signature:
     """From the feeder to the array, in every cycle."""
-    wave = wave_layout(config.activation_bytes, floats=config.bf16)
+    wave = wave_layout(config.activation_bytes, floats=config.bf16, depthwise=config.depthwise)
     return wiring.Signature({"wave": Out(wave), "weights": Out(weights_layout(config))})
 
 

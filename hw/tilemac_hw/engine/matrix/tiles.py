@@ -12,7 +12,7 @@ from tilemac_spec.config import Config
 
 from ...pipeline import half_rate, link
 from ..loops import Loop, LoopNest
-from ..records import PLAIN, ROW_BITS, Reach, command_layout, order_layout
+from ..records import PLAIN, ROW_BITS, Reach, command_layout, options_of, order_layout
 from .interface import by_format
 
 
@@ -23,7 +23,7 @@ def tile_signature(config: Config, reach: Reach) -> stream.Signature:
     """
     at = {"activation": reach.local, "weight": reach.local, "accumulator": ROW_BITS}
     tile = {"at": data.StructLayout(at), "length": config.activation_bytes.bit_length()}
-    order = {"command": command_layout(Matmul, config.formats), "index": INDEX_BITS}
+    order = {"command": command_layout(Matmul, *options_of(config)), "index": INDEX_BITS}
     return stream.Signature(data.StructLayout(tile | {"opens": 1, "final": 1} | order))
 
 
@@ -35,7 +35,7 @@ class TileWalker(wiring.Component):
 
     def __init__(self, config: Config, reach: Reach) -> None:
         self._config = config
-        order = stream.Signature(order_layout(Matmul, config.formats))
+        order = stream.Signature(order_layout(Matmul, *options_of(config)))
         super().__init__({"order": In(order), "tile": Out(tile_signature(config, reach))})
 
     def elaborate(self, platform: Any) -> Module:

@@ -19,8 +19,12 @@ from .interface import OPERAND_LATENCY, ArrayKind, MacArray
 
 def systolic_array(config: Config, *, broadcast: bool = False) -> MacArray:
     """The usual array, with columns that suit the Config's formats."""
-    plain = config.formats == PLAIN
-    columns = [Column(config.rows) if plain else FormatColumn(config) for _ in range(config.cols)]
+    columns = [
+        Column(config.rows, depthwise=config.depthwise)
+        if config.formats == PLAIN
+        else FormatColumn(config)
+        for _ in range(config.cols)
+    ]
     return SystolicArray(config, columns, broadcast=broadcast)
 
 

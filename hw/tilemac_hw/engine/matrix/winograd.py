@@ -149,6 +149,8 @@ class WinogradArray(wiring.Component):
         self._rows, self._cols = rows, cols = config.rows, config.cols
         if rows % 2 or config.formats != PLAIN:
             raise ValueError(f"Winograd's array needs int8 only, and even rows, not {config}")
+        if config.depthwise:
+            raise ValueError("Winograd's array has no depthwise mode; use Config(depthwise=False)")
         self._groups = -(-cols // GROUP)
         self.latency = self._groups - 1 + _term_latency(rows) + 2
         super().__init__(array_signature(config))

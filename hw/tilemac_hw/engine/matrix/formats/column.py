@@ -10,6 +10,7 @@ from tilemac_spec.config import Config
 
 from ....pipeline import delay
 from ..array import double_buffer, reduce_tree, registers, tree_latency
+from ..depthwise import delay_line
 from ..interface import OPERAND, PRODUCT, operands_signature, sums_layout, weights_layout
 from . import fused_dot
 from .operands import FLOAT
@@ -35,6 +36,7 @@ class FormatColumn(wiring.Component):
         weight, total = weights_layout(config).elem_shape, sums_layout(config).elem_shape
         super().__init__(
             {"west": In(wave), "east": Out(wave), "weight": In(weight), "sum": Out(total)}
+            | ({"channel": In(OPERAND)} if config.depthwise else {})
         )
 
     def elaborate(self, platform: Any) -> Module:
@@ -43,15 +45,19 @@ class FormatColumn(wiring.Component):
         pairs, next_pairs = double_buffer(m, west, self.weight, config.rows // 2, "pair")
 
         activations = passing = registers("activation", OPERAND, config.activation_bytes)
-        m.d.sync += [register.eq(west.activations[n]) for n, register in enumerate(passing)]
+        entering = list(west.activations)
         if config.sparse:
-            activations = registers("chosen", OPERAND, config.rows)
-            for row, chosen in enumerate(activations):
+            m.d.sync += [register.eq(west.activations[n]) for n, register in enumerate(passing)]
+            activations, entering = registers("chosen", OPERAND, config.rows), []
+            for row in range(config.rows):
                 pair, half = divmod(row, 2)
                 place = Mux(west.swap, next_pairs[pair].places[half], pairs[pair].places[half])
                 four = [west.activations[4 * pair + n] for n in range(4)]
                 low, high = Mux(place[0], four[1], four[0]), Mux(place[0], four[3], four[2])
-                m.d.sync += chosen.eq(Mux(place[1], high, low))
+                entering.append(Mux(place[1], high, low))
+        if config.depthwise:
+            entering = delay_line(m, self, activations, entering)
+        m.d.sync += [held.eq(value) for held, value in zip(activations, entering, strict=True)]
 
         products = registers("product", PRODUCT, config.rows)
         for row, product in enumerate(products):

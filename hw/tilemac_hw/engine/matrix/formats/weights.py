@@ -115,7 +115,11 @@ class PairReader(wiring.Component):
 
         config = self._config
         format, zero = on_arrival(read.carry.format, "format"), on_arrival(read.carry.zero, "zero")
-        latest = Mux(on_arrival(used, "used"), self.data, 0)
+        # Past the depth the activations are zeros, except in the depthwise mode.
+        unused = (
+            Mux(format == Format.INT8, zero.replicate(config.cols), 0) if config.depthwise else 0
+        )
+        latest = Mux(on_arrival(used, "used"), self.data, unused)
         before = delay(m, latest, 1, name="before")
         if config.sparse:
             positions = Signal.like(before, reset_less=True)
