@@ -111,7 +111,7 @@ class Units(wiring.Component):
             Scratchpad.WEIGHT: self._matrix.weights,
             Scratchpad.PARAMETER: self._store.parameters,
         }
-        write, enables = self._share_write_bus(m)
+        writes, enables = self._share_write_bus(m)
         config, load = self._config, self._load
         for target, reader in readers.items():
             wide = config.float_lanes and target is Scratchpad.PARAMETER
@@ -125,10 +125,10 @@ class Units(wiring.Component):
             )
             m.d.comb += ram.write_enable.eq(enables[target])
             if wide:
-                self._connect_parameters(m, ram, load.write.shape()(write))
+                self._connect_parameters(m, ram, load.write.shape()(writes[target]))
             else:
                 wiring.connect(m, reader, ram.read)
-                m.d.comb += ram.write.eq(write)
+                m.d.comb += ram.write.eq(writes[target])
             if config.float_lanes:
                 self._write_floats(m, ram, target)
             if config.transpose:
@@ -167,15 +167,24 @@ class Units(wiring.Component):
             m.d.comb += ram.write_enable.eq(1)
             m.d.comb += [ram.write[name].eq(floats.write[name]) for name, _ in ram.write.shape()]
 
-    def _share_write_bus(self, m: Module) -> tuple[Any, Any]:
-        """A load's beats cannot wait, so the vector unit's results take the cycles between them."""
+    def _share_write_bus(self, m: Module) -> tuple[list[Any], Any]:
+        """A load's beats cannot wait, so the vector unit's results take the cycles between them.
+
+        With several lanes each scratchpad has a bus of its own, so a layer's results do not wait
+        for the next layer's weights.
+        """
         load = self._load
         if not self._config.lanes:
-            return load.write, load.write_enables
+            return [load.write] * len(Scratchpad), load.write_enables
         results, loading = self._store.write, load.write_enables.any()
+        if self._config.vector_lanes > 1:
+            loading = load.write_enables.bit_select(results.p.target, 1)
+            m.d.comb += [results.ready.eq(~loading), self.progress.eq(self._store.progress)]
+            writes = [Mux(busy, load.write, results.p.write) for busy in load.write_enables]
+            return writes, load.write_enables | results.valid << results.p.target
         m.d.comb += [results.ready.eq(~loading), self.progress.eq(self._store.progress)]
         enables = Mux(loading, load.write_enables, results.valid << results.p.target)
-        return Mux(loading, load.write, results.p.write), enables
+        return [Mux(loading, load.write, results.p.write)] * len(Scratchpad), enables
 
     def _connect_ports(self, m: Module) -> None:
         fetcher, load, store = self._fetcher, self._load, self._store

@@ -65,7 +65,9 @@ def as_verilog(netlist, folder):
 
 def test_the_mapped_netlist_multiplies_exactly(tmp_path, monkeypatch, rng):
     # These sizes put every kind of memory into block RAM.
-    config = dataclasses.replace(PRESETS["tiny"], accumulator_rows=1024, contexts=1, lanes=1)
+    config = dataclasses.replace(
+        PRESETS["tiny"], accumulator_rows=1024, contexts=1, lanes=1, depthwise=False
+    )
     board = load_board("ulx3s-85f", config=config, clock=12)
     board = dataclasses.replace(board, memory_bytes=16384)
     assert board.divisor == simulation.FAST_DIVISOR
