@@ -135,6 +135,13 @@ MUTANTS = [
         MAPS,
     ),
     Mutant(
+        "compiler: a ring's next lap starts over rows that are still to be read",
+        COMPILER + "graph/line_buffers.py",
+        "window.start - laps[-1].start < tallest",
+        "window.start - laps[-1].start < tallest - 1",
+        ("tests/compiler/graph/test_on_chip.py",),
+    ),
+    Mutant(
         "compiler: a tensor's bytes are reused by the layer that still reads it",
         COMPILER + "graph/memory.py",
         "*layer.outputs)), now)",

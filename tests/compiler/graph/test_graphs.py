@@ -78,10 +78,13 @@ def test_windows_too_large_for_the_chip_go_in_parts(config):
 def test_a_residual_add_is_fused_and_its_inner_value_never_written():
     net = Net(2)
     graph = residual_blocks(net, 3)
-    with tm.open("model") as device, device.profile() as profile:
-        check(device, graph, net.values)
-    assert [len(layer.nodes) for layer in scheduled(graph).layers] == [1, 2] * 3
-    assert profile.bytes_written == 6 * 8 * 8 * 16
+    with tm.open("model") as device:
+        with device.profile() as profile:
+            loaded = check(device, graph, net.values)
+        _, costs = loaded.run_by_layer(net.values)
+    assert [len(nodes) for nodes, _ in costs] == [1, 2] * 3
+    assert [alone.bytes_written for _, alone in costs] == [8 * 8 * 16] * 6
+    assert profile.bytes_written == 8 * 8 * 16
     assert profile.macs == 6 * 8 * 8 * 9 * 16 * 16
 
 

@@ -60,6 +60,15 @@ FLOATS = """\
 float %6, reduction=arg_max, reduced=%5
 %6[2, 4x2xf32, pitch 4, plane pitch 16] := float column, e=%5
 %9 = float i8 column, shape=(2, 1, 3)"""
+#: And the depthwise dot, on a tile that a fill and a map write in place.
+DEPTHWISE = """\
+%0 = load slot0[0, 3x1x4xi8, pitch 4, plane pitch 4]
+%1 = load slot1[0, 4x4xi8, pitch 4]
+%2 = empty 3x2x4xi8
+%2[0, 3x1x4xi8, pitch 4, plane pitch 8] := fill -3
+%2[4, 3x1x4xi8, pitch 4, plane pitch 8] := map %0, low=0
+%5 = dot %2, %1, taps=(2, 2), depthwise=true
+store slot2[0, 2x1x4xi32, pitch 16, plane pitch 16], %5"""
 TYPES = {"input_bits": 8, "input_signed": True, "output_bits": 9, "output_signed": False}
 TWICE = UnitSpec(name="twice", inputs=1, outputs=1, hash=77, **TYPES)
 CONFIG = dataclasses.replace(PRESETS["tiny"], units=(TWICE,))
@@ -95,10 +104,19 @@ def test_the_sample_of_floats_parses_and_prints():
     assert str(parse_kernel(FLOATS)[0]) == FLOATS
 
 
+def test_a_depthwise_dot_parses_and_prints_and_needs_the_mode():
+    kernel, _ = parse_kernel(DEPTHWISE)
+    assert str(kernel) == DEPTHWISE
+    assert lower(kernel, PRESETS["tiny"]).macs == 2 * 4 * 4
+    with pytest.raises(tm.CompileError, match=r"needs a device with Config\(depthwise=True\)"):
+        lower(kernel, PRESETS["ulx3s-85f"])
+
+
 @pytest.mark.parametrize("kind", [getattr(op, "__origin__", op) for op in ir.Op.__args__])
 def test_the_sample_uses_every_field(kind):
     """So a new field fails here until the text holds it."""
-    ops = [op for op in sample().ops + parse_kernel(FLOATS)[0].ops if isinstance(op, kind)]
+    ops = sample().ops + parse_kernel(FLOATS)[0].ops + parse_kernel(DEPTHWISE)[0].ops
+    ops = [op for op in ops if isinstance(op, kind)]
     for field in dataclasses.fields(kind):
         assert any(getattr(op, field.name) != field.default for op in ops), field.name
 
@@ -132,6 +150,8 @@ MISTAKES = [
     (A + "%b = dot %a, %c", 2, 14, "expected a %tile from an earlier line"),
     (A + A, 2, 1, "needs a new name"),
     (A + "store slot1[0, 2x3xi32], %a", 2, 1, "a store of %a writes i8, not i32"),
+    (A + "%a := map %a, low=0", 2, 7, "can neither read it nor transpose"),
+    (A + "%b = dot %a, %a, depthwise=true", 2, 6, "%a is 2x3xi8 where 1x3xi8 is needed"),
     (A + "%b = map i8 %a, shift=64", 2, 23, "shift must be from 0 to 63"),
     (A + "%b = map i8 %a, shif=1", 2, 17, "did you mean shift?"),
     (A + "%b = map i8 %a, taps=(3, 1)", 2, 6, "does not fit"),

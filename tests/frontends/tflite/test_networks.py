@@ -80,7 +80,7 @@ def check_mlperf_tiny(device, name):
 @pytest.mark.parametrize("name", MACS)
 def test_mlperf_tiny_on_the_rtl(name):
     with tm.open("sim") as device:
-        assert check_mlperf_tiny(device, name) <= 75_000
+        assert check_mlperf_tiny(device, name) <= {"cifar10": 58_000, "keywords": 26_000}[name]
 
 
 @pytest.mark.boards
@@ -97,6 +97,26 @@ def test_streaming_over_the_virtual_ulx3s(build, same_as_litert):
     with lines.served("ulx3s-85f") as uri, tm.open(uri) as device:
         with pytest.warns(StreamingWarning, match=r"takes 0\.9\d s at 3,000,000 baud"):
             same_as_litert(build, autoencoder(build), device=device)
+
+
+@pytest.mark.parametrize(
+    ("name", "cycles", "moved"),
+    [
+        ("mobilenet_v2_int8", 350_000, 2_250_000),
+        ("wake_words_int8", 72_000, 500_000),
+        ("anomaly_int8", 21_118, 290_000),
+    ],
+)
+def test_an_edge_model_keeps_to_its_cycles_and_its_traffic(name, cycles, moved):
+    if not (path := MLPERF_TINY.with_name("models") / f"{name}.tflite").exists():
+        pytest.skip(f"{path.name} is not in ../shared/models")
+    with tm.open("sim") as device:
+        network, rng = tm.load_model(path, device=device), np.random.default_rng(0)
+        inputs = {it.name: rng.integers(-128, 128, it.shape, np.int8) for it in network.inputs}
+        with device.profile() as profile:
+            np.testing.assert_equal(network.run(inputs), litert(path.read_bytes(), inputs))
+    assert profile.cycles <= cycles
+    assert profile.bytes_read + profile.bytes_written <= moved
 
 
 #: Public models, each with the operators that the host runs.

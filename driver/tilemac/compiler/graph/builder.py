@@ -39,7 +39,7 @@ class Builder:
         """Add a fragment, unless it would take the constants and the commands past these limits."""
         ops, length, macs = len(self.kernel.ops), len(self.constants), self.macs
         fragment(self)
-        commands = self.commands + sum(map(self._most_commands, self.kernel.ops[ops:]))
+        commands = self.commands + self.most_commands(ops)
         if (
             len(self.constants) + commands * COMMAND_BYTES <= most_bytes
             and commands <= most_commands
@@ -90,6 +90,10 @@ class Builder:
         if shape is not None:
             return Region.dense(slot, offset, shape, tensor.type)
         return region._replace(slot=slot, offset=offset + region.offset)
+
+    def most_commands(self, first: int = 0) -> int:
+        """No fewer than the commands of the kernel's operations from this one on."""
+        return sum(map(self._most_commands, self.kernel.ops[first:]))
 
     def _most_commands(self, op: Op) -> int:
         if isinstance(op, Map):

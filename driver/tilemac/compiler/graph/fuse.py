@@ -7,6 +7,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 
 from .nodes import Conv, Elementwise, Graph, Node, Pad, Product, Tensor, UnitCall, Update
+from .tables import fold_tables
 
 #: Each further node needs room on the chip, which makes the blocks smaller.
 LONGEST_CHAIN = 3
@@ -34,26 +35,28 @@ class Fusion:
     @property
     def inputs(self) -> list[Tensor]:
         """What it reads from memory."""
-        inner = {node.output for node in self.nodes}
         nodes = self.head, *self.chain
+        inner = {node.output for node in nodes}
         return [tensor for node in nodes for tensor in node.inputs if tensor not in inner]
 
 
 def fuse(graph: Graph) -> list[Fusion]:
     """The layers, in an order in which they can run."""
-    uses = Counter([*graph.outputs, *(tensor for node in graph.nodes for tensor in node.inputs)])
+    folded = fold_tables(graph)
+    uses = Counter([*graph.outputs, *(tensor for node in folded for tensor in node.inputs)])
     # By output. A layer that grows moves to the end, where all that it now reads is ready.
     layers: dict[Tensor, Fusion] = {}
     done: list[Fusion] = []
-    for node in graph.nodes:
+    times = {node.output: time for time, node in enumerate(folded)}
+    for node, nodes in folded.items():
         if isinstance(node, Update):
             # What reads the old state must not move past this.
             done += layers.values()
             layers.clear()
-        layer = Fusion(node, (), (node,))
-        producers = [it for it in layers.values() if it.output in node.inputs]
-        for producer in reversed(producers):
-            if uses[producer.output] == 1 and (joined := _join(producer, node)):
+        layer = Fusion(node, (), nodes)
+        made = sorted(layers.keys() & node.inputs, key=times.__getitem__, reverse=True)
+        for producer in map(layers.__getitem__, made):
+            if uses[producer.output] == 1 and (joined := _join(producer, node, nodes)):
                 del layers[producer.output]
                 layer = joined
                 break
@@ -61,8 +64,8 @@ def fuse(graph: Graph) -> list[Fusion]:
     return [*done, *layers.values()]
 
 
-def _join(layer: Fusion, node: Node) -> Fusion | None:
-    head, nodes = layer.head, (*layer.nodes, node)
+def _join(layer: Fusion, node: Node, own: tuple[Node, ...]) -> Fusion | None:
+    head, nodes = layer.head, (*layer.nodes, *own)
     if isinstance(node, Elementwise) or (isinstance(node, UnitCall) and node.unit.elementwise):
         shape = layer.output.shape
         shapes = [shape]

@@ -1,7 +1,8 @@
 """The step that gives each tensor its place in device memory."""
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from tilemac_spec.commands import SLOTS
 from tilemac_spec.memory import round_up
@@ -47,6 +48,22 @@ def _cursors(graph: Graph, first: int) -> tuple[dict[Tensor, int], list[Slot]]:
     return indices, list(slots.values())
 
 
+def first_fit(
+    sizes: Mapping[Tensor, int], lives: Mapping[Tensor, tuple[int, float]]
+) -> dict[Tensor, range]:
+    """Give each tensor the lowest offset that is free for its lifetime, the largest first."""
+    spans: dict[Tensor, range] = {}
+    for tensor in sorted(lives, key=lambda tensor: -sizes[tensor]):
+        born, dies = lives[tensor]
+        taken = [s for t, s in spans.items() if lives[t][0] <= dies and born <= lives[t][1]]
+        start, size = 0, sizes[tensor]
+        for span in sorted(taken, key=lambda span: span.start):
+            if span.start < start + size:
+                start = max(start, span.stop)
+        spans[tensor] = range(start, start + size)
+    return spans
+
+
 class MemoryPlan:
     """The slot and the offset of each tensor, constants aside.
 
@@ -54,6 +71,9 @@ class MemoryPlan:
     The states share one. All else lies in the arena, where tensors whose lifetimes do not overlap
     share bytes. `outputs` gives, by name, the tensor that holds each of the graph's outputs.
     The weights of float products lie in `pool`, if there is one, and else among the constants.
+
+    The layers of each of the `cascades` run at the same time. `unstored` tensors are written only
+    when layers run alone.
     """
 
     def __init__(
@@ -65,6 +85,8 @@ class MemoryPlan:
         *,
         in_arena: bool,
         pool: WeightPool | None = None,
+        cascades: Sequence[range] = (),
+        unstored: Collection[Tensor] = (),
     ) -> None:
         self.aliases, self.pool, self._owners = aliases, pool, owners(graph.nodes, aliases)
         self.pool_slot = STATE_SLOT + bool(graph.states)
@@ -79,7 +101,13 @@ class MemoryPlan:
         largest = sorted((self.owner(port[2]) for port in ports), key=lambda it: -it.nbytes)
         free = () if in_arena else range(self.pool_slot + bool(pool) + len(cursors), SLOTS)
         self._places |= {tensor: (index, 0) for tensor, index in zip(largest, free, strict=False)}
-        self.arena_bytes = self._fill_arena(self._lifetimes(graph, layers, outputs))
+        lives = self._lifetimes(graph, layers, outputs)
+        for cascade, tensor in itertools.product(cascades, lives):
+            if tensor not in unstored:
+                born, dies = lives[tensor]
+                born = cascade[0] if born in cascade else born
+                lives[tensor] = born, cascade[-1] if dies in cascade else dies
+        self.arena_bytes = self._fill_arena(lives)
 
         slots = [Slot("arena", Role.ARENA, ARENA_SLOT, (self.arena_bytes,))] * bool(
             self.arena_bytes
@@ -127,14 +155,6 @@ class MemoryPlan:
         return {t: (now, dies.get(t, now)) for t, now in born.items() if t not in self._places}
 
     def _fill_arena(self, lives: dict[Tensor, tuple[int, float]]) -> int:
-        """Give each tensor the lowest offset that is free for its lifetime, the largest first."""
-        spans: dict[Tensor, range] = {}
-        for tensor in sorted(lives, key=lambda tensor: -tensor.nbytes):
-            born, dies = lives[tensor]
-            taken = [s for t, s in spans.items() if lives[t][0] <= dies and born <= lives[t][1]]
-            start, size = 0, round_up(tensor.nbytes, ALIGNMENT)
-            for span in sorted(taken, key=lambda span: span.start):
-                if span.start < start + size:
-                    start = max(start, span.stop)
-            spans[tensor], self._places[tensor] = range(start, start + size), (ARENA_SLOT, start)
+        spans = first_fit({tensor: round_up(tensor.nbytes, ALIGNMENT) for tensor in lives}, lives)
+        self._places |= {tensor: (ARENA_SLOT, span.start) for tensor, span in spans.items()}
         return max((span.stop for span in spans.values()), default=0)

@@ -5,20 +5,25 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from tilemac_spec.commands import Command
 from tilemac_spec.config import Config
 from tilemac_spec.mailbox import MAX_COMMANDS
 
 from ...errors import OutOfDeviceMemory
 from ..executable import Executable, Role, Slot
 from ..ops import batched, calls, elementwise
-from ..ops.conv import conv
+from ..ops.cascade import write_layers
+from ..ops.conv import ConvLowering
 from ..ops.nests.layer import nest_blocks
 from ..ops.pool import pool
 from ..ops.softmax import softmax
+from ..passes.allocate import DoesNotFit
 from ..passes.lower import lower
 from ..passes.tokens import place_tokens
 from ..vector.float_selection import require_float_lanes
+from ..vector.reuse import reuse_settings
 from .builder import Builder, Fragment
+from .cascades import ChipPlan, plan_chip
 from .check import check_graph
 from .float_nodes import has_floats
 from .fuse import Fusion, fuse
@@ -92,7 +97,19 @@ class Schedule:
         for layer in self.layers:
             if pool and isinstance(layer, Nest) and layer.weights:
                 pool.offset(layer.weights)
-        self.memory = MemoryPlan(graph, self.layers, aliases, outputs, in_arena=in_arena, pool=pool)
+        self._chip = ChipPlan([], {}, frozenset())
+        if config.lanes and not (self._floats or in_arena):
+            self._chip = plan_chip(layers, [*graph.outputs, *outputs.values()], config)
+        self.memory = MemoryPlan(
+            graph,
+            self.layers,
+            aliases,
+            outputs,
+            in_arena=in_arena,
+            pool=pool,
+            cascades=[it.layers for it in self._chip.cascades if len(it.layers) > 1],
+            unstored=self._chip.unstored,
+        )
 
     def compile(
         self, room: float = math.inf, layers: Sequence[Layer] | None = None
@@ -101,6 +118,8 @@ class Schedule:
         config = self._config
         if layers is None and self._floats and (parts := self._compile_repeats(room)):
             return parts
+        if layers is None and self._chip.residents and (whole := self._compile_on_chip(room)):
+            return [whole]
         builders = [Builder(self.memory, config)]
         for layer in self.layers if layers is None else layers:
             for block in self._blocks(layer, config, room):
@@ -113,6 +132,23 @@ class Schedule:
                             "use a smaller input or a device with more memory"
                         )
         return [self._executable(it, self._lower(it)) for it in builders if it.kernel.ops]
+
+    def _compile_on_chip(self, room: float) -> Executable | None:
+        """One submission whose layers pass images on the chip, if it fits."""
+        layers = [layer for layer in self.layers if isinstance(layer, Fusion)]
+        if sum(it.head.weights.size for it in layers if isinstance(it.head, Conv)) > room:
+            return None
+        builder = Builder(self.memory, self._config)
+        through_memory = functools.partial(self._blocks, config=self._config, room=math.inf)
+        write_layers(builder, layers, self._chip, self._config, through_memory)
+        if builder.most_commands() > MAX_COMMANDS:
+            return None
+        try:
+            whole = self._executable(builder, self._lower(builder))
+        except DoesNotFit:
+            # The images can leave the free space in pieces too small for a block.
+            return None
+        return whole if whole.nbytes <= room else None
 
     def _compile_repeats(self, room: float) -> list[Executable] | None:
         """The submissions, if the layers repeat and all fit the device at once."""
@@ -143,7 +179,13 @@ class Schedule:
     def _lower(self, builder: Builder) -> bytes:
         moving = any(slot.role is Role.CURSOR for slot in self.memory.slots)
         ordering = functools.partial(order, self.memory) if self._floats or moving else place_tokens
-        return lower(builder.kernel, self._config, order=ordering).commands
+
+        def finish(commands: list[Command], config: Config) -> None:
+            if not self._floats:
+                reuse_settings(commands, config)
+            ordering(commands, config)
+
+        return lower(builder.kernel, self._config, order=finish).commands
 
     def _executable(self, builder: Builder, commands: bytes) -> Executable:
         slots, constants = self.memory.slots, bytes(builder.constants)
@@ -162,7 +204,8 @@ class Schedule:
             case Conv():
                 # Weights that cannot all be there at once should cross the link only once.
                 half = room / 2
-                return conv(layer, config, max(1, int(half)) if node.weights.size > half else None)
+                weight_room = max(1, int(half)) if node.weights.size > half else None
+                return ConvLowering(layer, config, weight_room).blocks()
             case MatMul():
                 return batched.matmul(layer, config)
             case KernelCall():

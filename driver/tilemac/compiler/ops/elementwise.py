@@ -16,6 +16,7 @@ from ..graph.region import Region
 from ..graph.views import viewed
 from ..tile.ir import MemorySpace
 from ..tile.layout import LONGEST_SIDE, capacity
+from .broadcasts import broadcast
 from .cuts import spans
 from .epilogue import count_tables, store_steps
 from .transpose import transposing_copy
@@ -32,6 +33,8 @@ def elementwise(layer: Fusion, scratch: Builder, config: Config) -> Iterator[Fra
     """The blocks of element-wise nodes that run together."""
     assert isinstance(layer.head, Elementwise)
     steps, tensors = (layer.head, *layer.chain), (*layer.inputs, layer.output)
+    if not layer.chain and (blocks := broadcast(layer.head, scratch, config)):
+        return blocks
 
     def regions(builder: Builder) -> list[Region]:
         return [builder.region(tensor).broadcast(layer.output.shape) for tensor in tensors]

@@ -3,13 +3,17 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from tilemac_spec.config import Config
 from tilemac_spec.vector import TABLE_BYTES
 
 from ..cost import timing
 from ..graph.builder import Builder
 from ..graph.fuse import Fusion
+from ..graph.line_buffers import OnChip
 from ..graph.nodes import Elementwise, Product, Tensor, UnitCall
+from ..tile import parts
 from ..tile.ir import MemorySpace, Tile, Type, View
 from ..tile.layout import capacity, ceil_div
 from ..vector import timing as vector_timing
@@ -31,9 +35,11 @@ class Epilogue(NamedTuple):
     steps: int
     operand_bytes: tuple[int, ...]
     tables: int
+    #: Whether the results go to memory, where a row takes two cycles or more.
+    stored: bool = True
 
     @classmethod
-    def of(cls, layer: Fusion) -> "Epilogue":
+    def of(cls, layer: Fusion, chip: OnChip | None = None) -> "Epilogue":
         """That of a layer whose head is a product."""
         node, steps = layer.head, layer.chain
         assert isinstance(node, Product)
@@ -45,6 +51,7 @@ class Epilogue(NamedTuple):
             steps=len(steps),
             operand_bytes=tuple(tensor.type.nbytes for step in steps for tensor in step.inputs),
             tables=count_tables(steps),
+            stored=not (chip and layer.output in chip.unstored),
         )
 
     def most_rows(self, columns: int, config: Config) -> int:
@@ -68,7 +75,7 @@ class Epilogue(NamedTuple):
         row = vector_timing.vector_row_cycles(
             columns, (1, *self.operand_bytes), self.result_bytes, config
         )
-        return fixed + rows * max(row, beats, 2)
+        return fixed + rows * max(row, beats, 1 + self.stored)
 
 
 def count_tables(steps: Sequence[Elementwise | UnitCall]) -> int:
@@ -77,23 +84,48 @@ def count_tables(steps: Sequence[Elementwise | UnitCall]) -> int:
 
 
 def store_sums(
-    builder: Builder, layer: Fusion, sums: Tile, shape: tuple[int, ...], block: Sequence[range]
+    builder: Builder,
+    layer: Fusion,
+    sums: Tile,
+    shape: tuple[int, ...],
+    block: Sequence[range],
+    chip: OnChip | None = None,
 ) -> None:
     """Finish one block of a product, whose output is seen under `shape`."""
-    node = layer.head
+    node, emitter, chip = layer.head, builder.emitter, chip or OnChip()
     assert isinstance(node, Product)
+    box = block[-3], block[-2], block[-1]
 
     def part(tensor: Tensor) -> View:
         own = shape if tensor.shape == node.output.shape else tensor.shape[-1:]
         return builder.region(tensor, own).broadcast(shape).cut(*block).view()
 
-    bias, multipliers, shifts = (
-        builder.row(values, block[-1], Type.INT32)
-        for values in (node.bias, node.multipliers, node.shifts)
-    )
+    def load(tensor: Tensor) -> Chain:
+        buffer = chip.buffers.get((tensor, MemorySpace.PARAMETER))
+        if buffer and tensor.shape == node.output.shape:
+            return Chain(Term(buffer.read(box)), Bounds(*tensor.type.limits))
+        return emitter.load(part(tensor))
+
+    bias, multipliers, shifts = _column_values(builder, node, block[-1])
     term = Term(sums, bias=bias, by_column=multipliers and shifts and (multipliers, shifts))
     made = {node.output: chain_of(node.arithmetic, node.output.type, Chain(term, WORD))}
-    store_steps(builder, layer.chain, made, layer.output, part)
+    _run_steps(builder, layer.chain, made, (sums.rows, sums.columns), load)
+    for buffer in chip.holding(layer.output):
+        for planes, target in buffer.targets(box):
+            emitter.write(target, made[layer.output], planes)
+    if layer.output not in chip.unstored:
+        emitter.store(part(layer.output), made[layer.output])
+
+
+def _column_values(builder: Builder, node: Product, columns: range) -> list[Tile | None]:
+    """The bias, the multipliers and the shifts of some columns, where it has them, in one load."""
+    lists = node.bias, node.multipliers, node.shifts
+    if not (given := [it.ravel()[columns.start : columns.stop] for it in lists if it is not None]):
+        return [None] * len(lists)
+    stacked = builder.constant((node, columns), lambda: np.stack(given)[None], Type.INT32)
+    tile = builder.kernel.load(stacked.view())
+    rows = (parts.part(tile, slice(row, row + 1)) for row in range(tile.rows))
+    return [None if it is None else next(rows) for it in lists]
 
 
 def store_steps(
@@ -105,13 +137,24 @@ def store_steps(
 ) -> None:
     """Run nodes on one block, and store it. What is not `made` yet is loaded from its `part`."""
     emitter, target = builder.emitter, part(output)
-    recipes = Recipes(emitter, (target.rows, target.columns))
+    _run_steps(builder, steps, made, (target.rows, target.columns), lambda t: emitter.load(part(t)))
+    emitter.store(target, made[output])
+
+
+def _run_steps(
+    builder: Builder,
+    steps: Sequence[Elementwise | UnitCall],
+    made: dict[Tensor, Chain],
+    size: tuple[int, int],
+    load: Callable[[Tensor], Chain],
+) -> None:
+    emitter, recipes = builder.emitter, Recipes(builder.emitter, size)
     for step in steps:
         # A map that no second operand can join goes ahead of that operand's load.
         for tensor in made.keys() & step.inputs:
             if step.inputs[1:] and not made[tensor].ends_at_total:
                 made[tensor] = emitter.plain(made[tensor])
-        x, *others = (made.get(tensor) or emitter.load(part(tensor)) for tensor in step.inputs)
+        x, *others = (made.get(tensor) or load(tensor) for tensor in step.inputs)
         type = step.output.type
         if isinstance(step, UnitCall):
             value = recipes.unit(step.unit, x, unit_bounds(step.unit)[1])
@@ -121,4 +164,3 @@ def store_steps(
         else:
             value = recipes.arithmetic(step.arithmetic, type, x, *others)
         made[step.output] = value
-    emitter.store(target, made[output])

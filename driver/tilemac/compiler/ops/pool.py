@@ -12,7 +12,9 @@ from tilemac_spec.config import Config
 from ...errors import CompileError
 from ..cost import timing
 from ..graph.builder import Builder, Fragment
+from ..graph.line_buffers import OnChip
 from ..graph.nodes import Pool
+from ..tile import parts
 from ..tile.ir import MemorySpace, Type
 from ..tile.layout import LONGEST_SIDE, capacity, ceil_div, limits
 from ..tile.windows import Window
@@ -31,7 +33,7 @@ class _Run(NamedTuple):
     taps: range
 
 
-def pool(node: Pool, config: Config) -> Iterator[Fragment]:
+def pool(node: Pool, config: Config, chip: OnChip | None = None) -> Iterator[Fragment]:
     """The edges go first, so that the next layer's first block finds them done."""
     regions = itertools.product(_runs(node, 0), _runs(node, 1))
     for along_h, along_w in sorted(
@@ -46,7 +48,7 @@ def pool(node: Pool, config: Config) -> Iterator[Fragment]:
         tap_parts = list(itertools.product(*map(spans, (along_h.taps, along_w.taps), most_taps)))
         wholes = range(node.output.shape[0]), along_h.positions, along_w.positions, range(size[2])
         for part in itertools.product(*map(spans, wholes, (1, *tile))):
-            yield functools.partial(_block, node, arithmetic, part, tap_parts)
+            yield functools.partial(_block, node, arithmetic, part, tap_parts, chip or OnChip())
 
 
 def _runs(node: Pool, axis: int) -> list[_Run]:
@@ -110,9 +112,10 @@ def _block(
     arithmetic: Arithmetic,
     part: tuple[range, ...],
     tap_parts: list[tuple[range, ...]],
+    chip: OnChip,
     builder: Builder,
 ) -> None:
-    batch, *positions, channels = part
+    (batch, *positions, channels), kernel = part, builder.kernel
     partial = Arithmetic(combine=arithmetic.combine, first_offset=arithmetic.first_offset)
     total = None
     for taps in tap_parts:
@@ -122,12 +125,19 @@ def _block(
             start = positions[axis].start * window.stride[axis] - node.padding[axis][0]
             start += taps[axis].start * window.dilation[axis]
             seen.append(range(start, start + window.span(axis, len(positions[axis]))))
-        tile = builder.kernel.load(
-            builder.region(node.inputs[0]).cut(batch, *seen, channels).view()
-        )
-        type, step = (
-            (node.output.type, arithmetic) if taps is tap_parts[-1] else (Type.INT32, partial)
-        )
-        total = builder.kernel.map(tile, total, type=type, arithmetic=step, window=window)
-    assert total is not None
-    builder.kernel.store(builder.region(node.output).cut(*part).view(), total)
+        if buffer := chip.buffers.get((node.inputs[0], MemorySpace.PARAMETER)):
+            tile = buffer.read((seen[0], seen[1], channels))
+        else:
+            tile = kernel.load(builder.region(node.inputs[0]).cut(batch, *seen, channels).view())
+        if taps is not tap_parts[-1]:
+            total = kernel.map(tile, total, type=Type.INT32, arithmetic=partial, window=window)
+    finish = functools.partial(
+        kernel.map, tile, total, type=node.output.type, arithmetic=arithmetic, window=window
+    )
+    # A pool is in no cascade, so its buffers have one lap.
+    for buffer in chip.holding(node.output):
+        for _, target in buffer.targets((positions[0], positions[1], channels)):
+            finish()
+            parts.redirect(kernel, target)
+    if node.output not in chip.unstored:
+        kernel.store(builder.region(node.output).cut(*part).view(), finish())

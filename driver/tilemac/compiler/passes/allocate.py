@@ -16,7 +16,7 @@ from ..tile.ir import Dot, Fill, Load, Map, MemorySpace, Op, PlacedOp, Store, Ti
 from ..tile.layout import capacity, ceil_div, scratchpad_layout
 from ..tile.windows import NO_PADDING
 from .images import borders
-from .in_place import place_in_place, place_part, transposed_pitch
+from .in_place import place_in_place, place_map, place_part, transposed_pitch
 from .lifetimes import Lifetimes
 
 
@@ -117,15 +117,15 @@ class Allocator:
             if not op.in_place:
                 self.take(op.tile, MemorySpace.ACCUMULATOR, now)
             a, b = self.at(op.a, MemorySpace.ACTIVATION), self.at(op.b, MemorySpace.WEIGHT)
-            yield Dot(self.at(op.tile), a, b, op.accumulate, op.window, op.a_zero, op.b_zero)
-        elif isinstance(op, Fill | Map) or (isinstance(op, Load) and not op.in_place):
+            yield replace(op, tile=self.at(op.tile), a=a, b=b, in_place=False)  # type: ignore
+        elif isinstance(op, Fill | Map | Load) and not op.in_place:
             for memory in self.lifetimes.spaces(op.tile):
                 if isinstance(op, Load):
                     yield from self._load(now, op, memory)
                 elif isinstance(op, Fill):
                     yield Fill(self.take(op.tile, memory, now), op.value)
                 else:
-                    yield self._map(op, self.take(op.tile, memory, now))
+                    yield place_map(self, op, self.take(op.tile, memory, now))
         else:
             yield from place_in_place(self, now, op)
 
@@ -171,10 +171,6 @@ class Allocator:
             yield from fills
         yield Load(place, source, transpose=op.transpose)
 
-    def _map(self, op: Map[Tile], result: View) -> Map[View]:
-        operands = {name: self.at(tile) for name, tile in op.operands().items()}
-        return replace(op, tile=result, **operands)  # type: ignore[arg-type, return-value]
-
     def forget(self, target: View) -> None:
         """Reuse nothing that was loaded from bytes that are now written."""
         if copies := self._loaded.get(target.space):
@@ -187,7 +183,7 @@ class Allocator:
     def _store(self, now: int, op: Store[Tile]) -> list[PlacedOp]:
         self.forget(op.target)
         if maker := self.lifetimes.computed.get(now):
-            return [self._map(maker, op.target)] if isinstance(maker, Map) else []
+            return [place_map(self, maker, op.target)] if isinstance(maker, Map) else []
         if (tile := self.at(op.tile)).space is not MemorySpace.ACCUMULATOR:
             return [Map(op.target, tile)]
         return [Store(op.target, tile, self.at(op.bias) if op.bias else None)]

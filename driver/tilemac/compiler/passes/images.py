@@ -29,11 +29,15 @@ def _planes(view: View, first: int, count: int) -> View:
 def select_fill(op: Fill[View]) -> commands.Fill:
     """The command of a fill."""
     place = op.tile
-    assert isinstance(place.space, MemorySpace) and place.pitch == place.columns * place.type.nbytes
+    assert isinstance(place.space, MemorySpace)
+    length = place.columns * place.type.nbytes
+    gaps = place.rows > 1 and place.pitch != length
     return commands.Fill(
         target=SCRATCHPADS[place.space],
         local=place.offset,
-        length=place.rows * place.pitch,
+        length=length if gaps else place.rows * length,
+        rows=place.rows if gaps else 1,
+        local_row_stride=place.pitch * gaps,
         planes=place.planes,
         local_plane_stride=place.plane_pitch,
         value=op.value - flip(place.type),
@@ -51,8 +55,10 @@ def set_transposing(load: commands.Load, op: Load[View], config: Config) -> comm
     return load
 
 
-def set_kernel_loops(matmul: commands.Matmul, op: Dot[View]) -> None:
+def set_kernel_loops(matmul: commands.Matmul, op: Dot[View], config: Config) -> commands.Matmul:
     """Make a dot's command slide its window."""
+    if op.depthwise:
+        return _set_depthwise(matmul, op, config)
     a, b, ((height, width), _, dilation) = op.a, op.b, op.window
     if dilation[1] == 1 and a.pitch == a.columns:
         # The kernel's width is one run of bytes, so few channels still fill the array's rows.
@@ -65,3 +71,24 @@ def set_kernel_loops(matmul: commands.Matmul, op: Dot[View]) -> None:
         matmul.taps_y = height
         matmul.activation_tap_y_stride = dilation[0] * a.plane_pitch
         matmul.weight_tap_y_stride = width * a.columns * b.pitch
+    return matmul
+
+
+def has_depthwise_mode(config: Config) -> bool:
+    """Whether it serves all the array's columns: a vector has only `rows` channels."""
+    return config.depthwise and config.rows >= config.cols
+
+
+def _set_depthwise(matmul: commands.Matmul, op: Dot[View], config: Config) -> commands.Matmul:
+    sums = op.tile
+    if not has_depthwise_mode(config) or op.b.rows > config.rows:
+        raise CompileError(
+            f"this depthwise dot needs a device with Config(depthwise=True), and with at least "
+            f"{op.b.rows} rows and no more cols than rows"
+        )
+    if sums.planes > 1 and sums.plane_pitch < sums.rows:
+        raise CompileError(f"the planes of a dot's sums cannot overlap, as in {sums}")
+    matmul.depthwise, matmul.depth, matmul.activation_tile_stride = True, op.b.rows, config.cols
+    matmul.lead_lines, matmul.lead_points = (taps - 1 for taps in op.window.taps)
+    matmul.accumulator_gap = (sums.plane_pitch - sums.rows) * (sums.planes > 1)
+    return matmul

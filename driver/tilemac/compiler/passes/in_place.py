@@ -2,12 +2,25 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tilemac_spec.config import Config
 
 from ...errors import CompileError
-from ..tile.ir import Empty, FloatMap, Load, MemorySpace, Op, PlacedOp, Store, Tile, Type, View
+from ..tile.ir import (
+    Empty,
+    Fill,
+    FloatMap,
+    Load,
+    Map,
+    MemorySpace,
+    Op,
+    PlacedOp,
+    Store,
+    Tile,
+    Type,
+    View,
+)
 from ..tile.parts import extent, shape_of, strides_of
 from ..tile.types import shape_text
 
@@ -17,11 +30,13 @@ if TYPE_CHECKING:
 
 
 def note_uses(lifetimes: "Lifetimes", ops: list[Op], now: int) -> None:
-    """Record what a float map reads, and what it or a load changes."""
+    """Record what a map of either kind reads, and what it, a fill or a load changes."""
     op = ops[now]
-    if isinstance(op, Load):
+    if isinstance(op, Load | Fill | Map):
         written = [op.tile] * op.in_place
-        if op.transpose:
+        if isinstance(op, Map):
+            lifetimes.read(now, *op.operands().values())
+        elif isinstance(op, Load) and op.transpose:
             lifetimes.transposed.add(op.tile.number)
     else:
         assert isinstance(op, FloatMap)
@@ -37,16 +52,25 @@ def note_uses(lifetimes: "Lifetimes", ops: list[Op], now: int) -> None:
 
 
 def place_in_place(allocator: "Allocator", now: int, op: Op) -> Iterator[PlacedOp]:
-    """What an Empty, a float map or a load into an earlier tile becomes."""
+    """What an Empty, a float map or any other write into an earlier tile becomes."""
     if isinstance(op, FloatMap):
         yield from _float_map(allocator, now, op)
     elif isinstance(op, Empty):
         for memory in allocator.lifetimes.spaces(op.tile):
             allocator.take(op.tile, memory, now)
     else:
-        assert isinstance(op, Load)
+        assert isinstance(op, Load | Fill | Map)
         for memory in _read_later(allocator, op.tile, now):
-            yield replace(op, tile=allocator.at(op.tile, memory))  # type: ignore[arg-type, misc]
+            place: Any = allocator.at(op.tile, memory)
+            yield (
+                place_map(allocator, op, place) if isinstance(op, Map) else replace(op, tile=place)
+            )
+
+
+def place_map(allocator: "Allocator", op: Map[Tile], result: View) -> Map[View]:
+    """A map with its operands where they lie."""
+    operands = {name: allocator.at(tile) for name, tile in op.operands().items()}
+    return replace(op, tile=result, **operands)  # type: ignore[arg-type, return-value]
 
 
 def _read_later(allocator: "Allocator", tile: Tile, now: int) -> list[MemorySpace]:

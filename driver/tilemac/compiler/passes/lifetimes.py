@@ -2,7 +2,7 @@
 
 from tilemac_spec.formats import Format
 
-from ..tile.ir import Dot, Empty, FloatMap, Load, Map, MemorySpace, Op, Store, Tile
+from ..tile.ir import Dot, Empty, Fill, FloatMap, Load, Map, MemorySpace, Op, Store, Tile
 from ..tile.windows import POINT
 from ..vector.checks import can_run_at_store
 from .in_place import note_uses
@@ -39,9 +39,9 @@ class Lifetimes:
                     self.formats[op.a.number] = Format.SPARSE
                 if op.window != POINT:
                     self.gapless.add(op.a.number)
-            elif isinstance(op, Map):
-                self.read(now, *op.operands().values())
-            elif isinstance(op, FloatMap) or (isinstance(op, Load) and op.in_place | op.transpose):
+            elif isinstance(op, Map | Fill | FloatMap) or (
+                isinstance(op, Load) and op.in_place | op.transpose
+            ):
                 note_uses(self, ops, now)
             elif isinstance(op, Store) and now not in self.computed:
                 maker = ops[op.tile.number]

@@ -68,7 +68,7 @@ def _load(op: Load[View], config: Config) -> commands.Load:
 def _matmul(op: Dot[View], config: Config) -> commands.Matmul:
     a, b, stride = op.a, op.b, op.window.stride
     expect_format(format := b.type.array_format, config)
-    if op.tile.planes > 1 and op.tile.plane_pitch != op.tile.rows:
+    if op.tile.planes > 1 and op.tile.plane_pitch != op.tile.rows and not op.depthwise:
         raise CompileError(f"the planes of a dot's sums must follow each other, unlike {op.tile}")
     matmul = commands.Matmul(
         accumulate=op.accumulate,
@@ -89,9 +89,7 @@ def _matmul(op: Dot[View], config: Config) -> commands.Matmul:
         accumulator_tile_stride=op.tile.pitch,
         format=format,
     )
-    if op.window != POINT:
-        set_kernel_loops(matmul, op)
-    return matmul
+    return set_kernel_loops(matmul, op, config) if op.window != POINT or op.depthwise else matmul
 
 
 def _store(op: Store[View]) -> commands.Store:

@@ -61,10 +61,11 @@ class Empty:
 
 @dataclass(slots=True)
 class Fill(Generic[Operand]):
-    """An 8-bit tile of one value."""
+    """An 8-bit tile of one value. `in_place`, it is an earlier tile."""
 
     tile: Operand
     value: int
+    in_place: bool = False
 
 
 @dataclass(slots=True)
@@ -76,6 +77,9 @@ class Dot(Generic[Operand]):
     With a window it is a convolution: each row of the left operand is what the window sees of `a`
     at one output position, by kernel row, kernel column and channel. `in_place`, the tile is an
     earlier one.
+
+    With `depthwise`, each column of `a` is filtered by the same column of `b`, and the window has
+    only taps. `a` is read row by row, and row n of `b` multiplies what was read n rows ago.
     """
 
     tile: Operand
@@ -86,6 +90,7 @@ class Dot(Generic[Operand]):
     a_zero: int = 0
     b_zero: int = 0
     in_place: bool = False
+    depthwise: bool = False
 
 
 @dataclass(slots=True)
@@ -96,7 +101,7 @@ class Map(Generic[Operand]):
     int32 for `first`. The results pass through `table`, and then through `unit`. With `transpose`,
     `first` is the only operand, and each of its rows gives a column.
 
-    Once placed, `tile` may be a view of a buffer.
+    `in_place`, `tile` is an earlier one. Once placed, it may be a view of a buffer.
     """
 
     tile: Operand
@@ -110,6 +115,7 @@ class Map(Generic[Operand]):
     table: Operand | None = None
     unit: UnitSpec | None = None
     transpose: bool = False
+    in_place: bool = False
 
     def operands(self) -> dict[str, Operand]:
         """The tiles that it reads, by field."""

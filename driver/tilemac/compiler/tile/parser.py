@@ -45,8 +45,8 @@ class _Parser:
         self._buffers: dict[str, Slot] = {}
         self._units: dict[str, UnitSpec] = {}
         self._writers: dict[str, Callable[..., Any]] = {"load": self._load, "dot": self._dot}
-        self._writers["float"] = self._float
-        self._makers = self._writers | {"fill": self._fill, "map": self._map, "empty": self._empty}
+        self._writers |= {"float": self._float, "fill": self._fill, "map": self._map}
+        self._makers = self._writers | {"empty": self._empty}
 
         pair = functools.partial(self._pair, self._number(1, "a window's size"))
         self._window: Options = dict.fromkeys(Window._fields, pair)
@@ -144,7 +144,12 @@ class _Parser:
         self._reader.expect(")")
         return tuple(sides)
 
-    def _fill(self) -> Tile:
+    def _fill(self, into: Tile | None = None) -> Tile:
+        if into:
+            start, value = self._reader.place - 1, self._signed()
+            with self._blaming(start):
+                parts.fill(self._kernel, into, value)
+            return into
         start, (planes, rows, columns, type) = self._reader.place - 1, self._tile_shape()
         self._reader.expect(",")
         value = self._signed()
@@ -155,13 +160,16 @@ class _Parser:
         start, a = self._reader.place - 1, self._tile()
         self._reader.expect(",")
         b = self._tile()
-        options = self._options({**self._window, "a_zero": self._signed, "b_zero": self._signed})
+        zeros = dict.fromkeys(("a_zero", "b_zero"), self._signed)
+        options = self._options({**self._window, **zeros, "depthwise": self._reader.truth})
+        dot = parts.depthwise_dot if options.pop("depthwise", False) else Kernel.dot
         window = POINT._replace(**_remove(options, self._window))
         with self._blaming(start):
-            return self._kernel.dot(a, b, into, window=window, accumulate=accumulate, **options)
+            return dot(self._kernel, a, b, into, window=window, accumulate=accumulate, **options)
 
-    def _map(self) -> Tile:
-        start, type = self._reader.place - 1, self._reader.choice(_TYPES, "the result's type")
+    def _map(self, into: Tile | None = None) -> Tile:
+        start = self._reader.place - 1
+        type = into.type if into else self._reader.choice(_TYPES, "the result's type")
         first = self._tile()
         tiles = dict.fromkeys(("second", "bias", "multipliers", "shifts", "table"), self._tile)
         unit = functools.partial(self._reader.named, self._units, "an earlier .unit")
@@ -170,9 +178,12 @@ class _Parser:
         window = POINT._replace(**_remove(options, self._window))
         arithmetic = Arithmetic(**_remove(options, self._arithmetic))
         with self._blaming(start):
-            return self._kernel.map(
+            tile = self._kernel.map(
                 first, type=type, window=window, arithmetic=arithmetic, **options
             )
+            if into:
+                parts.redirect(self._kernel, into)
+            return into or tile
 
     def _store(self) -> None:
         start, target = self._reader.place - 1, self._view()

@@ -10,8 +10,9 @@ import numpy as np
 
 from ...errors import CompileError
 from .builder import Kernel, expect_view
-from .ir import Empty, Load, Tile, Type, View
+from .ir import Dot, Empty, Fill, Load, Map, Tile, Type, View
 from .types import expect_shape, shape_text
+from .windows import POINT, Window, expect_byte, positions
 
 ALL = slice(None)
 #: Planes, rows and columns.
@@ -86,7 +87,7 @@ def overlap(first: Tile, second: Tile) -> bool:
 
 
 def expect_writable(kernel: Kernel, tile: Tile) -> None:
-    """Refuse what a load or the float lanes cannot write."""
+    """Refuse what only a dot can write, or nothing can."""
     if kernel.is_sums(tile):
         raise CompileError(f"only a dot can write {tile}, which is in the accumulators")
     _, pitch, plane_pitch = strides_of(tile)
@@ -123,6 +124,52 @@ def load(
         expect_shape(into, source.planes, rows, columns, source.type)
     tile = into or Tile(len(kernel.ops), rows, columns, source.type, source.planes)
     kernel.ops.append(Load(tile, source, transpose=transpose, in_place=into is not None))
+    return tile
+
+
+def fill(kernel: Kernel, into: Tile, value: int) -> None:
+    """Set an earlier tile to one value."""
+    expect_writable(kernel, into)
+    kernel.fill(into.rows, into.columns, into.type, value, into.planes)
+    kernel.ops[-1] = Fill(into, value, in_place=True)
+
+
+def redirect(kernel: Kernel, into: Tile) -> None:
+    """Make the map that was appended last write an earlier tile."""
+    op = kernel.ops[-1]
+    assert isinstance(op, Map)
+    expect_writable(kernel, into)
+    expect_shape(into, *shape_of(op.tile), op.tile.type)
+    if op.transpose or any(overlap(into, tile) for tile in op.operands().values()):
+        raise CompileError(f"a map into {into} can neither read it nor transpose")
+    op.tile, op.in_place = into, True
+
+
+def depthwise_dot(
+    kernel: Kernel,
+    a: Tile,
+    b: Tile,
+    into: Tile | None = None,
+    *,
+    window: Window = POINT,
+    a_zero: int = 0,
+    b_zero: int = 0,
+    accumulate: bool = True,
+) -> Tile:
+    """As `Kernel.dot`, but each column of `b` filters that of `a`: see `ir.Dot`."""
+    if {a.type, b.type} - {Type.INT8, Type.UINT8} or window != Window(window.taps):
+        raise CompileError("a depthwise dot takes 8-bit tiles, and no stride or dilation")
+    expect_byte(a_zero, a.type, "a zero point")
+    expect_byte(b_zero, b.type, "a zero point")
+    (planes, rows), (height, width) = positions(a, window), window.taps
+    expect_shape(b, 1, (height - 1) * a.rows + width, a.columns, b.type)
+    tile = into or Tile(len(kernel.ops), rows, a.columns, Type.INT32, planes)
+    if into and not kernel.is_sums(into):
+        raise CompileError(f"{into} must be in the accumulators")
+    expect_shape(tile, planes, rows, a.columns, Type.INT32)
+    given = into is not None
+    kernel.ops.append(Dot(tile, a, b, accumulate and given, window, a_zero, b_zero, given, True))
+    kernel.macs += planes * rows * window.size * a.columns
     return tile
 
 

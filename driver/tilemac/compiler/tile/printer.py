@@ -49,10 +49,13 @@ def op_text(op: Op | PlacedOp, names: Mapping[int, str] | None = None) -> str:
             return f"{op.tile} = empty {shape_text(op.tile)}{', sums=true' * op.sums}"
         case FloatMap():
             return _float_text(op)
+        case Fill() if op.in_place:
+            return f"{op.tile} := fill {op.value}"
         case Fill():
             return f"{op.tile} = fill {shape_text(op.tile)}, {op.value}"
         case Dot():
             options = op.window._asdict() | {"a_zero": op.a_zero, "b_zero": op.b_zero}
+            options |= {"depthwise": True} if op.depthwise else {}
             rest = _options(options, POINT._asdict() | {"a_zero": 0, "b_zero": 0})
             sign = "+=" if op.accumulate else ":=" if op.in_place else "="
             return f"{op.tile} {sign} dot {op.a}, {op.b}{rest}"
@@ -62,7 +65,8 @@ def op_text(op: Op | PlacedOp, names: Mapping[int, str] | None = None) -> str:
             options |= {"transpose": True} if op.transpose else {}
             first = options.pop("first")
             rest = _options(options, POINT._asdict() | vars(IDENTITY))
-            return f"{op.tile} = map {op.tile.type} {first}{rest}"
+            how = ":= map" if op.in_place else f"= map {op.tile.type}"
+            return f"{op.tile} {how} {first}{rest}"
         case Store():
             return f"store {view(op.target)}, {op.tile}" + (f" + {op.bias}" if op.bias else "")
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any, TypeVar
 
+from ..tile import parts
 from ..tile.builder import Kernel
 from ..tile.ir import Dot, Tile, Type, View
 from ..tile.windows import POINT, Window
@@ -136,13 +137,29 @@ class Emitter:
 
     def tile(self, x: Chain, type: Type) -> Tile:
         """The value as a tile of a type that holds it."""
-        # A table's results come out flipped if it is uint8, and a custom unit's never do.
-        if x.outcome and (type is Type.UINT8) != bool(x.table and x.table.type is Type.UINT8):
-            x = self.plain(x)
+        x = self._flipped_as(x, type)
         if x.is_tile and x.first.tile.type is type:
             self._open.pop(x.first.tile, None)
             return x.first.tile
         return self._map_once(x, type)
+
+    def write(self, into: Tile, x: Chain, planes: slice) -> None:
+        """Put some planes of the value in an earlier tile."""
+
+        def cut(term: Term) -> Term:
+            whole = term.tile
+            return (
+                term._replace(tile=parts.part(whole, planes=planes)) if whole.planes > 1 else term
+            )
+
+        x = self._flipped_as(x, into.type)
+        self._map(x._replace(first=cut(x.first), second=x.second and cut(x.second)), into.type)
+        parts.redirect(self.kernel, into)
+
+    def _flipped_as(self, x: Chain, type: Type) -> Chain:
+        """A table's results come out flipped if it is uint8, and a custom unit's never do."""
+        flipped = bool(x.table and x.table.type is Type.UINT8)
+        return self.plain(x) if x.outcome and (type is Type.UINT8) != flipped else x
 
     def _map_once(self, x: Chain, type: Type) -> Tile:
         key = x._replace(origin=None), type

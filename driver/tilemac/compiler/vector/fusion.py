@@ -189,6 +189,18 @@ def with_arithmetic(x: Chain, how: Arithmetic, type: Type, y: Chain | None = Non
     return chain
 
 
+def evaluate(how: Arithmetic, first: int, second: int | None = None) -> int:
+    """What one map makes of known values, before its table and its type's limits."""
+    scale, second_scale, output_scale = _scales(how)
+    total = scale.of(value := wrapped(first + how.first_offset))
+    if second is not None:
+        if how.combine is Combine.MULTIPLY:
+            second_scale = second_scale._replace(multiplier=value)
+        term = second_scale.of(wrapped(second + how.second_offset))
+        total = (wrapped(total + term), max(total, term), min(total, term), term)[how.combine]
+    return min(max(output_scale.of(total) + how.output_offset, how.low), how.high)
+
+
 def _scales(how: Arithmetic) -> list[Scale]:
     scales = (
         Scale(how.multiplier, how.shift, how.rounding, how.early),
