@@ -8,6 +8,8 @@ SCALESIM = build/scalesim
 # So has PyTorch, since transformers needs an older tokenizers. On Linux, pip's usual torch brings
 # gigabytes of CUDA; INSTALL_TORCH may name an installer of the CPU build.
 TORCH = build/torch
+# Arm's compiler, a peer that only `make bench` runs.
+VELA = build/vela
 INSTALL_TORCH ?= $(TORCH)/bin/python -m pip install --quiet --no-compile
 # Every dependency at the lowest version that pyproject.toml allows.
 MINIMUM = build/minimum
@@ -31,7 +33,7 @@ SURFACE = tests/cli/test_commands.py tests/cli/test_matmul.py tests/cli/arrays \
 .PHONY: fuzz-kernels test-netlist bitstreams circuits mutate coverage
 .PHONY: test-hls bench-hls test-browser test-tour test-minimum
 .PHONY: test-torch distilgpt2 bench-vit bench-onnx test-models
-.PHONY: bench-formats bench-bf16 bench-perplexity bench-area bench-lm
+.PHONY: bench-edge bench-formats bench-bf16 bench-perplexity bench-area bench-lm
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile
@@ -123,9 +125,12 @@ test-minimum: $(MINIMUM)/.installed ## Run the quick tests with each dependency 
 	$(MINIMUM)/bin/python -m tilemac tools install
 	$(MINIMUM)/bin/python -m pytest $(QUICK_FILTER) $(QUICK) $(SURFACE)
 
-bench: setup $(SCALESIM)/.installed ## Measure everything, and rewrite docs/performance.md
+bench: setup $(SCALESIM)/.installed bench-edge ## Measure everything, and rewrite the docs' tables
 	$(RUN) benchmarks.run $(SCALESIM)/bin/python
 	$(RUN) benchmarks.onnx_models
+
+bench-edge: setup $(VELA)/.installed ## Run TFLite models on the RTL beside Vela's estimates, into docs/models.md
+	$(RUN) benchmarks.edge $(VELA)/bin/python
 
 bench-formats: setup ## Measure the cycles of bfloat16, 4-bit and sparse weights, into docs/formats.md
 	$(RUN) benchmarks.formats.cycles
@@ -148,6 +153,11 @@ baseline: setup ## Measure again the cycle counts that the tests expect
 $(SCALESIM)/.installed: benchmarks/scalesim-requirements.txt | $(VENV)/bin/python
 	$(RUN) venv $(SCALESIM)
 	$(SCALESIM)/bin/python -m pip install --quiet --requirement $<
+	@touch $@
+
+$(VELA)/.installed: benchmarks/vela-requirements.txt | $(VENV)/bin/python
+	$(RUN) venv $(VELA)
+	$(VELA)/bin/python -m pip install --quiet --requirement $<
 	@touch $@
 
 $(TORCH)/.installed: pyproject.toml | $(VENV)/bin/python
