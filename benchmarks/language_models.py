@@ -99,7 +99,7 @@ def cycles():
         ids = lm.encode(text := _prompt(lm))
         empty, batch = (step_without_prompts(lm, [ids] * count) for count in (1, BATCH))
         share = f"{bound_cycles(lm) / empty.cycles:.1%} of the bound"
-        later = [row("the same, on an empty cache", empty, share)]
+        later = [row(f"a token after {CONTEXT}, on an empty cache", empty, share)]
         ratio = f"{batch.cycles / empty.cycles:.2f} times one's cycles"
         later += [row(f"a token each for {BATCH} prompts, on an empty cache", batch, ratio, "1.25")]
 
