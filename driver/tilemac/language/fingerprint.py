@@ -161,7 +161,7 @@ def _of_function(function: types.FunctionType) -> Iterator[Any]:
             elif name in function.__globals__:
                 value = function.__globals__[name]
             else:
-                value = function.__builtins__[name]
+                value = function.__builtins__[name]  # type: ignore[attr-defined]
         except (KeyError, ValueError):  # It is the function's own, or has no value yet.
             continue
         while attributes and isinstance(value, types.ModuleType):

@@ -101,8 +101,8 @@ class Datapath:
             total = np.zeros_like(stream)
             for age in range(min(matmul.depth, lines * points)):
                 total[:, age:] += stream[:, : lines * points - age] * taps[:, age, None]
-            total = total.reshape(tiles, lines, points, channels)
-            sums[..., :channels] += total[:, matmul.lead_lines :, matmul.lead_points :]
+            image = total.reshape(tiles, lines, points, channels)
+            sums[..., :channels] += image[:, matmul.lead_lines :, matmul.lead_points :]
 
     def _all_tiles(self, matmul: Matmul) -> Action:
         if matmul.depthwise:

@@ -34,7 +34,8 @@ def fold_tables(graph: Graph) -> dict[Node, tuple[Node, ...]]:
     left: dict[Node, tuple[Node, ...]] = {}
     needed = set(graph.outputs)
     for node in reversed(graph.nodes):
-        function, nodes = functions.get(node.output), (node,)
+        nodes: tuple[Node, ...] = (node,)
+        function = functions.get(node.output)
         if function and node.output not in needed:
             continue
         if function and function.source and _is_worth_a_table(node, function):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from tilemac_spec.config import Config
 
@@ -62,9 +62,10 @@ def place_in_place(allocator: "Allocator", now: int, op: Op) -> Iterator[PlacedO
         assert isinstance(op, Load | Fill | Map)
         for memory in _read_later(allocator, op.tile, now):
             place: Any = allocator.at(op.tile, memory)
-            yield (
-                place_map(allocator, op, place) if isinstance(op, Map) else replace(op, tile=place)
-            )
+            if isinstance(op, Map):
+                yield place_map(allocator, op, place)
+            else:
+                yield cast(PlacedOp, replace(op, tile=place))
 
 
 def place_map(allocator: "Allocator", op: Map[Tile], result: View) -> Map[View]:

@@ -145,9 +145,9 @@ def _check_overlap(op: FloatMap[Tile]) -> None:
                     f"a float map cannot write {result} while it reads {tile}: only elements of "
                     "four bytes can be replaced, each by its own result"
                 )
-    for tile in (*op.tiles(), result):
-        if tile and op.reduced and parts.overlap(op.reduced, tile):
-            raise CompileError(f"a float map cannot reduce into {op.reduced} while it uses {tile}")
+    for used in (*op.tiles(), result):
+        if used and op.reduced and parts.overlap(op.reduced, used):
+            raise CompileError(f"a float map cannot reduce into {op.reduced} while it uses {used}")
 
 
 def _operand(kernel: Kernel, value: Value | None, name: str, shape: Shape) -> Tile | Operand:

@@ -44,8 +44,13 @@ class _Parser:
         self._tiles: dict[str, Tile] = {}
         self._buffers: dict[str, Slot] = {}
         self._units: dict[str, UnitSpec] = {}
-        self._writers: dict[str, Callable[..., Any]] = {"load": self._load, "dot": self._dot}
-        self._writers |= {"float": self._float, "fill": self._fill, "map": self._map}
+        self._writers: dict[str, Callable[..., Any]] = {
+            "load": self._load,
+            "dot": self._dot,
+            "float": self._float,
+            "fill": self._fill,
+            "map": self._map,
+        }
         self._makers = self._writers | {"empty": self._empty}
 
         pair = functools.partial(self._pair, self._number(1, "a window's size"))

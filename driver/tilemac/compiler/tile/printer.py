@@ -73,7 +73,8 @@ def op_text(op: Op | PlacedOp, names: Mapping[int, str] | None = None) -> str:
 
 def _float_text(op: FloatMap) -> str:
     a, b, c, d, e = (value if isinstance(value, tuple) else repr(value) for value in op.values)
-    options = {"operation": op.operation, "b": b, "c": c, "function": op.function, "d": d, "e": e}
+    options: dict[str, object] = {"operation": op.operation, "b": b, "c": c}
+    options |= {"function": op.function, "d": d, "e": e}
     options |= {"reduction": op.reduction, "reduced": op.reduced, "shape": op.shape}
     defaults: dict[str, object] = dict.fromkeys(OPERANDS, "none")
     defaults |= {"operation": Operation.ADD, "function": Function.NONE, "reduction": 0}

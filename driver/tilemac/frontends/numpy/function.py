@@ -79,8 +79,7 @@ class CompiledFunction:
         return f"<compiled function {name}, precision={self._precision!r}>"
 
     def __call__(self, /, *args: Any, **options: Any) -> Any:
-        leaves: list[Any] = []
-        _map_leaves(leaves.append, (args, options))
+        leaves = _leaves((args, options))
         if any(isinstance(leaf, Tracer) for leaf in leaves):
             return self._function(*args, **options)
         with self._lock, chosen_device(self._device, leaves) as device:
@@ -93,8 +92,7 @@ class CompiledFunction:
                 raise TypeError("a compiled function needs an array among its arguments")
             results = _map_leaves(functools.partial(_result, trace), self._trace(*inputs))
 
-            outputs: list[Value] = []
-            _map_leaves(lambda leaf: isinstance(leaf, Value) and outputs.append(leaf), results)
+            outputs = [leaf for leaf in _leaves(results) if isinstance(leaf, Value)]
             resident = any(isinstance(leaf, DeviceArray) for leaf in leaves)
             loaded = self._load(device, trace, arguments, tuple(dict.fromkeys(outputs)))
             values = loaded.run(arguments, on_device=resident)
@@ -152,6 +150,12 @@ def _map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
     if not isinstance(tree, tuple | list) or isinstance(tree, Value) or _is_numbers(tree):
         return function(tree)
     return getattr(tree, "_make", type(tree))([_map_leaves(function, item) for item in tree])
+
+
+def _leaves(tree: Any) -> list[Any]:
+    leaves: list[Any] = []
+    _map_leaves(leaves.append, tree)
+    return leaves
 
 
 def _argument(trace: Trace, arguments: dict[str, Any], device: Device, leaf: Any) -> Any:

@@ -10,5 +10,5 @@ def normal_cdf(x: Any) -> Any:
     """The standard normal distribution's function. Like NumPy's own, it can be traced."""
     if not isinstance(x, np.ndarray | np.generic):
         return x.__array_function__(normal_cdf, (type(x),), (x,), {})
-    twice = np.vectorize(math.erfc, otypes=[float])(x * -math.sqrt(0.5))
+    twice = np.vectorize(math.erfc, otypes=[float])(np.multiply(x, -math.sqrt(0.5)))
     return (twice / 2).astype(np.result_type(x, 1.0))

@@ -125,7 +125,8 @@ class Tracer(NDArrayOperatorsMixin):
 
     def __setitem__(self, index: Any, new: Any) -> None:
         # Python runs x[i] += y as: change the view x[i] in place, and then assign that to x[i].
-        if new is self._parts.get(repr(index), ...) and self._writes[self._seen :] == [new.value]:
+        part = self._parts.get(repr(index))
+        if part is not None and new is part and self._writes[self._seen :] == [part.value]:
             self._seen += 1
         self._value = FUNCTIONS["setitem"](self, index, new).value
         self._writes.append(self._value)

@@ -3,7 +3,7 @@
 import contextlib
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -108,7 +108,7 @@ def _normal_cdf(x: Tracer) -> Tracer:
 @implements(np.full_like)
 def _full_like(a: Tracer, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Tracer:
     filling = traced(a, fill_value)[1].astype(a.dtype if dtype is None else dtype)
-    return np.broadcast_to(filling, a.shape if shape is None else shape).copy()
+    return cast(Tracer, np.broadcast_to(filling, a.shape if shape is None else shape)).copy()
 
 
 @implements(np.zeros_like, np.empty_like)
