@@ -126,7 +126,8 @@ def _costs(profiles: Sequence["Profile"], bound: float) -> dict[str, Any]:
 
 
 def _summary(result: dict[str, Any]) -> str:
-    text = f"{result['prompt_tokens']:,} tokens in and {result['tokens']:,} out, on {result['uri']}"
+    read = f"{result['prompt_tokens']:,} token{'s' * (result['prompt_tokens'] > 1)}"
+    text = f"{read} in and {result['tokens']:,} out, on {result['uri']}"
     if cycles := result["cycles_per_token"]:
         return f"{text}: {cycles:,.0f} cycles a token, {result['share_of_bound']:.1%} of the bound"
     if cycles := result["estimated_cycles_per_token"]:

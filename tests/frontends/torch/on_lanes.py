@@ -56,6 +56,11 @@ BOOKKEEPING = {"empty", "as_strided", "detach", "view", "alias", "resolve_conj",
 ROW = torch.linspace(-1, 2, 8)
 OPERATORS = {
     "arithmetic": lambda x: torch.add(x, x.abs(), alpha=3) / (2 - x.square().neg()) * 0.3 - ROW,
+    "near zero": lambda x: [
+        (x * 1e-9).log1p(),
+        (x * 1e-9).expm1(),
+        functional.softplus(x / 9 - 20),
+    ],
     "roots": lambda x: [
         (y := x * x + 1).sqrt(),
         y.rsqrt(),

@@ -1,5 +1,6 @@
 """Functions on tensors, made of the lanes' steps. The element-wise ones are shared with kernels."""
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -30,6 +31,29 @@ def divide(g: GraphBuilder, x: Value, y: Value) -> Tensor:
     if y.values is not None and y.values.all():
         return g.apply("multiply", x, 1 / y.values.astype(float))
     return float_functions.divide(g, x, y)
+
+
+def polynomial(g: GraphBuilder, x: Tensor, terms: Sequence[float]) -> Tensor:
+    """By Horner's rule, with the highest power's coefficient first."""
+    return functools.reduce(
+        lambda a, b: g.apply("add", g.apply("multiply", a, x), b), map(g.constant, terms)
+    )
+
+
+def expm1(g: GraphBuilder, x: Tensor) -> Tensor:
+    """exp(x) - 1."""
+    return _near_zero(g, x, [1 / 24, 1 / 6, 1 / 2, 1], g.apply("add", exp(g, x), -1))
+
+
+def log1p(g: GraphBuilder, x: Tensor) -> Tensor:
+    """log(x + 1)."""
+    return _near_zero(g, x, [1 / 5, -1 / 4, 1 / 3, -1 / 2, 1], log(g, g.apply("add", x, 1)))
+
+
+def _near_zero(g: GraphBuilder, x: Tensor, terms: Sequence[float], elsewhere: Tensor) -> Tensor:
+    """Taylor's series, from its highest power down to x, where a sum with 1 would lose x."""
+    series = g.apply("multiply", polynomial(g, x, terms), x)
+    return g.apply("select", g.apply("less", g.apply("abs", x), 1 / 16), series, elsewhere)
 
 
 def relu(g: GraphBuilder, x: Value) -> Tensor:

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -86,23 +86,9 @@ def _sign(g: GraphBuilder, x: Tensor) -> Tensor:
     return g.apply("subtract", g.apply("greater", x, 0), g.apply("less", x, 0))
 
 
-def _within(limit: float, rule: Rule, beyond: Rule = lambda g, x: x) -> Rule:
-    """`rule` for magnitudes below the limit. By default any other value stays, a NaN too."""
-    return lambda g, x: g.apply(
-        "select", g.apply("less", g.apply("abs", x), limit), rule(g, x), beyond(g, x)
-    )
-
-
-def _polynomial(g: GraphBuilder, x: Tensor, *terms: float) -> Tensor:
-    """By Horner's rule, with the highest power's coefficient first."""
-    return functools.reduce(
-        lambda a, b: g.apply("add", g.apply("multiply", a, x), b), map(g.constant, terms)
-    )
-
-
-def _near_zero(terms: Sequence[float], beyond: Rule) -> Rule:
-    """Taylor's series, from its highest power down to x, where a sum with 1 would lose x."""
-    return _within(1 / 16, lambda g, x: g.apply("multiply", _polynomial(g, x, *terms), x), beyond)
+def _rounding(rule: Rule) -> Rule:
+    """An infinity stays as it is."""
+    return lambda g, x: g.apply("select", UFUNCS["isfinite"](g, x), rule(g, x), x)
 
 
 def whole_if_exact(g: GraphBuilder, op: str, result: Tensor, x: Tensor, *y: Tensor) -> Tensor:
@@ -141,14 +127,15 @@ def _sine(g: GraphBuilder, x: Tensor, phase: float = 0) -> Tensor:
     folded = g.apply("abs", g.apply("remainder", turns))
     angle = g.apply("add", g.apply("multiply", folded, -math.tau), math.tau / 4)
     terms = [(-1) ** n / math.factorial(2 * n + 1) for n in range(5, -1, -1)]
-    return g.apply("multiply", _polynomial(g, g.apply("multiply", angle, angle), *terms), angle)
+    series = functions.polynomial(g, g.apply("multiply", angle, angle), terms)
+    return g.apply("multiply", series, angle)
 
 
 def _logaddexp(g: GraphBuilder, x: Tensor, y: Tensor) -> Tensor:
     # Equal infinities have no difference.
     gap = g.apply("select", g.apply("equal", x, y), 0, g.apply("abs", g.apply("subtract", x, y)))
     smaller = functions.exp(g, functions.negative(g, gap))
-    return g.apply("add", functions.log(g, g.apply("add", smaller, 1)), g.apply("max", x, y))
+    return g.apply("add", functions.log1p(g, smaller), g.apply("max", x, y))
 
 
 _SAME_NAME = "add subtract multiply exp2 log2 normal_cdf"
@@ -170,22 +157,18 @@ UFUNCS: dict[str, Rule] = {
     "power": _power,
     "sqrt": functions.sqrt,
     "exp": _exp,
-    "expm1": _near_zero(
-        [1 / 24, 1 / 6, 1 / 2, 1], lambda g, x: g.apply("add", functions.exp(g, x), -1)
-    ),
+    "expm1": functions.expm1,
     "log": functions.log,
     "log10": lambda g, x: g.apply("multiply", g.apply("log2", x), math.log10(2)),
-    "log1p": _near_zero(
-        [1 / 5, -1 / 4, 1 / 3, -1 / 2, 1], lambda g, x: functions.log(g, g.apply("add", x, 1))
-    ),
+    "log1p": functions.log1p,
     "logaddexp": _logaddexp,
     "tanh": functions.tanh,
     "sin": _sine,
     "cos": functools.partial(_sine, phase=0.25),
-    "rint": _within(np.inf, functions.rint),
-    "floor": _within(np.inf, floor),
-    "ceil": _within(np.inf, lambda g, x: functions.negative(g, floor(g, functions.negative(g, x)))),
-    "trunc": _within(np.inf, trunc),
+    "rint": _rounding(functions.rint),
+    "floor": _rounding(floor),
+    "ceil": _rounding(lambda g, x: functions.negative(g, floor(g, functions.negative(g, x)))),
+    "trunc": _rounding(trunc),
     "floor_divide": _floor_divide,
     "remainder": lambda g, x, y: g.apply(
         "subtract", x, g.apply("multiply", _floor_divide(g, x, y), y)

@@ -129,7 +129,7 @@ def _softplus(call: Call) -> Tensor:
     """The standard's own definition, log(exp(x) + 1), overflows from 89 up."""
     g, x = call.g, call.tensor()
     smaller = functions.exp(g, functions.negative(g, g.apply("abs", x)))
-    return g.apply("add", functions.log(g, g.apply("add", smaller, 1)), functions.relu(g, x))
+    return g.apply("add", functions.log1p(g, smaller), functions.relu(g, x))
 
 
 def _reduction(how: str) -> Callable[[Call], Tensor]:
