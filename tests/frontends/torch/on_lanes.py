@@ -61,6 +61,10 @@ OPERATORS = {
         (x * 1e-9).expm1(),
         functional.softplus(x / 9 - 20),
     ],
+    "filled": lambda x: (
+        x.where(x > 0, torch.full_like(x, -3)).lerp(torch.ones_like(x), 0.3),
+        torch.zeros_like(x),
+    ),
     "roots": lambda x: [
         (y := x * x + 1).sqrt(),
         y.rsqrt(),

@@ -195,6 +195,10 @@ def _select(g: GraphBuilder, x: Tensor, axis: int, index: int) -> Tensor:
     return g.reshape(_slice(g, x, axis, index, index + 1 or None), rest)
 
 
+def _filled(g: GraphBuilder, shape: Sequence[int], value: float) -> Tensor:
+    return g.broadcast_to(g.constant(value), shape)
+
+
 def _split(g: GraphBuilder, x: Tensor, sizes: int | Sequence[int], axis: int = 0) -> list[Tensor]:
     if isinstance(sizes, int):
         sizes = [sizes] * -(-x.shape[axis] // sizes)
@@ -287,5 +291,9 @@ LOWERINGS: dict[Any, Lowering] = {
     aten.cat.default: lambda g, parts, axis=0: g.concatenate(
         [x for x in parts if all(x.shape)], axis
     ),
+    aten.full_like.default: lambda g, x, value, **_: _filled(g, x.shape, value),
+    aten.zeros_like.default: lambda g, x, **_: _filled(g, x.shape, 0),
+    aten.ones_like.default: lambda g, x, **_: _filled(g, x.shape, 1),
+    aten.new_full.default: lambda g, x, shape, value, **_: _filled(g, shape, value),
     aten.copy.default: lambda g, target, source, *_: g.broadcast_to(source, target.shape),
 }
