@@ -35,7 +35,8 @@ def test_options_of_another_operator_are_ignored(build, same_as_litert):
 def test_every_option_is_read_or_has_no_bearing(table, count):
     fields = [name[0].upper() + name[1:] for name in vars(getattr(schema, f"{table}T")())]
     idle = {"DepthMultiplier", "ValuesCount", "Num", "NumSplits", "OutputType", "QuantizedBiasType"}
-    assert len(fields) >= count
+    # The schema's new_height and new_width are deprecated, and keep their places.
+    assert len(fields) + (2 if table == "ResizeBilinearOptions" else 0) >= count
     assert set(fields[:count]) <= {*flatbuffer._OPTIONS, *flatbuffer._LISTS, *idle}
 
 
