@@ -214,7 +214,7 @@ def test_the_command_takes_files_whose_names_stay_text(cli, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "status", "message"),
     [
-        ([], 2, "either two .npy files or --shape"),
+        ([], 2, "either two files or --shape"),
         (["a.npy"], 2, "either two"),
         (["a.npy", "a.npy", "--shape", "1,1,1"], 2, "either two"),
         (["--shape", "4,4"], 1, "three sizes"),
