@@ -83,6 +83,77 @@ def test_a_result_far_from_the_float_models(cli, model, rng):
     assert "the output 'MatMul_0' is far from the float model's" in run.err
 
 
+def test_folders_of_classes_are_read_whole_and_kept(cli, model, rng):
+    for name in "a.png", "cats/b.png", "cats/big/c.png", ".thumbnails/d.png":
+        (path := Path("photos", name)).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(rng.integers(0, 256, (12, 12, 3), np.uint8)).save(path)
+    Path("photos/Thumbs.db").write_bytes(bytes(100))
+    assert json.loads(cli(*COMMAND, "photos", "--json").out)["samples"] == 3
+    run = cli("quantize", "m.onnx", "-o", "photos/a.png", "--calibration", "photos")
+    assert run.status == 1 and "would overwrite the input" in run.err
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_the_rows_of_a_fixed_first_axis_are_not_samples(cli, model, rng, count):
+    graph = Graph()
+    graph.MatMul(graph.input(floats(rng, 49, 10)), floats(rng, 10, 3))
+    onnx.save(graph.model(), "m.onnx")
+    np.save("stack.npy", floats(rng, 49 * count, 10))
+    assert f"too little calibration data: {count} different" in cli(*COMMAND, "stack.npy").err
+
+
+def gemm(shape, **options):
+    return lambda g, x, w: [g.Gemm(x, w, np.full(shape, 3, np.float32), **options)]
+
+
+def masked(value):
+    mask = np.triu(np.full((4, 6), value, np.float32), 2)
+    return lambda g, x, w: [g.MatMul(g.Softmax(g.Add(g.Gemm(x, w, w[0]), mask)), w)]
+
+
+def padded(g, x, w):
+    wide = g.Pad(g.MatMul(x, w), np.int64([0, 1, 0, 0]), np.float32(-np.inf))
+    return [g.MatMul(g.Softmax(wide), np.vstack([w, w[:1]]))]
+
+
+AWKWARD = {
+    "beta": gemm(6, beta=-2.0, transB=1),
+    "a row for a bias": gemm((1, 6)),
+    "a scalar for a bias": gemm((), beta=0.5),
+    "a matrix for a bias": gemm((4, 6), beta=2.0),
+    "an output before a Relu": lambda g, x, w: [y := g.MatMul(x, w), g.MatMul(g.Relu(y), w)],
+    "a Clip above zero": lambda g, x, w: [g.MatMul(g.Clip(g.MatMul(x, w), np.float32(1)), w)],
+    "a mask": masked(-1e4),
+    "an infinite mask": masked(-np.inf),
+    "infinite padding": padded,
+}
+
+
+@pytest.mark.parametrize("form", AWKWARD)
+def test_forms_that_onnxruntimes_quantiser_spoils(cli, model, rng, form):
+    graph, samples = Graph(), floats(rng, 32, 4, 6)
+    made = graph.model(*AWKWARD[form](graph, graph.input(samples[0]), floats(rng, 6, 6, scale=0.4)))
+    onnx.save(made, "m.onnx")
+    np.save("stack.npy", samples)
+    run = cli(*COMMAND, "stack.npy")
+    assert (run.status, run.err) == (0, "")
+    ours = tm.load_model("out.onnx", device="model").run(graph.feeds)
+    for name, exact in expected(made, graph.feeds).items():
+        assert np.linalg.norm(ours[name] - exact) < 0.04 * np.linalg.norm(exact)
+
+
+def doubles(cli):
+    graph = Graph()
+    graph.MatMul(graph.input(np.zeros((1, 3, 8, 8))), np.eye(8))
+    onnx.save(graph.model(dtype=np.float64), "m.onnx")
+
+
+def roots_of_negatives(cli):
+    graph = Graph()
+    graph.MatMul(graph.Sqrt(graph.input(np.zeros((1, 3, 8, 8), "f4"))), np.eye(8, dtype="f4"))
+    onnx.save(graph.model(), "m.onnx")
+
+
 def no_product(cli):
     graph = Graph()
     graph.Relu(graph.input(np.zeros((1, 3, 8, 8), np.float32)))
@@ -99,12 +170,14 @@ def quantised_already(cli):
     [
         (no_product, "m.onnx has no convolution or matrix product"),
         (quantised_already, "m.onnx is quantised already"),
+        (doubles, "MatMul 'MatMul_0' of m.onnx is in float64"),
+        (roots_of_negatives, "MatMul 'MatMul_1' of m.onnx gives NaN or an infinity for sample 1"),
         (lambda cli: np.save("stack.npy", np.zeros((4, 3, 8, 9), "f4")), "must have shape"),
         (lambda cli: np.save("stack.npy", np.zeros((0, 3, 8, 8), "f4")), "have 0 samples"),
         (lambda cli: np.save("stack.npy", np.full((4, 3, 8, 8), np.nan, "f4")), "holds NaN"),
         (lambda cli: Path("stack.npy").unlink(), "stack.npy: No such file"),
     ],
-    ids=["no product", "quantised", "shape", "empty", "NaN", "absent"],
+    ids=["no product", "quantised", "float64", "NaN inside", "shape", "empty", "NaN", "absent"],
 )
 def test_what_cannot_be_quantised_loses_nothing(cli, model, spoil, message):
     spoil(cli)

@@ -13,12 +13,14 @@ from .arrays.fitting import Normalisation
 from .arrays.formats import Format, opened
 from .model_files import read_samples
 
+#: What Windows leaves in a folder of pictures. It hides them, but not by their names.
+_SYSTEM_FILES = "thumbs.db", "desktop.ini"
+
 
 def read_calibration(
-    ports: Sequence[Port], arguments: Sequence[str], normalisation: Normalisation | None
+    ports: Sequence[Port], files: Sequence[str], normalisation: Normalisation | None
 ) -> list[Arrays]:
-    """As the inputs of `tilemac run`. A folder stands for its files, and arrays may be stacks."""
-    files = [file for argument in arguments for file in _listed(argument)]
+    """As the inputs of `tilemac run`. Arrays may be stacks."""
     if all(map(_is_numpy, files)):
         stacks = read_samples(
             [dataclasses.replace(it, shape=None) for it in ports], files, normalisation
@@ -34,20 +36,28 @@ def read_calibration(
     return [arrays for _, arrays in samples]
 
 
-def count_distinct(samples: Sequence[Arrays]) -> int:
-    """How many different items they hold. Each of a batch counts, if all the inputs share it."""
-    seen = set()
+def count_distinct(ports: Sequence[Port], samples: Sequence[Arrays]) -> int:
+    """Each item of an open batch counts. A fixed first axis could be time, or an image's rows."""
+    seen, batched = set(), all(it.shape and not isinstance(it.shape[0], int) for it in ports)
     for sample in samples:
         arrays = [np.atleast_2d(array) for array in sample.values()]
-        items = zip(*arrays, strict=True) if len(set(map(len, arrays))) == 1 else [arrays]
+        shared = batched and len(set(map(len, arrays))) == 1
+        items = zip(*arrays, strict=True) if shared else [arrays]
         seen |= {hashlib.sha256(b"".join(it.tobytes() for it in item)).digest() for item in items}
     return len(seen)
 
 
-def _listed(argument: str) -> list[str]:
+def files_of(argument: str) -> list[str]:
+    """A folder stands for its files and those of the folders in it, but for hidden ones."""
     if not (folder := Path(argument).expanduser()).is_dir():
         return [argument]
-    files = sorted(it for it in folder.iterdir() if it.is_file() and not it.name.startswith("."))
+    files = sorted(
+        it
+        for it in folder.rglob("*")
+        if it.is_file()
+        and it.name.lower() not in _SYSTEM_FILES
+        and not any(part.startswith(".") for part in it.relative_to(folder).parts)
+    )
     if not files:
         raise ValueError(f"the folder {argument} has no files to calibrate on")
     return list(map(str, files))
@@ -63,18 +73,15 @@ def _is_numpy(argument: str) -> bool:
 
 
 def _unstacked(ports: Sequence[Port], files: Sequence[str], arrays: Arrays) -> list[Arrays]:
-    """Samples may lie along a new first axis, or along the batch's where that is 1 or open."""
+    """Samples may lie along a new first axis, or along the batch's."""
     columns = []
     for port in ports:
         array, shape = arrays[port.name], port.shape
         if shape is not None and array.ndim == len(shape) + 1:
             columns.append(list(array))
-        elif (
-            shape
-            and array.ndim == len(shape) > 1
-            and (shape[0] == 1 or not isinstance(shape[0], int))
-        ):
-            columns.append(list(array[:, None]))
+        elif shape and array.ndim == len(shape) > 1:
+            batch = max(shape[0], 1) if isinstance(shape[0], int) else 1
+            columns.append([array[start : start + batch] for start in range(0, len(array), batch)])
         else:
             columns.append([array])
     try:

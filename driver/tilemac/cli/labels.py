@@ -12,11 +12,11 @@ from ..frontends.importer import Arrays, Port
 
 TOP_CLASSES = 5
 _MAX_BYTES = 1 << 24
-_NUMBERED = re.compile(r"(\d{1,6})[\s:]+(\S.*)", re.A)
+_NUMBERED = re.compile(r"(\d{1,6})[\s:,;]+(\S.*)", re.A)
 
 
 def read_labels(path: Path) -> list[str]:
-    """One on each line. If every line begins with its class's number from 0, that is dropped."""
+    """One on each line. Lines may begin with their classes' numbers from 0, below a heading."""
     with path.expanduser().open("rb") as file:
         data = file.read(_MAX_BYTES + 1)
     if len(data) > _MAX_BYTES:
@@ -27,10 +27,11 @@ def read_labels(path: Path) -> list[str]:
         raise ValueError(f"{path} is not UTF-8 text, with a label on each line") from None
     if not text.strip():
         raise ValueError(f"{path} has no labels; it should have one on each line")
-    lines = [line.strip() for line in re.split(r"\r\n?|\n", text.rstrip())]
-    numbered = {int(it[1]): it[2] for it in map(_NUMBERED.fullmatch, lines) if it}
-    if sorted(numbered) == list(range(len(lines))):
-        return [numbered[number] for number in range(len(lines))]
+    lines = [line.strip() for line in re.split(r"\r{0,2}\n|\r", text.rstrip())]
+    for rows in lines, lines[1:]:
+        numbered = {int(it[1]): it[2] for it in map(_NUMBERED.fullmatch, rows) if it}
+        if rows and sorted(numbered) == list(range(len(rows))):
+            return [numbered[number] for number in range(len(rows))]
     return lines
 
 

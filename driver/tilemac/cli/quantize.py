@@ -41,7 +41,7 @@ def quantize(
     """Quantise a float ONNX model to int8 for the device, and show what that loses."""
     from ..frontends.importer import missing_extra
     from ..loading import read_model
-    from .calibration import count_distinct, read_calibration
+    from .calibration import count_distinct, files_of, read_calibration
     from .model_files import parse_normalisation
 
     try:
@@ -53,7 +53,7 @@ def quantize(
 
     if not isinstance(importer := read_model(model), OnnxImporter):
         raise ValueError(f"{model} is not an ONNX model, which is all that can be quantised here")
-    arguments = [*calibration, *(more or ())]
+    arguments = [it for given in (*calibration, *(more or ())) for it in files_of(given)]
     for source in model, *(Path(it) for it in arguments if Path(it).expanduser().is_file()):
         files.check_distinct(source, output)
     samples = read_calibration(importer.inputs, arguments, parse_normalisation(mean, std))
@@ -70,7 +70,7 @@ def quantize(
     result: dict[str, Any] = {
         "model": model,
         "output": output,
-        "samples": count_distinct(samples),
+        "samples": count_distinct(importer.inputs, samples),
         "layers": [it._asdict() for it in layers],
         "outputs": [{"name": it.name, "error": it.error} for it in outputs],
         "placement": [{"name": it.name, "op": it.op, "where": it.where} for it in steps],

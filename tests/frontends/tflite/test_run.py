@@ -138,8 +138,9 @@ def test_a_bad_input_is_named_and_nothing_is_lost(
         b"ant\nbee\ncat \x1b[2J\ndog\neel\n\n",
         "ant\r\nbee\r\ncat \x1b[2J\r\ndog\r\neel".encode("utf-16"),
         b"\xef\xbb\xbf1  bee\n0  ant\n2: cat \x1b[2J\n3 dog\n4 eel\n",
+        b"index,name\r\r\n4,eel\r\r\n0,ant\r\r\n1,bee\r\r\n2,cat \x1b[2J\r\r\n3,dog\r\r\n",
     ],
-    ids=["plain", "utf-16", "numbered"],
+    ids=["plain", "utf-16", "numbered", "csv"],
 )
 def test_labels_name_the_best_classes(cli, classifier, folder, contents):
     (folder / "labels.txt").write_bytes(contents)

@@ -1,15 +1,14 @@
 """How far each quantised layer is from the float model, as onnxruntime runs the two."""
 
-import copy
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from onnx import ModelProto, helper
+from onnx import ModelProto
 
 from ...frontends.importer import Arrays
-from .preparing import session
+from .preparing import runs
 
 #: What the quantiser adds to the name of a model's output, before it is quantised.
 _BEFORE = "_QuantizeLinear_Input"
@@ -45,23 +44,14 @@ def measured(
     #: For each pair, the sums of the squares of its differences and of its values.
     sums = np.zeros((len(pairs), 2))
     exact, rounded = zip(*pairs.values(), strict=True)
-    runs = _runs(floats, exact, samples), _runs(integers, rounded, samples)
-    for first, second in zip(*runs, strict=True):
+    both = runs(floats, exact, samples), runs(integers, rounded, samples)
+    for first, second in zip(*both, strict=True):
         sums += [_squares(first[a], second[b]) for a, b in pairs.values()]
     errors = [
         Error(key[0], key[1], _ratio(*row) ** (0.5 if first[name].dtype.kind == "f" else 1))
         for key, name, row in zip(pairs, exact, sums.tolist(), strict=True)
     ]
     return sorted(errors[: len(layers)], key=lambda it: -it.error), errors[len(layers) :]
-
-
-def _runs(model: ModelProto, names: Collection[str], samples: Sequence[Arrays]) -> Iterator[Arrays]:
-    model = copy.deepcopy(model)
-    more = set(names) - {value.name for value in model.graph.output}
-    model.graph.output.extend(map(helper.make_empty_tensor_value_info, more))
-    running, wanted = session(model), list(dict.fromkeys(names))
-    for sample in samples:
-        yield dict(zip(wanted, running.run(wanted, dict(sample)), strict=True))
 
 
 def _squares(exact: np.ndarray, rounded: np.ndarray) -> tuple[float, float]:

@@ -5,12 +5,13 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import numpy as np
 import onnx
-from onnx import ModelProto
+from onnx import ModelProto, NodeProto
 
 from ...frontends.importer import Arrays
 from .choosing import chosen_nodes
-from .preparing import check_is_float, prepared
+from .preparing import check_is_float, prepared, runs
 
 # isort: split
 # `preparing` has turned onnxruntime's telemetry off by now.
@@ -52,6 +53,7 @@ def quantised(
             model = prepared(model, folder)
         if not (nodes := chosen_nodes(model.graph)):
             raise ValueError(f"{source} has no convolution or matrix product to quantise")
+        _check_ranges(model, source, nodes, samples)
         add_pre_process_metadata(model)
         onnx.save(model, folder / "float.onnx")
         with blaming(source):
@@ -65,3 +67,22 @@ def quantised(
                 extra_options={"ForceQuantizeNoInputCheck": True},
             )
         return model, onnx.load(folder / "int8.onnx")
+
+
+def _check_ranges(
+    model: ModelProto, source: Path, nodes: Sequence[NodeProto], samples: Sequence[Arrays]
+) -> None:
+    """The quantiser would skip doubles in silence, and give an infinite value an infinite scale."""
+    makers = {name: node for node in nodes for name in node.output if name}
+    results = runs(model, makers, samples)
+    for number in range(1, len(samples) + 1):
+        with blaming(source):
+            values = next(results)
+        for name, array in values.items():
+            node = f"{makers[name].op_type} {makers[name].name!r} of {source}"
+            if array.dtype == np.float64:
+                raise ValueError(f"{node} is in float64; export the model in float32")
+            if not np.isfinite(array).all():
+                raise ValueError(
+                    f"{node} gives NaN or an infinity for sample {number}, which no range covers"
+                )
