@@ -56,6 +56,14 @@ def test_transposed_convolutions_and_batched_products(rng, same_as_litert):
     same_as_litert(build, *outputs, host={"COL2IM", "RELU", "MATRIX_TRANSPOSE"}, within=1e-5)
 
 
+@pytest.mark.parametrize("per_channel", [False, True])
+def test_a_dynamic_range_transposed_convolution(rng, same_as_litert, per_channel):
+    build = Builder(rng, "float32", dynamic_range=True)
+    x = build.input((2, 4, 5, 3), dtype="float32")
+    y = build.transpose_conv(x, 4, (3, 2), (2, 2), per_channel=per_channel)
+    same_as_litert(build, y, host={"COL2IM", *QUANTISING}, within=1e-5)
+
+
 def test_float16_weights_are_widened_at_load(rng, same_as_litert):
     build = Builder(rng, "float32")
     x = build.input((3, 20), dtype="float32")

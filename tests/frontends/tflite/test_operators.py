@@ -123,6 +123,16 @@ def test_sub_rounds_the_subtrahend_before_it_negates_it(build, same_as_litert):
     same_as_litert(build, build.binary("SUB", a, b, scale=2**-18))
 
 
+def test_sub_costs_what_add_does(build, device, save):
+    a, b, cycles = build.input((64, 256), 0.05), build.input((64, 256), 0.03), []
+    for op in "ADD", "SUB":
+        network = tm.load_model(save(build.finish(build.binary(op, a, b))), device=device)
+        with device.profile() as profile:
+            network.run(build.samples)
+        cycles.append(profile.estimated_cycles)
+    assert cycles[0] == cycles[1]
+
+
 @pytest.mark.parametrize("op", ["ADD", "SUB", "MUL"])
 @pytest.mark.parametrize("shape", [(), (7,), (2, 1, 1, 7), (3, 1, 1), (2, 3, 5, 1)], ids=str)
 def test_broadcasting(build, same_as_litert, op, shape):

@@ -17,6 +17,8 @@ from .softmax import exponentials
 
 #: ADD and SUB shift both operands left by this much, and then bring them to a common scale.
 _HEADROOM = {"int8": 20, "uint8": 20, "int16": 15}
+#: The most pairs of operands on which two ways to subtract are compared.
+_MOST_PAIRS = 1 << 20
 
 
 def _node(
@@ -64,8 +66,11 @@ def add(operator: Operator) -> Steps:
 
 
 def sub(operator: Operator) -> Steps:
-    """a - b. A negative multiplier would round b's ties the other way, so b is scaled first."""
+    """a - b. A negative multiplier rounds b's ties the other way: if that shows, b goes first."""
     a, b, both = operator.input(0).tensor, operator.input(1).tensor, _sum(operator)
+    if not _ties_show(both, a.type):
+        negated = dataclasses.replace(both, second_multiplier=-both.second_multiplier)
+        return operator.on_device(_node(operator, a, b, arithmetic=negated))
     term = Tensor(f"{operator.name} (subtrahend)", b.shape, Type.INT32)
     of_b = Arithmetic(
         first_offset=both.second_offset,
@@ -79,6 +84,24 @@ def sub(operator: Operator) -> Steps:
         Elementwise(name=term.name, inputs=(b,), output=term, arithmetic=of_b),
         _node(operator, a, term, arithmetic=rest),
     )
+
+
+def _ties_show(how: Arithmetic, type: Type) -> bool:
+    """Whether any difference could change if b's multiplier were negated, and not b's term."""
+    values = np.arange(type.limits[0], type.limits[1] + 1)
+    first = scaling.rescale(values + how.first_offset, how.multiplier, how.shift, how.early)
+    right, quick = (
+        scaling.rescale(values + how.second_offset, multiplier, how.second_shift, how.early)
+        for multiplier in (how.second_multiplier, -how.second_multiplier)
+    )
+    ties = right != -quick
+    if np.count_nonzero(ties) * len(values) > _MOST_PAIRS:
+        return True
+    results = (
+        scaling.rescale(first + terms[ties, None], how.output_multiplier, how.output_shift)
+        for terms in (-right, quick)
+    )
+    return not np.array_equal(*results)
 
 
 def mul(operator: Operator) -> Steps:

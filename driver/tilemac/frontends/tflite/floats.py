@@ -23,6 +23,8 @@ class Matrix(NamedTuple):
     scales: np.ndarray | None = None
     #: Whether the activations that they multiply are given a zero point.
     asymmetric: bool = False
+    #: How many of their last axes make one item of the batch, which has one scale.
+    axes: int = 1
 
 
 def host_step(
@@ -58,7 +60,7 @@ def product(
     if weights.scales is None:
         return [multiply(x, weights.name, bias, into=output)]
     steps, scales, sums = (f"{output} ({part})" for part in ("integers", "scales", "sums"))
-    how = {"asymmetric": weights.asymmetric, "axes": 3 if convolution else 1}
+    how = {"asymmetric": weights.asymmetric, "axes": weights.axes}
     return [
         host_step("QUANTIZE_BATCH", [x], [steps, scales], **how),
         multiply(steps, weights.name, into=sums),
@@ -109,7 +111,7 @@ def conv_2d(operator: Operator) -> Steps:
     window, padding, size = sliding(operator, values.shape[:2])
     geometry = Convolution(window.stride, padding, window.dilation, groups_of(operator, values))
     asymmetric = depthwise or operator.input(1).scales.size > 1
-    weights = Matrix(operator.constant("weights", values), scales, asymmetric)
+    weights = Matrix(operator.constant("weights", values), scales, asymmetric, axes=3)
     output, after = _activation(operator, (x.shape[0], *size, values.shape[3]))
     bias = _bias(operator, values.shape[3])
     return [*product(operator, x.name, weights, output, bias, geometry), *after]
@@ -135,13 +137,13 @@ def transpose_conv(operator: Operator) -> Steps:
     columns, *taps, depth = values.shape
     size, stride, before = transposed_geometry(operator)
     if scales is not None:
-        values = values * scales[:, None, None, None]
+        scales = np.tile(scales, taps[0] * taps[1])
     weights = operator.constant("weights", values.transpose(3, 1, 2, 0).reshape(depth, -1))
     shares, bias = f"{operator.name} (shares)", _bias(operator, columns, 3)
     output, after = _activation(operator, (x.shape[0], *size, columns))
     geometry = {"taps": tuple(taps), "stride": stride, "before": before, "size": size}
     return [
-        *product(operator, x.name, Matrix(weights), shares),
+        *product(operator, x.name, Matrix(weights, scales, asymmetric=True, axes=3), shares),
         host_step("COL2IM", [shares, bias], [output], **geometry),
         *after,
     ]

@@ -91,7 +91,8 @@ class Variables:
         if (initial := self._initial.get(key)) is None or self._last[key] is not operator:
             return []
         fits = (value.type, value.shape) == (initial.dtype.name, initial.shape)
-        require(fits, f"it makes {initial.dtype} of {initial.shape} {value.type} of {value.shape}")
+        held = f"a variable that starts as {initial.dtype} of {initial.shape}"
+        require(fits, f"it assigns {value.type} of {value.shape} to {held}")
         name = _state_name(key)
         if value.type not in QUANTISED:
             operator.constants[name], operator.states[name] = initial, f"{name} (next)"
