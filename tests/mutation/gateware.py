@@ -40,7 +40,7 @@ MUTANTS = [
         ENGINE + "matrix/depthwise.py",
         "Mux(west.swap, 0, register)",
         "register",
-        bench("matrix_unit"),
+        first("tests/hw/engine/test_arrays.py", "each_depthwise_pass_filters_its_own_vectors"),
     ),
     Mutant(
         "depthwise mode: a pass with one lead does not wait for the last one's sums",

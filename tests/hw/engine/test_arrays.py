@@ -77,6 +77,37 @@ def test_winograds_array_refuses_what_it_cannot_pair(config):
         WinogradArray(config)
 
 
+def test_each_depthwise_pass_filters_its_own_vectors(rng):
+    """A tile loads during the pass before it, and the passes follow each other with no gap."""
+    rows, cols = 6, 3
+    array = systolic_array(Config(rows=rows, cols=cols))
+    tiles, passes = (
+        rng.integers(-255, 256, (3, rows, cols)),
+        rng.integers(-255, 256, (3, rows, rows)),
+    )
+    weights, vectors, found = tiles.reshape(-1, cols), passes.reshape(-1, rows), []
+
+    async def bench(ctx):
+        wave = array.operands.wave
+        for cycle in range(-rows, len(vectors) + array.latency):
+            ctx.set(array.operands.weights, weights[(cycle + rows) % len(weights)].tolist())
+            ctx.set(wave.activations, vectors[cycle % len(vectors)].tolist())
+            ctx.set(wave.shift, 1)
+            ctx.set(wave.swap, cycle % rows == 0)
+            ctx.set(wave.depthwise, 1)
+            if cycle >= array.latency:
+                found.append([ctx.get(array.sums[n]) for n in range(cols)])
+            await ctx.tick()
+
+    simulator = Simulator(Fragment.get(array, None))
+    simulator.add_clock(1e-6)
+    simulator.add_testbench(bench)
+    simulator.run()
+    for sums, tile, each in zip(np.reshape(found, tiles.shape), tiles, passes, strict=True):
+        for n in range(cols):
+            assert sums[:, n].tolist() == np.convolve(each[:, n], tile[:, n])[:rows].tolist()
+
+
 def test_winograds_array_has_no_depthwise_mode():
     with pytest.raises(ValueError, match="depthwise=False"):
         WinogradArray(Config())
