@@ -73,6 +73,14 @@ def test_resize(image, agreed, mode):
     assert on_device(agreed(graph, *outputs, step=0.05 * (mode == "linear"))) == {"Resize"}
 
 
+def test_a_linear_resize_to_finer_steps(image, agreed):
+    graph, x, dtype = image()
+    graph.feeds["x0"] //= 8
+    y = graph.Resize(x, "", np.float32([1, 1, 4, 2]), mode="linear")
+    graph.rounded(y, 0.0093, 4, dtype)
+    assert on_device(agreed(graph, step=0.0093)) == {"Resize"}
+
+
 def test_a_cubic_resize_is_the_hosts(image, agreed):
     graph, x, dtype = image()
     graph.rounded(graph.Resize(x, "", np.float32([1, 1, 2, 2]), mode="cubic"), 0.05, 4, dtype)
@@ -98,6 +106,7 @@ TRANSPOSED = {
     "upper": ((3, 4), {"strides": [2, 1], "auto_pad": "SAME_UPPER"}),
     "lower": ((3, 4), {"strides": [2, 1], "auto_pad": "SAME_LOWER"}),
     "shaped": ((3, 3), {"strides": [2, 2], "output_shape": [8, 10]}),
+    "shrunk": ((2, 3), {"output_shape": [5, 4]}),
     "line": ((4,), {"strides": [3], "pads": [1, 0]}),
 }
 

@@ -36,15 +36,20 @@ def take(g: GraphBuilder, x: Tensor, indices: np.ndarray, axis: int) -> Tensor:
     return _by_phases(g, x, taps, lambda low, high, weight: low)
 
 
-def resample(g: GraphBuilder, x: Tensor, axes: Sequence[Taps], rounding: Rounding) -> Tensor:
-    """Interpolate bytes along each axis, and round once. The weights may have 23 bits in all."""
+def resample(
+    g: GraphBuilder, x: Tensor, axes: Sequence[Taps], rounding: Rounding, fraction: int = 0
+) -> Tensor:
+    """Interpolate bytes along each axis, and round once. The weights may have 23 bits in all.
+
+    With up to 7 bits of `fraction` the result is int16. Some weight must then be other than 0.
+    """
     blended = []
     for taps in axes:
         if taps.weight[taps.low != taps.high].any():
             blended.append(taps)
         else:
             x = take(g, x, taps.low, taps.axis)
-    type, bits = x.type, sum(taps.bits for taps in blended)
+    type, bits = Type.INT16 if fraction else x.type, sum(taps.bits for taps in blended) - fraction
     for taps in blended[:-1]:
         x = _interpolate(g, x, taps, Type.INT32, 0, rounding)
     return _interpolate(g, x, blended[-1], type, bits, rounding) if blended else x

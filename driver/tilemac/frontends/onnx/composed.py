@@ -22,6 +22,8 @@ from .quantised import Quantised, known, limits, operand, per_tensor, require, r
 
 #: The bits of each weight of a linear resize.
 _WEIGHT_BITS = 11
+#: What a linear resize keeps below the point, if its result has other steps than its input.
+_FRACTION_BITS = 7
 #: The host resizes a ramp to find the sources, so the tensors must be of a size that it holds.
 _MOST_RESIZED = 1 << 26
 _MOST_PHASES = 1024
@@ -140,14 +142,28 @@ def resized(draft: Draft, layer: Layer) -> None:
     require(all(max(x.shape[n], y.shape[n]) <= resize.LONGEST_AXIS for n in places))
     require(mode == "nearest" or len(places) <= 2)
 
-    g, made, axes = _begin(draft, layer, x)
-    taps = []
-    for axis in sorted(places, key=axes.index, reverse=True):
-        low, weight = np.divmod(
-            np.rint(places[axis] * 2**_WEIGHT_BITS).astype(int), 2**_WEIGHT_BITS
+    fixed = {
+        axis: np.divmod(np.rint(it * 2**_WEIGHT_BITS).astype(int), 2**_WEIGHT_BITS)
+        for axis, it in places.items()
+    }
+    steps, fraction = x, 0
+    if not x.same_steps(y) and any(weight.any() for _, weight in fixed.values()):
+        # A weight's own error must be small beside a step of the result.
+        require(y.scale >= x.scale / 8)
+        fraction = _FRACTION_BITS
+        steps = x._replace(
+            dtype=np.dtype(np.int16), scale=x.scale / 2**fraction, zero=x.zero << fraction
         )
-        taps.append(resize.Taps(axes.index(axis), low, low + (weight > 0), weight, _WEIGHT_BITS))
-    _finish(draft, layer, g, resize.resample(g, made, taps, Rounding.HALF_EVEN), x, axes)
+        _result(draft, layer, steps)
+
+    g, source, axes = _begin(draft, layer, x)
+    taps = [
+        resize.Taps(axes.index(axis), low, low + (weight > 0), weight, _WEIGHT_BITS)
+        for axis, (low, weight) in fixed.items()
+    ]
+    taps.sort(key=lambda it: -it.axis)
+    made = resize.resample(g, source, taps, Rounding.HALF_EVEN, fraction)
+    _finish(draft, layer, g, made, steps, axes)
 
 
 def _sources(draft: Draft, layer: Layer, shape: Shape, axis: int) -> np.ndarray:

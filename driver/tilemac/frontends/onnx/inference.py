@@ -79,6 +79,11 @@ def infer(
     shapes = first.shape, found.get(op.outputs[0], UNKNOWN).shape
     if op.type == "Reshape" and len({math.prod(it) for it in shapes if it is not None}) > 1:
         return {}
+    if op.type == "ConvTranspose" and shapes[1] and (sizes := op.get("output_shape")):
+        # onnx leaves out the axes from the first that is smaller than the input's.
+        shape = (*shapes[1][:2], *sizes)
+        fits = len(shape) == len(first.shape or ()) and min(sizes) > 0
+        return {op.outputs[0]: Kind(first.dtype, shape if fits else None)}
     return found
 
 

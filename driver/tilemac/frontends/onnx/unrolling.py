@@ -43,13 +43,14 @@ def _conv_transpose(made: Expansion) -> None:
     # Col2Im takes no negative padding, so a longer output is padded afterwards.
     require(min(before) >= 0)
     extra = [max(-it, 0) for it in after]
+    sizes = _list(*y[2:]) - extra
+    require(sizes.min() > 0)
     matrices = np.ascontiguousarray(w.reshape(groups, len(w) // groups, -1).mT)
     columns = made.add("Reshape", op.inputs[0], _list(x[0], groups, x[1] // groups, -1))
     shares = made.add("MatMul", matrices, columns)
     shares = made.add("Reshape", shares, _list(x[0], -1, math.prod(x[2:])))
     options = {name: op.get(name) for name in ("strides", "dilations") if op.get(name)}
     options["pads"] = [*before, *(max(it, 0) for it in after)]
-    sizes = _list(*y[2:]) - extra
     total = made.add("Col2Im", shares, sizes, _list(*w.shape[2:]), **options)
     if any(extra):
         total = made.add("Pad", total, _list(*[0] * (len(y) + 2), *extra))
