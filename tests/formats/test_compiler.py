@@ -103,7 +103,7 @@ def test_only_a_plain_dot_takes_the_types():
         lambda: kernel.map(sums, type=Type.INT32),
         lambda: kernel.map(plain, type=Type.BFLOAT16),
         lambda: kernel.fill(8, 8, Type.INT4, 0),
-        lambda: kernel.load(target, ((0, 0), (1, 1))),
+        lambda: kernel.load(target._replace(type=Type.BFLOAT16), ((0, 0), (1, 1))),
         lambda: kernel.store(target, sums, load(Type.FLOAT32, 1)),
         lambda: kernel.store(target._replace(type=Type.INT4), nibbles),
     ):

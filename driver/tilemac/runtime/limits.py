@@ -2,13 +2,10 @@
 
 import contextlib
 import functools
-import importlib
 import os
 from pathlib import Path
 
 from ..errors import OutOfHostMemory
-
-resource = importlib.import_module("resource") if os.name == "posix" else None
 
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 #: Where the system will not say, assume the most that a process can address.
@@ -30,8 +27,11 @@ def _machine_bytes() -> int:
 def check_fits_host(nbytes: int, what: str) -> None:
     """A broadcast view takes no memory, so a small operand can ask for any amount."""
     limit = _machine_bytes()
-    if resource and (cap := resource.getrlimit(resource.RLIMIT_AS)[0]) > 0:
-        limit = min(limit, cap)
+    with contextlib.suppress(ImportError):
+        import resource  # Only POSIX has it.
+
+        if (cap := resource.getrlimit(resource.RLIMIT_AS)[0]) > 0:
+            limit = min(limit, cap)
     if nbytes > limit:
         raise OutOfHostMemory(
             f"{what} needs about {nbytes / 2**30:,.1f} GiB of host memory, and this host has "
