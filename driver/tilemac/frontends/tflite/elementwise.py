@@ -97,11 +97,11 @@ def _ties_show(how: Arithmetic, type: Type) -> bool:
     ties = right != -quick
     if np.count_nonzero(ties) * len(values) > _MOST_PAIRS:
         return True
-    results = (
+    exact, negated = (
         scaling.rescale(first + terms[ties, None], how.output_multiplier, how.output_shift)
         for terms in (-right, quick)
     )
-    return not np.array_equal(*results)
+    return not np.array_equal(exact, negated)
 
 
 def mul(operator: Operator) -> Steps:
