@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import tilemac as tm
-from tilemac.runtime.numerics import formats
+from tilemac.runtime.numerics import packed
 
 
 def assert_close(product, a, weights):
@@ -69,7 +69,7 @@ def test_streaming_and_several_jobs_change_nothing(model, cramped, rng, monkeypa
         expected = model.matmul(a, weights)
         np.testing.assert_array_equal(cramped.matmul(a, weights), expected)
         with monkeypatch.context() as patch:
-            patch.setattr(formats, "_JOB_BYTES", 1)
+            patch.setattr(packed, "_JOB_BYTES", 1)
             np.testing.assert_array_equal(model.matmul(a, weights), expected)
 
 

@@ -11,7 +11,7 @@ from tilemac_sim.model.engine import Submission
 from tilemac_spec.faults import Cause
 from tilemac_spec.vector import Rounding
 
-ROUNDS = {"tiny": 12, "odd": 12, "default": 4, "formats": 12, "floats": 12, "one-float": 12}
+ROUNDS = {"tiny": 12, "odd": 12, "default": 4, "formats": 12, "floats": 28, "one-float": 12}
 TINY = campaign.CONFIGS["tiny"]
 
 

@@ -87,8 +87,7 @@ def test_floats_are_compared_by_their_bits_and_reductions_too(monkeypatch):
 EDITS = {
     "accumulators.py": {"+ update.sums[n])": "+ update.sums[n] + ((row == 77) & (n == 2)))"},
     "units.py": {
-        "import fires,": "import delay, fires,",
-        "write.eq(write)": "write.eq(delay(m, ram.write.shape()(write), 2, name='late'))",
+        "eq(writes[target])": "eq(delay(m, ram.write.shape()(writes[target]), 2, name='late'))",
         "(enables[target])": "(delay(m, enables[target], 2, name='enable', reset=True))",
     },
 }
