@@ -1,5 +1,6 @@
 """The formats as the matrix unit sees them: their speed, and their order among each other."""
 
+import dataclasses
 import re
 from pathlib import Path
 
@@ -93,3 +94,15 @@ def test_the_estimate_of_area_adds_what_the_docs_measured(option):
     plain, more = (np.array(likely_resources(board, ECP5)[:2]) for board in boards)
     measured = [int(count.replace(",", "")) for count in row.groups()]
     np.testing.assert_allclose(more - plain, measured, rtol=0.05)
+
+
+def test_the_estimate_of_a_float_lane_is_the_trials():
+    page = (Path(__file__).parents[2] / "docs" / "fpga.md").read_text("utf-8")
+    counts = r"takes ([\d,]+)\sLUTs, ([\d,]+) flip-flops, (\d+) multipliers and (\d+) block RAMs"
+    measured = [int(count.replace(",", "")) for count in re.search(counts, page).groups()]
+    plain = load_board("ulx3s-85f")
+    config = dataclasses.replace(plain.config, float_lanes=True)
+    board = dataclasses.replace(plain, config=config, memory_bytes=128 * 1024)
+    likely = likely_resources(board, ECP5)
+    np.testing.assert_allclose(likely[:2], measured[:2], rtol=0.1)
+    assert list(likely[2:]) == measured[2:]

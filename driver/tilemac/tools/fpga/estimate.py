@@ -77,6 +77,8 @@ GOWIN = Costs(
 )
 #: The LUTs and flip-flops that each option of the array adds to a MAC, from an 8 x 8 on the ECP5.
 _OPTIONS = {Format.INT4: (7, 8), Format.SPARSE: (46, 35), Format.BF16: (223, 126)}
+#: What float32 adds to a lane of the vector unit, from the ULX3S with its one lane.
+_FLOAT_LANE = Resources(luts=13150, flip_flops=4850, multipliers=3, block_rams=9)
 
 
 def likely_resources(board: "Board", costs: Costs) -> Resources:
@@ -100,7 +102,13 @@ def likely_resources(board: "Board", costs: Costs) -> Resources:
             luts += count * width * depth / 8
         else:
             blocks += count * min(ceil_div(width, w) * ceil_div(depth, d) for w, d in _BLOCK_SHAPES)
-    return Resources(round(luts), round(flip_flops), round(multipliers), blocks)
+    plain, floats = (
+        (luts, flip_flops, multipliers, blocks),
+        config.float_lanes * config.vector_lanes,
+    )
+    return Resources(
+        *(round(n + floats * more) for n, more in zip(plain, _FLOAT_LANE, strict=True))
+    )
 
 
 def _memories(board: "Board") -> list[tuple[int, int, int]]:
