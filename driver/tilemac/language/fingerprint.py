@@ -7,7 +7,7 @@ import itertools
 import sys
 import types
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -161,7 +161,7 @@ def _of_function(function: types.FunctionType) -> Iterator[Any]:
             elif name in function.__globals__:
                 value = function.__globals__[name]
             else:
-                value = function.__builtins__[name]  # type: ignore[attr-defined]
+                value = cast(Any, function).__builtins__[name]
         except (KeyError, ValueError):  # It is the function's own, or has no value yet.
             continue
         while attributes and isinstance(value, types.ModuleType):
