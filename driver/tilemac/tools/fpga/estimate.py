@@ -102,13 +102,12 @@ def likely_resources(board: "Board", costs: Costs) -> Resources:
             luts += count * width * depth / 8
         else:
             blocks += count * min(ceil_div(width, w) * ceil_div(depth, d) for w, d in _BLOCK_SHAPES)
-    plain, floats = (
-        (luts, flip_flops, multipliers, blocks),
-        config.float_lanes * config.vector_lanes,
-    )
-    return Resources(
-        *(round(n + floats * more) for n, more in zip(plain, _FLOAT_LANE, strict=True))
-    )
+    if config.float_lanes:
+        luts += config.vector_lanes * _FLOAT_LANE.luts
+        flip_flops += config.vector_lanes * _FLOAT_LANE.flip_flops
+        multipliers += config.vector_lanes * _FLOAT_LANE.multipliers
+        blocks += config.vector_lanes * _FLOAT_LANE.block_rams
+    return Resources(round(luts), round(flip_flops), round(multipliers), blocks)
 
 
 def _memories(board: "Board") -> list[tuple[int, int, int]]:
