@@ -8,6 +8,9 @@ from typing import Any
 from .custom import MAX_UNITS, UnitSpec
 from .formats import Format
 
+#: These describe the memory behind the port. They change no logic and no command's result.
+MEMORY_PARAMETERS = ("memory_bits", "memory_latency")
+
 
 def _parameter(default: Any, low: int, high: int, doc: str, *, power_of_two: bool = False) -> Any:
     limits = {"low": low, "high": high, "power_of_two": power_of_two, "doc": doc}
@@ -76,6 +79,12 @@ class Config:
     float_lanes: bool = _option("Whether the vector unit's lanes also compute in float32.")
     transpose: bool = _parameter(True, 0, 1, "Whether a load can transpose.")
     depthwise: bool = _parameter(True, 0, 1, "Whether the array has the depthwise mode.")
+    memory_bits: int = _parameter(
+        0, 0, 255, "For the compiler: the width of a DRAM that reads and writes share, if any."
+    )
+    memory_latency: int = _parameter(
+        0, 0, 255, "For the compiler: cycles to a read's first beat, if not the reference memory's."
+    )
 
     def __post_init__(self) -> None:
         for parameter in fields(self):
@@ -131,8 +140,9 @@ class Config:
         return math.gcd(self.lanes, self.cols, self.bus_bytes) if self.lanes else 0
 
     def matches(self, other: "Config") -> bool:
-        """Whether the two are equal but for the options that older files and boards lack."""
-        return self == replace(other, transpose=self.transpose, depthwise=self.depthwise)
+        """Whether the two are equal but for what older files and boards lack."""
+        later = ("transpose", "depthwise", *MEMORY_PARAMETERS)
+        return self == replace(other, **{name: getattr(self, name) for name in later})
 
     def transposed_stride(self, count: int, nbytes: int = 1) -> int:
         """The least `local_element_stride` with room for `count` elements of `nbytes` each."""

@@ -41,11 +41,10 @@ def _config() -> str:
     for parameter in dataclasses.fields(Config):
         limits = parameter.metadata
         span = f"{limits['low']} to {limits['high']}" + ", a power of two" * limits["power_of_two"]
-        register, bit = config_place(parameter.name)
-        place = f"`{HOST[register].address:#x}`" + f", bit {bit}" * (bit is not None)
-        words = [config_values(preset)[register] for preset in PRESETS.values()]
-        presets = [word if bit is None else word >> bit & 1 for word in words]
-        rows.append([f"`{parameter.name}`", span, *presets, place, limits["doc"]])
+        place = config_place(parameter.name)
+        where = f"`{HOST[place.register].address:#x}`" + (place.bits and f", {place.bits}")
+        presets = [place.of(config_values(preset)[place.register]) for preset in PRESETS.values()]
+        rows.append([f"`{parameter.name}`", span, *presets, where, limits["doc"]])
     names = ", ".join(f"`{name}`" for name in PRESETS)
     return _table(f"Parameter, Range, {names}, Register, Meaning", rows)
 

@@ -7,6 +7,7 @@ a link that is unsure whether an access arrived can simply repeat it.
 import enum
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
+from typing import NamedTuple
 
 from .commands import INDEX_BITS
 from .config import Config
@@ -146,24 +147,46 @@ def _position(name: str, address: int, access: Access, doc: str) -> Register:
     return Register(name, address, access, doc, POSITION_BITS, per_context=True)
 
 
-#: Options that are one bit each of the first one's register. One that is off then costs no gate.
-PACKED_OPTIONS = ("transpose", "depthwise")
+#: Parameters that share one register, with the lowest bit and the width of each. One that is 0
+#: then costs no gate, and gateware that is older than a parameter gives 0 for it.
+_PACKED = {
+    "transpose": (0, 1),
+    "depthwise": (1, 1),
+    "memory_bits": (8, 8),
+    "memory_latency": (16, 8),
+}
 
 
-def config_place(name: str) -> tuple[str, int | None]:
-    """The register that holds a parameter of Config, and its bit if it shares that register."""
-    if name in PACKED_OPTIONS:
-        return f"config_{PACKED_OPTIONS[0]}", PACKED_OPTIONS.index(name)
-    return f"config_{name}", None
+class Place(NamedTuple):
+    """The bits of a register that hold a parameter of Config."""
+
+    register: str
+    low: int = 0
+    width: int = 32
+
+    def of(self, word: int) -> int:
+        """The parameter, from the register's value."""
+        return word >> self.low & (1 << self.width) - 1
+
+    @property
+    def bits(self) -> str:
+        """In words, or nothing if it has the whole register."""
+        if self.width == 1:
+            return f"bit {self.low}"
+        return f"bits {self.low} to {self.low + self.width - 1}" * (self.width < 32)
+
+
+def config_place(name: str) -> Place:
+    """Where a parameter of Config is."""
+    return Place("config_transpose", *_PACKED[name]) if name in _PACKED else Place(f"config_{name}")
 
 
 def _config_registers(base: int) -> Iterator[Register]:
     docs: dict[str, list[str]] = {}
     for parameter in fields(Config):
-        name, bit = config_place(parameter.name)
-        docs.setdefault(name, []).append(
-            f"Bit {bit}: " * (bit is not None) + parameter.metadata["doc"]
-        )
+        place = config_place(parameter.name)
+        lead = place.bits and f"{place.bits.capitalize()}: "
+        docs.setdefault(place.register, []).append(lead + parameter.metadata["doc"])
     for index, (name, parts) in enumerate(docs.items()):
         yield Register(name, base + 4 * index, _R, " ".join(parts))
 
@@ -183,9 +206,9 @@ def config_values(config: Config) -> dict[str, int]:
     """What the registers that describe a Config hold. Those of absent units hold 0."""
     values: dict[str, int] = {}
     for parameter in fields(Config):
-        value, (name, bit) = getattr(config, parameter.name), config_place(parameter.name)
+        value, (name, low, _) = getattr(config, parameter.name), config_place(parameter.name)
         number = len(value) if parameter.name == "units" else int(value)
-        values[name] = values.get(name, 0) | number << (bit or 0)
+        values[name] = values.get(name, 0) | number << low
     for place in range(MAX_UNITS):
         words = config.units[place].words() if place < len(config.units) else [0] * UNIT_WORDS
         values |= zip(unit_registers(place), words, strict=True)

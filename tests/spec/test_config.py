@@ -4,6 +4,7 @@ import json
 import numpy as np
 import pytest
 
+import tilemac as tm
 from tilemac_spec.config import PRESETS, Config, resolve_config
 from tilemac_spec.custom import UnitSpec
 
@@ -101,3 +102,10 @@ def test_units_that_cannot_be_built_are_refused():
         Config(units=[abs])
     with pytest.raises(ValueError, match="1 to 32 input_bits, not 33"):
         dataclasses.replace(UNIT, input_bits=33)
+
+
+def test_a_device_tells_the_driver_of_its_memory():
+    config = Config(depthwise=False, memory_bits=255, memory_latency=26)
+    with tm.open("model", config=config) as device:
+        assert device.config == config
+    assert config.matches(Config())

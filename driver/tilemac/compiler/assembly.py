@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from tilemac_spec.commands import COMMAND_BYTES, SLOTS, Command
-from tilemac_spec.config import Config
+from tilemac_spec.config import MEMORY_PARAMETERS, Config
 from tilemac_spec.encoding import COMMANDS, Field, IllegalCommand, decode, encode, layout
 from tilemac_spec.floats import SOURCE_BITS, FloatVector, Operand, Source
 from tilemac_spec.memory import ADDRESS_BITS
@@ -23,7 +23,8 @@ _FIELDS = {kind: {each.name: each for each in layout(kind)} for kind in _KINDS.v
 _DEFAULTS = {
     kind: {each.name: each.default for each in dataclasses.fields(kind)} for kind in _FIELDS
 }
-_PARAMETERS = {each.name: each for each in dataclasses.fields(Config) if each.name != "units"}
+_UNLISTED = ("units", *MEMORY_PARAMETERS)
+_PARAMETERS = {each.name: each for each in dataclasses.fields(Config) if each.name not in _UNLISTED}
 _SOURCES = {source.name.lower(): source for source in Source}
 _ADDRESS_SPACE = 1 << ADDRESS_BITS
 

@@ -39,11 +39,10 @@ def identify(transport: Transport) -> Identity:
             f"needs {INTERFACE_VERSION}. Rebuild it with this version of tilemac."
         )
     places = {parameter.name: config_place(parameter.name) for parameter in fields(Config)}
-    addresses = [HOST[register].address for register, _ in places.values()]
+    addresses = [HOST[place.register].address for place in places.values()]
     source_hash, *values = transport.read([HOST["source_hash"].address, *addresses])
     parameters: dict[str, Any] = {
-        name: value if bit is None else value >> bit & 1
-        for (name, (_, bit)), value in zip(places.items(), values, strict=True)
+        name: place.of(value) for (name, place), value in zip(places.items(), values, strict=True)
     }
     try:
         units = [_unit(transport, place) for place in range(min(parameters["units"], MAX_UNITS))]

@@ -59,7 +59,11 @@ Saved = SavedKernel | SavedModel
 
 
 def built_for(builds: Mapping[Config, tuple[T, ...]], config: Config) -> tuple[T, ...]:
-    """The build that a device runs. Commands that never use an option also suit one with it."""
-    choices = itertools.product((config.transpose, False), (config.depthwise, False))
-    plainer = (replace(config, transpose=one, depthwise=other) for one, other in choices)
+    """The build that a device runs. Commands that never use an option also suit one with it.
+
+    Those that were tuned for the reference memory are as correct on any other.
+    """
+    memories = config, replace(config, memory_bits=0, memory_latency=0)
+    choices = itertools.product(memories, (config.transpose, False), (config.depthwise, False))
+    plainer = (replace(it, transpose=one, depthwise=other) for it, one, other in choices)
     return next(filter(None, map(builds.get, plainer)), ())

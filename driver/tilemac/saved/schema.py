@@ -61,7 +61,8 @@ RECORDS = {
         Config,
         "rows cols bus_bits activation_kib weight_kib parameter_kib accumulator_rows contexts "
         "lanes bf16 int4 sparse units",
-        added={"float_lanes": False, "transpose": False, "depthwise": False},
+        added={"float_lanes": False, "transpose": False, "depthwise": False}
+        | {"memory_bits": 0, "memory_latency": 0},
     ),
     "unit": Record(
         UnitSpec, "name inputs input_bits input_signed outputs output_bits output_signed hash"

@@ -10,7 +10,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from tilemac_spec.config import PRESETS, Config
+from tilemac_spec.config import MEMORY_PARAMETERS, PRESETS, Config
 
 from ..shape_text import parse_shape
 
@@ -20,8 +20,9 @@ MOST_POINTS = 100_000
 METHODS = {"cycles": ("estimate", "rtl"), "area": ("estimate", "synthesis", "layout")}
 FORMATS = ("int8", "bf16", "int4", "sparse")
 MODEL_SUFFIXES = (".onnx", ".tflite")
-#: A Config's custom units are Python functions, which a file cannot give.
-PARAMETERS = {name: n for name, n in dataclasses.asdict(Config()).items() if name != "units"}
+#: A file cannot give custom units, which are Python functions, and the memory is the board's.
+_UNLISTED = ("units", *MEMORY_PARAMETERS)
+PARAMETERS = {name: n for name, n in dataclasses.asdict(Config()).items() if name not in _UNLISTED}
 _KEYS = ("version", "board", "workloads", "configs", *METHODS)
 
 
