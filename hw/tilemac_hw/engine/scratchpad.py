@@ -7,6 +7,9 @@ from amaranth.lib import data, memory, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
 
+from tilemac_spec.commands import Scratchpad
+from tilemac_spec.config import Config
+
 from ..pipeline import delay
 from .records import LOCAL_BITS
 
@@ -15,6 +18,12 @@ READ_LATENCY = 4
 
 #: Nothing reads a word in the cycle that writes it, so synthesis need not order the two.
 UNORDERED = {"no_rw_check": 1}
+
+
+def size_of(target: Any, config: Config) -> Any:
+    """The bytes in the scratchpad that a command's `target` field names."""
+    activations, weights, parameters = (kind.size(config) for kind in Scratchpad)
+    return Mux(target[1], parameters, Mux(target[0], weights, activations))
 
 
 def write_layout(count: int) -> data.StructLayout:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from amaranth import Cat, Const, Module, Mux, Signal
+from amaranth import Const, Module, Mux, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -38,7 +38,7 @@ from .tokens import TokenCounter
 from .vector.floats.operands import numbers_of
 from .vector.floats.unit import FloatUnit, is_for_float_lanes
 from .vector.operands import operand_bits
-from .vector.scalers import ScalerKind, Scalers
+from .vector.scalers import ScalerKind, Scalers, register
 from .vector.socket import check_units
 from .vector.unit import VectorUnit, is_for_vector_unit
 
@@ -222,9 +222,10 @@ class StoreUnit(wiring.Component):
 
         self._take_turns(m, vector)
         beyond = self._share_rows(m, vector)
+        read = register(m, vector.parameters.enable, "read_at", vector.parameters.address)
         return [
             Check(beyond, Cause.OUTSIDE_SCRATCHPAD, index, self._rows.step.p.at.target),
-            Check(vector.outside, Cause.OUTSIDE_SCRATCHPAD, index, vector.parameters.address),
+            Check(vector.outside, Cause.OUTSIDE_SCRATCHPAD, index, read),
         ]
 
     def _take_turns(self, m: Module, vector: VectorUnit) -> None:
@@ -275,9 +276,9 @@ class StoreUnit(wiring.Component):
         skip = (local, vector.active & ~command.from_accumulators, ~vector.active)
         fork(m, rows, self._splitter.row, self._reader.row, vector.row, skip=skip)
 
-        end = row.at.target + length
-        beyond = ((command.target == to) & (end > to.size(self._config)) for to in Scratchpad)
-        return rows.valid & local & Cat(beyond).any()
+        size = scratchpad.size_of(command.target, self._config)
+        highest = register(m, vector.active, "highest", size - vector.row_bytes)
+        return rows.valid & local & (row.at.target > highest)
 
     def _attach_floats(self, m: Module, floats: FloatUnit, vector: VectorUnit) -> Check:
         """The same for the float lanes, which walk their own rows."""

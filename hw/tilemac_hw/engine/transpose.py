@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Cat, Const, Module, Mux, Signal
+from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
@@ -12,7 +12,7 @@ from tilemac_spec.config import Config
 
 from ..pipeline import delay
 from .records import LOCAL_BITS, beat_bits
-from .scratchpad import rotate_up, scatter_signature, write_layout
+from .scratchpad import rotate_up, scatter_signature, size_of, write_layout
 
 
 def gap_bits(config: Config) -> int:
@@ -78,11 +78,10 @@ class Transposer(wiring.Component):
         lines, used = registers("line", bits), Signal(config.bus_bytes, reset_less=True)
         row_start, limit = Signal.like(start, reset_less=True), Signal(bits, reset_less=True)
         with m.If(placing):
-            sizes = [Const(kind.size(config) >> low) for kind in Scratchpad]
             m.d.sync += [
                 used.eq(rotate_up(write.mask, write.address[:low], unit=1)),
                 row_start.eq(start),
-                limit.eq(Mux(target[1], sizes[2], Mux(target[0], sizes[1], sizes[0]))),
+                limit.eq(size_of(target, config)[low:]),
             ]
             for lane in lanes:
                 plain = write.address[low:] + (lane < write.address[:low])

@@ -176,15 +176,13 @@ class Units(wiring.Component):
         load = self._load
         if not self._config.lanes:
             return [load.write] * len(Scratchpad), load.write_enables
-        results, loading = self._store.write, load.write_enables.any()
-        if self._config.vector_lanes > 1:
-            loading = load.write_enables.bit_select(results.p.target, 1)
-            m.d.comb += [results.ready.eq(~loading), self.progress.eq(self._store.progress)]
-            writes = [Mux(busy, load.write, results.p.write) for busy in load.write_enables]
-            return writes, load.write_enables | results.valid << results.p.target
-        m.d.comb += [results.ready.eq(~loading), self.progress.eq(self._store.progress)]
-        enables = Mux(loading, load.write_enables, results.valid << results.p.target)
-        return [Mux(loading, load.write, results.p.write)] * len(Scratchpad), enables
+        results, taken = self._store.write, load.write_enables
+        if self._config.vector_lanes == 1:
+            taken = taken.any().replicate(len(Scratchpad))
+        m.d.comb += results.ready.eq(~taken.bit_select(results.p.target, 1))
+        m.d.comb += self.progress.eq(self._store.progress)
+        writes = [Mux(busy, load.write, results.p.write) for busy in taken]
+        return writes, load.write_enables | (results.valid << results.p.target) & ~taken
 
     def _connect_ports(self, m: Module) -> None:
         fetcher, load, store = self._fetcher, self._load, self._store

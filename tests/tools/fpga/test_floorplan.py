@@ -58,6 +58,13 @@ def test_a_columns_multipliers_lie_above_each_other(sites):
         assert max(across) - min(across) <= 18
 
 
+def test_beside_sdram_the_queues_are_left_to_nextpnr(sites):
+    queue = {f"{UNITS}.store.floats.writer.steps.fifo.storage.0.0": {"type": "DP16KD"}}
+    cells = netlist(16, 16, memory_blocks=0)
+    assert floorplan.plan(cells | queue, Config(), *sites).keys() == cells.keys()
+    assert queue.keys() < floorplan.plan(netlist(16, 16) | queue, Config(), *sites).keys()
+
+
 @pytest.mark.parametrize(("size", "memory_blocks"), [(8, 16), (18, 16), (16, 32)])
 def test_a_roomy_or_an_overfull_design_is_left_to_nextpnr(sites, size, memory_blocks):
     cells = netlist(size, size, memory_blocks)

@@ -150,8 +150,9 @@ class Ecp5(Family):
         return [device, "--package", package, "--speed", platform.speed, "--lpf", self.constraints]
 
     def route_arguments(self) -> list[str]:
-        # The default placer needs a third more wire for the array.
-        return ["--placer", "static", "--textcfg", self.layout]
+        # The default placer needs a third more wire for the array. If the first routes miss timing,
+        # the router tears up the slow ones and tries again.
+        return ["--placer", "static", "--tmg-ripup", "--textcfg", self.layout]
 
     def with_floorplan(self, netlist: Path, config: Config) -> str:
         design = json.loads(netlist.read_bytes())

@@ -5,14 +5,15 @@ to the nearest free site, and when most sites are taken that is far away. So the
 and nextpnr places the logic around them. On the 85F, from the top down:
 
     multipliers   each column's first pairs of rows; columns run from left to right
-    block RAMs    device memory
-    multipliers   each column's next pairs
+    block RAMs    free; the vector unit's logic finds most room here
+    multipliers   each column's next pairs, and in the middle the vector unit's
     block RAMs    each column's accumulators
-    multipliers   each column's last pairs, and in the middle the vector unit's
-    block RAMs    activations at the left, where they enter the array, and weights in the middle
-    block RAMs    the link's and the control core's
+    multipliers   each column's last pairs
+    block RAMs    two rows: activations at the left, where they enter the array, then weights,
+    block RAMs    parameters and the control core's
 
-Device memory also takes the sites that are left over. It has the fewest wires for each block.
+Device memory, if it is block RAM, takes the sites that are left over, since it has the fewest wires
+for each block. Without it there is room for nextpnr to place the queues of the other parts.
 """
 
 import json
@@ -51,10 +52,13 @@ def plan(cells: dict[str, Any], config: Config, multipliers: Rows, rams: Rows) -
     if not room / 2 < len(products) <= room or len(blocks) > sum(map(len, rams)):
         return {}
 
-    memory = [name for name in blocks if name.startswith("design.memory.")]
-    wishes = {name: _ram_wish(name, config) for name in blocks if name not in memory}
+    memory = [name for name in blocks if name.startswith("design.memory.lane_")]
+    anywhere = (0.25, 0.5) if memory else None
+    wishes = {name: _ram_wish(name, config) or anywhere for name in blocks if name not in memory}
+    # The last to ask may find its row full, and the weights' terms have the most time to spare.
+    products.sort(key=lambda name: ".terms_" in name)
     sites = _grant({name: _multiplier_wish(name, config) for name in products}, multipliers)
-    sites |= _grant(wishes, rams)
+    sites |= _grant({name: wish for name, wish in wishes.items() if wish}, rams)
 
     # Blocks that hold the same bit of a word come together, along a path that doubles back.
     memory.sort(key=lambda name: (name.split(".")[2], cells[name]["connections"]["DIA0"]))
@@ -66,27 +70,21 @@ def plan(cells: dict[str, Any], config: Config, multipliers: Rows, rams: Rows) -
 def _multiplier_wish(name: str, config: Config) -> Wish:
     pairs = config.rows // 2
     if found := re.search(r"array\.column_(\d+)\.paired_product_(\d+)", name):
-        return int(found[2]) / pairs, (int(found[1]) + 0.5) / config.cols
+        return (int(found[2]) + 0.5) / pairs, (int(found[1]) + 0.5) / config.cols
     if found := re.search(r"array\.alone_product_(\d+)", name):
-        return int(found[1]) / pairs, 0
+        return (int(found[1]) + 0.5) / pairs, 0
     if found := re.search(r"array\.terms_(\d+)", name):
-        return 1, (2 * int(found[1]) + 1) / config.cols
-    return 1, 0.5
+        return 0.5, (2 * int(found[1]) + 1) / config.cols
+    return 0.5, 0.5
 
 
-def _ram_wish(name: str, config: Config) -> Wish:
+def _ram_wish(name: str, config: Config) -> Wish | None:
     if found := re.search(r"accumulators\.bank_\d\.\d+\.(\d+)", name):
         return 0.25, min(1, (int(found[1]) + 0.5) * 36 / (32 * config.cols))
-    for owner, wish in {
-        ".activations.": (0.5, 0.1),
-        ".weights.": (0.5, 0.5),
-        ".parameters.": (0.5, 0.75),
-        ".control.": (1, 0.9),
-        ".port.": (1, 0.7),
-    }.items():
-        if owner in name:
-            return wish
-    return 0.25, 0.5
+    if found := re.search(r"\.(activations|weights|parameters)\.lane_(\d+)", name):
+        across = {"activations": 0.1, "weights": 0.5, "parameters": 0.75}[found[1]]
+        return (0.5, 1)[int(found[2]) % 2], across
+    return (1, 1) if ".control." in name else None
 
 
 def _grant(wishes: dict[str, Wish], rows: Rows) -> dict[str, str]:

@@ -119,7 +119,7 @@ class Lanes(wiring.Component):
         m.d.comb += self.valid.eq(delay(m, looking_up, 1, name="finished", reset=True))
         m.d.comb += self.ends_row.eq(delay(m, totals.done_tag, 3, name="ends_row"))
 
-        crossed, results = low > high, []
+        crossed, results = register(m, totals.done, "crossed", low > high), []
         for n, total in enumerate(totals.results):
             moved = register(m, totals.done, f"moved_{n}", total + settings.output_offset)
             bounded = Mux(crossed | (moved > high), high, Mux(moved < low, low, moved))

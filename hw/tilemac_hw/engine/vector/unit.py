@@ -18,7 +18,7 @@ from ..records import Reach, command_layout, view
 from .lanes import Lanes
 from .operands import FETCH_LATENCY, OperandReader, by_width, operand_bits
 from .results import ResultWriter, step_layout
-from .scalers import ScalerKind
+from .scalers import ScalerKind, register
 from .settings import Settings
 from .socket import Socket
 
@@ -36,7 +36,7 @@ class VectorUnit(wiring.Component):
     what the last one wrote. That costs each Vector the pipeline's length, about 30 cycles.
 
     While `active`, a command that `has_rows` takes them from the store unit's walker; their results
-    have `row_bytes`. `outside` says that the row at `parameters.address` does not fit its
+    have `row_bytes`. `outside` says that the row that was read a cycle ago does not fit its
     scratchpad. `progress` marks a cycle in which some data moved.
     """
 
@@ -82,8 +82,9 @@ class VectorUnit(wiring.Component):
         operands = stream.Signature(reader.row.p.shape()).create(path=("operands",))
         fork(m, self.row, operands, writer.destination)
         # The accumulators are asked for a row as it comes, and this gives them a start on its
-        # terms. One lane can spare the cycle.
-        waiting = skid(m, operands, name="waiting") if self._config.vector_lanes > 1 else operands
+        # terms. One lane needs none, but beside float lanes its `ready` has far to go.
+        buffered = self._config.vector_lanes > 1 or self._config.float_lanes
+        waiting = skid(m, operands, name="waiting") if buffered else operands
         wiring.connect(m, waiting, reader.row)
         m.d.comb += [
             settings.command.eq(view(self.command, Configure)),
@@ -121,15 +122,15 @@ class VectorUnit(wiring.Component):
 
         start, asking = requested("start"), settings.request.valid | reader.request.valid
         address = Signal(operand_bits(self._reach), reset_less=True)
-        beyond = Signal(reset_less=True)
-        m.d.sync += port.enable.eq(asking)
         with m.If(asking):
             m.d.sync += address.eq(start + requested("offset"))
-            size = Scratchpad.PARAMETER.size(self._config)
-            m.d.sync += beyond.eq(start + requested("length") > size)
+        end = register(m, asking, "end", start + requested("length"))
+        m.d.sync += [
+            port.enable.eq(asking),
+            self.outside.eq(port.enable & (end > Scratchpad.PARAMETER.size(self._config))),
+        ]
         m.d.comb += [
             port.address.eq(address),
-            self.outside.eq(port.enable & beyond),
             settings.word.eq(port.data),
             reader.data.eq(port.data),
         ]

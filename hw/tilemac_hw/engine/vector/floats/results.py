@@ -46,7 +46,7 @@ class FloatWriter(wiring.Component):
     A reduction is written in a cycle that the results leave free; `outside` says that its address,
     `reduced`, is past the scratchpad's end. `done` marks a command's last write to a scratchpad or
     to the queue for memory. That queue has `room` for one more step to be `issued`, and the unit
-    is `sending` until it is empty. Latency: 1 cycle to a write, and 4 to a piece.
+    is `sending` until it is empty. Latency: 2 cycles to a write, and 4 to a piece.
     """
 
     def __init__(self, config: Config, reach: Any) -> None:
@@ -89,20 +89,22 @@ class FloatWriter(wiring.Component):
         write = Signal.like(self.write, reset_less=True)
         following = Signal.like(write.address, reset_less=True)
         address = Mux(first, row.p.address, following)
-        m.d.comb += self.write.eq(write)
-        m.d.sync += self.write_enables.eq(self.claims)
+        # The scratchpads and the load unit are far away, so both signals leave from registers.
+        m.d.sync += [self.write_enables.eq(self.claims), self.claims.eq(0)]
+        m.d.comb += self.write.eq(register(m, self.claims.any(), "written", write))
         with m.If(self.converted & local):
-            m.d.comb += self.claims.eq(1 << command.target)
             m.d.sync += [
+                self.claims.eq(1 << command.target),
                 write.address.eq(address),
                 write.data.eq(step.data),
                 write.mask.eq(~(Const(2 ** len(write.mask) - 2) << step.last_byte)),
                 following.eq(address + Mux(narrow, lanes, WORD_BYTES * lanes)),
             ]
         with m.Elif(reductions.valid):
-            m.d.comb += [self.claims.eq(1 << Scratchpad.PARAMETER), reductions.ready.eq(1)]
+            m.d.comb += reductions.ready.eq(1)
             m.d.comb += self.outside.eq(self.reduced >= Scratchpad.PARAMETER.size(self._config))
             m.d.sync += [
+                self.claims.eq(1 << Scratchpad.PARAMETER),
                 write.address.eq(self.reduced),
                 write.data[:32].eq(reductions.p),
                 write.mask.eq(2**WORD_BYTES - 1),

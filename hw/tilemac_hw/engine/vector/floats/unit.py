@@ -12,7 +12,8 @@ from tilemac_spec.faults import Cause
 from tilemac_spec.floats import OPERANDS, WORD_BYTES, FloatVector, Result, Source
 from tilemac_spec.memory import ADDRESS_BITS
 
-from ....pipeline import Queue, fork
+from ....pipeline import Queue, delay, fork
+from ... import scratchpad
 from ...interface import FAULT
 from ...loops import Loop, LoopNest
 from ...records import ROW_BITS, Check, Reach, order_layout, record_fault
@@ -153,20 +154,19 @@ class FloatUnit(wiring.Component):
         fork(m, rows, memory.i, self.sums_row, operands.i, destination, skip=skip)
 
         # Each row is checked against the highest start that it may have.
-        sizes = [target.size(self._config) for target in Scratchpad]
-        size = Mux(command.target[1], sizes[2], Mux(command.target[0], sizes[1], sizes[0]))
+        size = scratchpad.size_of(command.target, self._config)
         spans = [(local, row.at.target, size - row_bytes(command.result == Result.INT8))]
         for name in OPERANDS:
             source = source_of(command[name])
             nbytes = Mux(source == Source.ROW, WORD_BYTES, row_bytes(source == Source.INT8))
             stored = setting(f"stored_{name}", in_parameters(command[name]))
-            spans.append((stored, row.at[name].shift_left(2), sizes[2] - nbytes))
-        return [
-            Check(
-                rows.valid & used & (start > setting("highest", highest)),
-                Cause.OUTSIDE_SCRATCHPAD,
-                self.order.index,
-                start,
-            )
-            for used, start, highest in spans
-        ]
+            highest = Scratchpad.PARAMETER.size(self._config) - nbytes
+            spans.append((stored, row.at[name].shift_left(2), highest))
+        checks = []
+        for used, start, highest in spans:
+            # A row is many cycles from its first write, so its checks can take one.
+            beyond = rows.valid & used & (start > setting("highest", highest))
+            failed = delay(m, beyond, 1, name="beyond", reset=True)
+            address = register(m, rows.valid, "checked", start)
+            checks.append(Check(failed, Cause.OUTSIDE_SCRATCHPAD, self.order.index, address))
+        return checks
