@@ -2,7 +2,7 @@
 
 import copy
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from amaranth.back import rtlil
@@ -26,20 +26,29 @@ def to_verilog(component: wiring.Component, name: str) -> str:
         return yosys.verilog(netlist)
 
 
-def to_rtlil(component: wiring.Component, name: str) -> str:
+def to_rtlil(component: wiring.Component, name: str, inputs: Iterable[Signal] = ()) -> str:
     """Yosys's own format. A memory that starts as zeros is left with no initial value.
 
     Spelt out, those zeros would be one Verilog statement for each word of each scratchpad.
+    `inputs` become ports too, beside the component's own.
     """
+    ports = top_ports(component, inputs)
+    fragment = Fragment.get(component, platform=None)
+    blank = drop_zero_contents(fragment)
+    netlist = rtlil.convert(fragment, name, ports=ports, emit_src=False)
+    return yosys.rewrite(_EMPTY_INIT, "", netlist, blank)
+
+
+def top_ports(
+    component: wiring.Component, inputs: Iterable[Signal] = ()
+) -> dict[str, tuple[Value, PortDirection]]:
+    """The component's ports and `inputs`, as Amaranth's back ends take them."""
     ports: dict[str, tuple[Value, PortDirection]] = {}
     for port, flow, value in flat_ports(component):
         if port in ports:
             raise ValueError(f"two ports of {type(component).__name__} flatten to {port!r}")
         ports[port] = value, PortDirection.Input if flow == wiring.In else PortDirection.Output
-    fragment = Fragment.get(component, platform=None)
-    blank = _drop_zero_contents(fragment)
-    netlist = rtlil.convert(fragment, name, ports=ports, emit_src=False)
-    return yosys.rewrite(_EMPTY_INIT, "", netlist, blank)
+    return ports | {signal.name: (signal, PortDirection.Input) for signal in inputs}
 
 
 def flat_ports(component: wiring.Component) -> Iterator[tuple[str, wiring.Flow, Value]]:
@@ -58,7 +67,7 @@ def flat_ports(component: wiring.Component) -> Iterator[tuple[str, wiring.Flow, 
             yield "_".join(map(str, path)), member.flow, signal
 
 
-def _drop_zero_contents(fragment: Fragment) -> int:
+def drop_zero_contents(fragment: Fragment) -> int:
     """Leave blank each memory that starts as zeros, and return how many there are."""
     # Amaranth has no public way to do this, and takes seconds to write out the zeros.
     if isinstance(fragment, MemoryInstance) and not any(fragment._data.init._raw):  # noqa: SLF001
@@ -66,4 +75,4 @@ def _drop_zero_contents(fragment: Fragment) -> int:
         contents._init = copy.copy(contents.init)  # noqa: SLF001
         contents.init._raw = []  # noqa: SLF001
         return 1
-    return sum(_drop_zero_contents(child) for child, _name, _source in fragment.subfragments)
+    return sum(drop_zero_contents(child) for child, _name, _source in fragment.subfragments)

@@ -32,6 +32,8 @@ class Top:
     sources: tuple[Path, ...] = ()
     #: The RTLIL of modules that it has instances of, but does not define.
     libraries: tuple[str, ...] = ()
+    #: Whether the hash comes in at a port, `source_hash`, so that no comment changes the circuit.
+    hash_port: bool = False
 
     def with_units(self) -> "Top":
         """With the custom units that its Config describes, which this process has compiled."""
@@ -55,7 +57,7 @@ class Top:
 
     def request(self) -> str:
         """What `tilemac_hw.elaborate` needs to know, as JSON."""
-        arguments = {"source_hash": source_hash(), **self.arguments}
+        arguments = {"source_hash": None if self.hash_port else source_hash(), **self.arguments}
         request = {"name": self.name, "factory": self.factory, "arguments": arguments}
         return json.dumps(request | {"config": dataclasses.asdict(self.config)}, sort_keys=True)
 

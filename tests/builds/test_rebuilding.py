@@ -23,7 +23,7 @@ EDITS = [
     ("firmware/tilemac_fw/src/firmware.h", "#define EDITED 1", {"firmware"}),
     ("firmware/tilemac_fw/src/link.ld", "edited = 1;", {"firmware"}),
     ("sim/tilemac_sim/rtl/harness/storage.h", "#define EDITED 1", {"cxxrtl"}),
-    ("hw/tilemac_hw/engine/matrix/array.py", "EDITED = 1", GATEWARE),
+    ("hw/tilemac_hw/engine/matrix/array.py", "# A comment.", {"netlist"}),
     ("hw/tilemac_spec/registers.py", "WATCHDOG_BITS -= 1", GATEWARE),
 ]
 
@@ -31,7 +31,7 @@ EDITS = [
 def test_each_edit_rebuilds_what_it_affects(request, tmp_path):
     with tm.open("sim:cxxrtl", config="tiny") as device:
         info = device.info()
-    top = export.Top(PRESETS["tiny"])
+    top = export.Top(PRESETS["tiny"], hash_port=True)
     built = [Path(info["firmware"]), export.netlist(top), build.library("cxxrtl", top)]
     own_cache = request.getfixturevalue("empty_cache")
     for file in built:
@@ -56,5 +56,5 @@ def test_each_edit_rebuilds_what_it_affects(request, tmp_path):
         kinds, in_register = open_copy()
         # The firmware follows the spec only where the C header changes.
         assert (kinds - {"firmware"} if "spec" in name else kinds) == expected, name
-        assert (in_register != source_hash) == (expected == GATEWARE), name
+        assert (in_register != source_hash) == ("netlist" in expected), name
         source_hash = in_register

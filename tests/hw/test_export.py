@@ -95,13 +95,25 @@ class Broken(wiring.Component):
     def elaborate(self, platform):
         m = Module()
         ouroboros = Signal()
+        if self.how == "slice":
+            m.d.comb += ouroboros.eq(self.y[1])
+        if self.how == "conflict":
+            m.submodules.other = other = Module()
+            other.d.comb += self.y.eq(0)
+            m.d.comb += self.y.eq(1)
+            return m
         m.d.comb += [ouroboros.eq(~self.y), self.y.eq(ouroboros if self.how == "loop" else m.typo)]
         return m
 
 
 @pytest.mark.parametrize(
     ("how", "message"),
-    [("loop", r"combinational loop.*test_export\.py:\d+.*ouroboros"), ("typo", r"py.*'typo'")],
+    [
+        ("loop", r"combinational loop.*test_export\.py:\d+.*ouroboros"),
+        ("typo", r"failed:\n\S*test_export\.py:\d+: AttributeError: [^\n]*'typo'\n +m\.d\.comb"),
+        ("slice", r"failed:\n\S*test_export\.py:\d+: IndexError: [^\n]*\n +m\.d\.comb"),
+        ("conflict", r"failed:\nDriverConflict: [^\n]*test_export\.py:\d+"),
+    ],
 )
 def test_a_broken_design_explains_itself(how, message, empty_cache):
     top = export.Top(PRESETS["tiny"], "broken", f"{__name__}:Broken", {"how": how})

@@ -1,6 +1,7 @@
 """A board's gateware as a simulator with one clock can run it."""
 
 import dataclasses
+from types import SimpleNamespace
 from typing import Any
 
 from amaranth import DomainRenamer, EnableInserter, Module, Signal
@@ -16,7 +17,7 @@ class VirtualTop(wiring.Component):
     """The System of the board that `find_board(board)` finds, with no PLL and no pads.
 
     The core's clock has half the rate and rises with the main one, so the core sees what it would
-    if it took every second edge of the main clock. The System hashes its own sources.
+    if it took every second edge of the main clock.
     """
 
     rx: In(1, init=1)
@@ -26,10 +27,18 @@ class VirtualTop(wiring.Component):
     running: Out(1)
 
     def __init__(
-        self, config: Config, *, source_hash: int, board: str, divisor: int, units: Any = None
+        self,
+        config: Config,
+        *,
+        source_hash: int | Signal,
+        board: str,
+        divisor: int,
+        units: Any = None,
     ) -> None:
         chosen = dataclasses.replace(find_board(board), config=config)
-        self._system = chosen.system(divisor=divisor, units=units)
+        self._system = chosen.system(
+            divisor=divisor, units=units, stamp=SimpleNamespace(value=source_hash)
+        )
         super().__init__()
 
     def elaborate(self, platform: Any) -> Module:

@@ -47,7 +47,7 @@ def library(top: export.Top, signals: Sequence[str] = ()) -> Path:
     """The library's path. It keeps the standard signals, and those that match `signals`."""
     extra = {name for name in signals if not any(matches(name, kept) for kept in STANDARD)}
     patterns = [*STANDARD, *sorted(extra)]
-    build, sources = functools.partial(_compile, top, patterns), (HARNESS, ordinary.HARNESS)
+    build, sources = functools.partial(_compile, patterns), (HARNESS, ordinary.HARNESS)
     label = f"the probing simulator ({top.label})"
     return ordinary.cached("probe", top, build, *sources, Path(__file__), *patterns, label=label)
 
@@ -61,7 +61,7 @@ def _expression(pattern: str) -> str:
     return fnmatch.translate(pattern.replace("[", "[[]"))
 
 
-def _compile(top: export.Top, patterns: Sequence[str], work: Path, output: Path) -> None:
+def _compile(patterns: Sequence[str], top: export.Top, work: Path, output: Path) -> None:
     kept, marked = re.compile("|".join(map(_expression, patterns))), work / "marked.il"
     netlist = export.netlist(top).read_text(encoding="utf-8")
     marked.write_text(_keep(netlist, kept), encoding="utf-8")

@@ -68,7 +68,8 @@ def write_pins(folder: Path, netlist: Path, member: Callable[[str], str]) -> Non
     for width, direction, name in _PORT.findall(top):
         if name != "clk":
             words = -(-int(width or 1) // 32)
-            fields += f"    uint32_t {name}{f'[{words}]' if words > 1 else ''};\n"
+            start = " = loaded_source_hash" if name == "source_hash" else ""
+            fields += f"    uint32_t {name}{f'[{words}]' if words > 1 else ''}{start};\n"
             lists[direction] += f" DO({name}, {member(name)})"
     macros = "".join(f"#define EACH_{kind.upper()}(DO){ports}\n" for kind, ports in lists.items())
     (folder / "pins.h").write_text(f"#pragma once\nstruct Pins {{\n{fields}}};\n{macros}")

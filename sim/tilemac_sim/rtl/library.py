@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tilemac.errors import ToolchainError
+from tilemac_build.sources import source_hash
 
 
 def load(path: Path, functions: Mapping[str, tuple[Any, Any]]) -> ctypes.CDLL:
@@ -20,4 +21,5 @@ def load(path: Path, functions: Mapping[str, tuple[Any, Any]]) -> ctypes.CDLL:
     for name, (result, arguments) in functions.items():
         function = getattr(library, name)
         function.restype, function.argtypes = result, arguments
+    library.set_source_hash(ctypes.c_uint32(source_hash()))
     return library
