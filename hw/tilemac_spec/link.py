@@ -13,18 +13,21 @@ import enum
 import zlib
 
 #: Rises with any change to this protocol. The form of HELLO and its reply never changes.
-LINK_VERSION = 1
+LINK_VERSION = 2
 DEFAULT_BAUD = 3_000_000
 #: A start bit, eight of data and a stop bit.
 BITS_PER_BYTE = 10
 
 SEQUENCES = 256
-ADDRESS_BYTES = 3
+ADDRESS_BYTES = 4
 CRC_BYTES = 4
 #: The most data that the host moves with one request, which is the most that one can read.
 BURST_BYTES = 256
-#: The board's buffer for requests that wait their turn. One that does not fit is dropped whole.
+#: The least buffer for requests that wait their turn. One that does not fit is dropped whole.
 BUFFER_BYTES = 2048
+#: The most bytes of unanswered requests: 27 ms of the line at 3 Mbaud. A board that may carry out
+#: a write more slowly than it arrives has a buffer of this size.
+WINDOW_BYTES = 8192
 #: WAIT gives up after this many bit times.
 WAIT_BITS = 4096
 
@@ -42,7 +45,7 @@ class Op(enum.IntEnum):
 
     | Op              | Operands           | Data of the reply                                    |
     |-----------------|--------------------|------------------------------------------------------|
-    | HELLO           | any bytes          | LINK_VERSION, memory size in 3 bytes, the same bytes |
+    | HELLO           | any bytes          | LINK_VERSION, memory pages (3 bytes), the same bytes |
     | OPEN            | any bytes          | as HELLO; from now on other requests are accepted    |
     | READ_REGISTERS  | addresses          | a word for each                                      |
     | WRITE_REGISTERS | address, words     |                                                      |

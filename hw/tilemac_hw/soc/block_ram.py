@@ -4,7 +4,7 @@ from typing import Any
 
 from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import data, memory, wiring
-from amaranth.lib.wiring import In, Out
+from amaranth.lib.wiring import In
 from amaranth.utils import ceil_log2, exact_log2
 
 from tilemac_spec.link import ADDRESS_BYTES
@@ -13,25 +13,12 @@ from tilemac_spec.memory import PAGE_BITS, PAGE_BYTES
 from ..axi import memory_signature
 from ..engine.scratchpad import UNORDERED
 from ..pipeline import Queue, delay
+from .host_port import HOST_PORT
 
 #: AXI's response for an address at which there is nothing.
 DECODE_ERROR = 0b11
 #: Cycles from a row's choice to its data: one to the RAMs, and two for them to read.
 _READ_LATENCY = 3
-
-#: The host's way in, a byte at a time. `read` or `write` is set for one cycle; `done` answers
-#: a few cycles later, with `missed` if the address is outside. The rest holds still until then.
-BYTE_PORT = wiring.Signature(
-    {
-        "address": Out(8 * ADDRESS_BYTES),
-        "read": Out(1),
-        "write": Out(1),
-        "write_data": Out(8),
-        "done": In(1),
-        "missed": In(1),
-        "read_data": In(8),
-    }
-)
 
 
 class BlockRam(wiring.Component):
@@ -52,7 +39,7 @@ class BlockRam(wiring.Component):
         self._size, self._lanes = size, bus_bits // 8
         self._lane_bits = exact_log2(self._lanes)
         self._row_bits = ceil_log2(size // self._lanes)
-        super().__init__({"bus": In(memory_signature(bus_bits)), "host": In(BYTE_PORT)})
+        super().__init__({"bus": In(memory_signature(bus_bits)), "host": In(HOST_PORT)})
 
     def _row(self, address: Any) -> Any:
         return address[self._lane_bits :][: self._row_bits]
@@ -62,12 +49,14 @@ class BlockRam(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        host = self.host
-        m.d.sync += host.missed.eq(self._outside(host.address))
-        host_reads = delay(m, host.read, 1, name="host_reads", reset=True)
-        host_writes = delay(m, host.write, 1, name="host_writes", reset=True)
+        request, answer, access = self.host.request, self.host.answer, self.host.request.payload
+        # A request is seen in one cycle, and is taken in the next, when it has the RAMs.
+        seen = request.valid & ~request.ready
+        m.d.sync += request.ready.eq(seen)
+        missed = delay(m, self._outside(access.address), 1, name="host_missed")
+        host_reads = delay(m, seen & ~access.write, 1, name="host_reads", reset=True)
 
-        write_row, written, enables = self._writer(m, host_writes)
+        write_row, written, enables = self._writer(m, seen & access.write, missed)
         read_row = Signal(self._row_bits, reset_less=True)
         lanes = []
         for lane in range(self._lanes):
@@ -84,18 +73,18 @@ class BlockRam(wiring.Component):
         found = delay(m, Cat(lanes), 1, name="found")
         self._reader(m, host_reads, read_row, found)
 
-        lane = delay(m, host.address[: self._lane_bits], 1, name="host_lane")
+        lane = delay(m, access.address[: self._lane_bits], _READ_LATENCY, name="host_lane")
         m.d.comb += [
-            host.read_data.eq(delay(m, found.word_select(lane, 8), 1, name="host_byte")),
-            host.done.eq(
-                delay(m, host_reads | host_writes, _READ_LATENCY + 1, name="done", reset=True)
-            ),
+            answer.payload.data.eq(delay(m, found.word_select(lane, 8), 1, name="host_byte")),
+            answer.payload.missed.eq(delay(m, missed, _READ_LATENCY + 1, name="missed")),
+            answer.valid.eq(delay(m, request.ready, _READ_LATENCY + 1, name="done", reset=True)),
         ]
         return m
 
-    def _writer(self, m: Module, host_writes: Any) -> tuple[Any, Any, Any]:
+    def _writer(self, m: Module, host_will_write: Any, host_missed: Any) -> tuple[Any, Any, Any]:
         """The row, data and enables of the RAMs' write ports."""
-        bus, host = self.bus.write, self.host
+        bus, host = self.bus.write, self.host.request.payload
+        host_writes = delay(m, host_will_write, 1, name="host_writes", reset=True)
         active = Signal(name="writing")
         idle = Signal(name="aw_idle", init=1)
         row = Signal(self._row_bits, name="aw_row", reset_less=True)
@@ -107,7 +96,7 @@ class BlockRam(wiring.Component):
         next_answering = Mux(bus.bvalid, ~bus.bready, ends)
         m.d.sync += [
             active.eq(next_active),
-            bus.wready.eq(next_active & ~host.write),
+            bus.wready.eq(next_active & ~host_will_write),
             bus.bvalid.eq(next_answering),
             idle.eq(~next_active & ~next_answering),
         ]
@@ -121,11 +110,11 @@ class BlockRam(wiring.Component):
 
         enables = Signal(self._lanes)
         with m.If(host_writes):
-            m.d.sync += enables.eq(~host.missed << host.address[: self._lane_bits])
+            m.d.sync += enables.eq(~host_missed << host.address[: self._lane_bits])
         with m.Else():
             m.d.sync += enables.eq(Mux(beat & ~outside, bus.wstrb, 0))
         write_row = Mux(host_writes, self._row(host.address), row)
-        written = Mux(host_writes, host.write_data.replicate(self._lanes), bus.wdata)
+        written = Mux(host_writes, host.data.replicate(self._lanes), bus.wdata)
         return (
             delay(m, write_row, 1, name="write_row"),
             delay(m, written, 1, name="written"),
@@ -157,7 +146,8 @@ class BlockRam(wiring.Component):
         with m.Elif(beat):
             m.d.sync += [row.eq(row + 1), beats_after.eq(beats_after - 1)]
             m.d.sync += [burst.last.eq(beats_after == 1), active.eq(~burst.last)]
-        m.d.sync += read_row.eq(Mux(host_reads, self._row(self.host.address), row))
+        host_row = self._row(self.host.request.payload.address)
+        m.d.sync += read_row.eq(Mux(host_reads, host_row, row))
 
         answer = beats.o.payload
         m.d.comb += [

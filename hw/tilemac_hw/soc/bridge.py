@@ -9,30 +9,34 @@ from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from tilemac_spec.link import ADDRESS_BYTES, LINK_VERSION, SEQUENCES, Op, Outcome, Verdict
+from tilemac_spec.memory import PAGE_BYTES
 from tilemac_spec.registers import HOST_ADDRESS_BITS
 
 from ..axi import lite_signature
-from ..pipeline import delay, fires
-from .block_ram import BYTE_PORT
+from ..pipeline import Queue, delay, fires
 from .framing import TOKEN
+from .host_port import ANSWER, HOST_PORT, MOST_UNANSWERED
 
 
 class Bridge(wiring.Component):
     """Takes checked requests a byte at a time, and answers each with one reply.
 
-    Nothing here is in a hurry, since a byte takes 40 cycles or more on the wire. A write is over
-    sooner than it arrives and its reply is shorter, so only reads and WAIT make requests queue.
+    A reply ends only when the memory has answered for every byte, so a doorbell never overtakes the
+    data before it. If `pipelined`, a byte takes 5 cycles whatever the memory's latency; otherwise
+    each waits for the answer to the last. `source` says which of two links a request is from. The
+    board is open only to the one that sent the last OPEN.
     """
 
-    def __init__(self, *, memory_bytes: int, wait_cycles: int) -> None:
-        self._identity = memory_bytes << 8 | LINK_VERSION
-        self._wait_cycles = wait_cycles
+    def __init__(self, *, memory_bytes: int, wait_cycles: int, pipelined: bool) -> None:
+        self._identity = memory_bytes // PAGE_BYTES << 8 | LINK_VERSION
+        self._wait_cycles, self._pipelined = wait_cycles, pipelined
         super().__init__(
             {
                 "requests": In(stream.Signature(TOKEN)),
+                "source": In(1),
                 "replies": Out(stream.Signature(TOKEN)),
                 "registers": Out(lite_signature(HOST_ADDRESS_BITS)),
-                "memory": Out(BYTE_PORT),
+                "memory": Out(HOST_PORT),
                 "irq": In(1),
             }
         )
@@ -40,6 +44,7 @@ class Bridge(wiring.Component):
         self._address = Signal(8 * ADDRESS_BYTES, name="address", reset_less=True)
         #: Bytes enter at the top and leave at the bottom.
         self._word = Signal(32, name="word", reset_less=True)
+        self._byte = Signal(8, name="byte", reset_less=True)
         #: The bytes of an address or a word that have passed.
         self._count = Signal(2, name="count", reset_less=True)
         self._missed = Signal(name="missed", reset_less=True)
@@ -66,9 +71,10 @@ class Bridge(wiring.Component):
         m = Module()
         with m.If(fires(self.replies)):
             m.d.sync += self.replies.valid.eq(0)
-        m.d.sync += [self.memory.read.eq(0), self.memory.write.eq(0)]
+        answered = self._take_answers(m)
         m.d.comb += [
-            self.memory.address.eq(self._address),
+            self.memory.request.payload.address.eq(self._address),
+            self.memory.request.payload.data.eq(self._byte),
             self.registers.araddr.eq(self._address),
             self.registers.awaddr.eq(self._address),
             self.registers.wdata.eq(self._word),
@@ -76,11 +82,14 @@ class Bridge(wiring.Component):
             self.registers.rready.eq(1),
             self.registers.bready.eq(1),
         ]
+        # The bytes that the memory has been asked for, less those whose answers have been used.
+        owed = Signal(range((MOST_UNANSWERED if self._pipelined else 1) + 1))
+        m.d.sync += owed.eq(owed + fires(self.memory.request) - answered)
         with m.FSM() as fsm:
             self._admit(m)
             self._dispatch(m)
             self._access_registers(m)
-            self._access_memory(m)
+            self._access_memory(m, owed)
             self._wait(m)
             self._finish(m)
         # Decoding so many states from binary would be the slowest path on a board.
@@ -90,7 +99,7 @@ class Bridge(wiring.Component):
     def _admit(self, m: Module) -> None:
         """Accept or reject a request by its header, and begin the reply."""
         expected = Signal(range(SEQUENCES))
-        opened = Signal()
+        opened, opener = Signal(), Signal()
         in_sequence = Signal(reset_less=True)
         verdict = Signal(Verdict, reset_less=True)
         greeting = (self._op == Op.HELLO) | (self._op == Op.OPEN)
@@ -109,8 +118,8 @@ class Bridge(wiring.Component):
         with m.State("judge"):
             m.d.sync += verdict.eq(Verdict.ACCEPTED)
             with m.If(self._op == Op.OPEN):
-                m.d.sync += opened.eq(1)
-            with m.Elif(~opened):
+                m.d.sync += [opened.eq(1), opener.eq(self.source)]
+            with m.Elif(~opened | (opener != self.source)):
                 m.d.sync += verdict.eq(Verdict.NOT_OPEN)
             with m.Elif(~greeting & ~in_sequence):
                 m.d.sync += verdict.eq(Verdict.OUT_OF_SEQUENCE)
@@ -163,9 +172,9 @@ class Bridge(wiring.Component):
                 with m.If(self._op == Op.READ_REGISTERS):
                     m.next = "address"
         with self._taking(m, "echo") as byte:
-            m.d.sync += self.memory.write_data.eq(byte)
+            m.d.sync += self._byte.eq(byte)
             m.next = "send echo"
-        with self._sending(m, "send echo", self.memory.write_data):
+        with self._sending(m, "send echo", self._byte):
             m.next = "echo"
 
         with self._taking(m, "take word") as byte:
@@ -185,27 +194,53 @@ class Bridge(wiring.Component):
             m.d.sync += self._address.eq(self._address + 4)
             m.next = "take word"
 
-    def _access_memory(self, m: Module) -> None:
-        port = self.memory
-        bytes_after = Signal(8, reset_less=True)
-        found = Signal(8, reset_less=True)
+    def _access_memory(self, m: Module, owed: Any) -> None:
+        request = self.memory.request
+        bytes_after = self._byte
         with self._taking(m, "take length") as byte:
-            m.d.sync += [bytes_after.eq(byte), port.read.eq(1)]
-            m.next = "access"
-        with self._taking(m, "take byte") as byte:
-            m.d.sync += [port.write_data.eq(byte), port.write.eq(1)]
-            m.next = "access"
-        with m.State("access"), m.If(port.done):
-            m.d.sync += [self._missed.eq(self._missed | port.missed), found.eq(port.read_data)]
-            m.d.sync += self._address.eq(self._address + 1)
-            m.next = "take byte"
-            with m.If(self._op == Op.READ_MEMORY):
-                m.next = "send byte"
-        with self._sending(m, "send byte", found):
+            m.d.sync += [bytes_after.eq(byte), request.payload.write.eq(0)]
+            m.next = "ask"
+        with self._taking(m, "take byte", at_end="drain") as byte:
+            m.d.sync += [self._byte.eq(byte), request.payload.write.eq(1)]
+            m.next = "ask"
+        with m.State("ask"), m.If(~owed[-1]):
+            m.d.sync += request.valid.eq(1)
+            m.next = "asking"
+        with m.State("asking"), m.If(request.ready):
+            m.d.sync += request.valid.eq(0)
+            m.next = "step"
+        with m.State("step"):
+            m.d.sync += [self._address.eq(self._address + 1), bytes_after.eq(bytes_after - 1)]
+            with m.If(request.payload.write):
+                m.next = "take byte"
+            with m.Elif(bytes_after == 0):
+                m.next = "drain"
+            with m.Else():
+                m.next = "ask"
+        with m.State("drain"), m.If(owed == 0):
             m.next = "outcome"
-            with m.If(bytes_after != 0):
-                m.d.sync += [bytes_after.eq(bytes_after - 1), port.read.eq(1)]
-                m.next = "access"
+
+    def _take_answers(self, m: Module) -> Any:
+        """Add the bytes that the memory finds to the reply. True when one answer has been used."""
+        arriving = self.memory.answer
+        if self._pipelined:
+            m.submodules.answers = queue = Queue(ANSWER, depth=MOST_UNANSWERED + 1)
+            m.d.comb += [queue.i.valid.eq(arriving.valid), queue.i.payload.eq(arriving.payload)]
+            answers = queue.o
+        else:
+            answers = stream.Signature(ANSWER).create()
+            with m.If(arriving.valid):
+                m.d.sync += [answers.valid.eq(1), answers.payload.eq(arriving.payload)]
+            with m.Elif(answers.ready):
+                m.d.sync += answers.valid.eq(0)
+        m.d.comb += answers.ready.eq(~self.replies.valid)
+        with m.If(fires(answers)):
+            m.d.sync += [
+                self._missed.eq(self._missed | answers.payload.missed),
+                self.replies.valid.eq(~self.memory.request.payload.write),
+                self.replies.payload.byte.eq(answers.payload.data),
+            ]
+        return fires(answers)
 
     def _wait(self, m: Module) -> None:
         waited = Signal(range(self._wait_cycles + 1), name="waited", reset_less=True)

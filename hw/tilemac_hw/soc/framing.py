@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from amaranth import Module, Mux, Signal
+from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import data, memory, stream, wiring
 from amaranth.lib.wiring import In, Out
+from amaranth.utils import exact_log2
 
 from tilemac_spec.link import BUFFER_BYTES, CRC_BYTES, CRC_POLYNOMIAL, CRC_RESIDUE, CRC_START
 
@@ -16,22 +17,26 @@ TOKEN = data.StructLayout({"byte": 8, "end": 1})
 
 
 class Crc(wiring.Component):
-    """A CRC-32 that takes a bit a cycle, which is faster than any UART. `restart` begins anew."""
+    """A CRC-32 that takes `bits` bits a cycle: one outruns any UART. `restart` begins anew."""
 
-    def __init__(self) -> None:
+    def __init__(self, bits: int = 1) -> None:
+        self._bits = bits
         super().__init__({"i": In(stream.Signature(8)), "restart": In(1), "value": Out(32)})
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         value = Signal(32, init=CRC_START)
         byte = Signal(8, reset_less=True)
-        bits_left = Signal(8)  # a 1 for each
-        m.d.comb += [self.i.ready.eq(~bits_left[0]), self.value.eq(value)]
-        m.d.sync += [byte.eq(byte[1:]), bits_left.eq(bits_left[1:])]
+        steps_left = Signal(8 // self._bits)  # a 1 for each
+        m.d.comb += [self.i.ready.eq(~steps_left[0]), self.value.eq(value)]
+        m.d.sync += [byte.eq(byte[self._bits :]), steps_left.eq(steps_left[1:])]
         with m.If(fires(self.i)):
-            m.d.sync += [byte.eq(self.i.payload), bits_left.eq(0xFF)]
-        with m.If(bits_left[0]):
-            m.d.sync += value.eq(value[1:] ^ Mux(value[0] ^ byte[0], CRC_POLYNOMIAL, 0))
+            m.d.sync += [byte.eq(self.i.payload), steps_left.eq(-1)]
+        stepped = value
+        for bit in byte[: self._bits]:
+            stepped = stepped[1:] ^ Mux(stepped[0] ^ bit, CRC_POLYNOMIAL, 0)
+        with m.If(steps_left[0]):
+            m.d.sync += value.eq(stepped)
         with m.If(self.restart):
             m.d.sync += value.eq(CRC_START)
         return m
@@ -72,36 +77,29 @@ class Inbox(wiring.Component):
     """Holds each frame until its CRC is known, and passes on only the right ones, less the CRC.
 
     A damaged frame comes out as a mark with no bytes, and so does one that did not fit, if the
-    mark does. Tokens may arrive every 12 cycles, and leave every 3.
+    mark does. Tokens leave every 3 cycles. They may arrive every 12, or with four `crc_bits` a
+    cycle, every 4.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, size: int = BUFFER_BYTES, *, crc_bits: int = 1) -> None:
+        self._size, self._crc_bits = size, crc_bits
         super().__init__(
             {"i": In(stream.Signature(TOKEN, always_ready=True)), "o": Out(stream.Signature(TOKEN))}
         )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        m.submodules.crc = crc = Crc()
-        m.submodules.ring = ring = memory.Memory(
-            shape=TOKEN.size, depth=BUFFER_BYTES, init=[], attrs=UNORDERED
-        )
-        write_port, read_port = ring.write_port(), ring.read_port()
+        m.submodules.crc = crc = Crc(self._crc_bits)
         # Whole frames lie from `head` to `sealed`, and the one arriving from there to `tail`.
         head, sealed, tail = (
-            Signal(range(BUFFER_BYTES), name=name) for name in ("head", "sealed", "tail")
+            Signal(range(self._size), name=name) for name in ("head", "sealed", "tail")
         )
         full, overflowed, right, storing, sealing = (
             Signal(name=name) for name in ("full", "overflowed", "right", "storing", "sealing")
         )
         token = Signal(TOKEN, reset_less=True)
 
-        m.d.comb += [
-            crc.i.payload.eq(token.byte),
-            write_port.addr.eq(tail),
-            write_port.data.eq(token),
-            write_port.en.eq(storing),
-        ]
+        m.d.comb += crc.i.payload.eq(token.byte)
         m.d.sync += [
             full.eq((tail + 1)[: len(tail)] == head),
             right.eq((crc.value == CRC_RESIDUE) & ~overflowed),
@@ -127,10 +125,7 @@ class Inbox(wiring.Component):
             m.d.sync += sealed.eq(tail)
 
         fetching = Signal()
-        m.d.comb += [
-            read_port.addr.eq(head),
-            self.o.payload.eq(delay(m, read_port.data, 1, name="found")),
-        ]
+        m.d.comb += self.o.payload.eq(self._ring(m, head, tail, token, storing))
         m.d.sync += fetching.eq(~fetching & ~self.o.valid & (head != sealed))
         with m.If(fetching):
             m.d.sync += self.o.valid.eq(1)
@@ -138,16 +133,33 @@ class Inbox(wiring.Component):
             m.d.sync += [self.o.valid.eq(0), head.eq(head + 1)]
         return m
 
+    def _ring(self, m: Module, head: Any, tail: Any, token: Any, storing: Any) -> Any:
+        """The token at `head`, two cycles late. Each bank is a block RAM, with a register after."""
+        row_bits, found = exact_log2(BUFFER_BYTES), []
+        for number in range(self._size // BUFFER_BYTES):
+            bank = memory.Memory(shape=TOKEN.size, depth=BUFFER_BYTES, init=[], attrs=UNORDERED)
+            m.submodules[f"bank_{number}"] = bank
+            write_port, read_port = bank.write_port(), bank.read_port()
+            m.d.comb += [
+                write_port.addr.eq(tail),
+                write_port.data.eq(token),
+                write_port.en.eq(storing & (tail[row_bits:] == number)),
+                read_port.addr.eq(head),
+            ]
+            found.append(delay(m, read_port.data, 1, name=f"found_{number}"))
+        return Cat(found).word_select(head[row_bits:], TOKEN.size)
+
 
 class Outbox(wiring.Component):
     """Passes a reply's bytes on, and puts their CRC in the place of the mark that ends it."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, crc_bits: int = 1) -> None:
+        self._crc_bits = crc_bits
         super().__init__({"i": In(stream.Signature(TOKEN)), "o": Out(stream.Signature(8))})
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        m.submodules.crc = crc = Crc()
+        m.submodules.crc = crc = Crc(self._crc_bits)
         byte = Signal(8, reset_less=True)
         sent = Signal(range(CRC_BYTES))
         free = ~self.o.valid & crc.i.ready

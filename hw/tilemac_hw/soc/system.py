@@ -10,7 +10,7 @@ from tilemac_spec.config import Config
 
 from ..accelerator import Accelerator
 from .block_ram import BlockRam
-from .serial_port import SerialPort
+from .host_link import HostLink
 
 #: The heartbeat's period is 2 to this many cycles: about a second at 67 MHz.
 _HEARTBEAT_BITS = 26
@@ -33,7 +33,7 @@ class System(wiring.Component):
         **accelerator_options: Any,
     ) -> None:
         self._memory = BlockRam(size=memory_bytes, bus_bits=config.bus_bits)
-        self._port = SerialPort(memory_bytes=memory_bytes, divisor=divisor)
+        self._port = HostLink(memory_bytes=memory_bytes, divisor=divisor)
         self._accelerator = Accelerator(config, source_hash=source_hash, **accelerator_options)
         #: Whether a job runs in this very cycle. It is no port.
         self.running = self._accelerator.running

@@ -50,13 +50,14 @@ async def collect(ctx, bus, channel, names, count, rng, stall):
 
 
 async def host_access(ctx, host, address, byte=None):
-    strobe = host.read if byte is None else host.write
-    ctx.set(host.address, address)
-    ctx.set(host.write_data, byte or 0)
-    ctx.set(strobe, 1)
-    await ctx.tick()
-    ctx.set(strobe, 0)
-    return await ctx.tick().sample(host.read_data, host.missed).until(host.done)
+    ctx.set(
+        host.request.payload, {"address": address, "write": byte is not None, "data": byte or 0}
+    )
+    ctx.set(host.request.valid, 1)
+    await ctx.tick().until(host.request.ready)
+    ctx.set(host.request.valid, 0)
+    answer = host.answer.payload
+    return await ctx.tick().sample(answer.data, answer.missed).until(host.answer.valid)
 
 
 @pytest.mark.parametrize("stall", [0, 0.3, 0.7])
@@ -109,7 +110,7 @@ def test_bursts_and_the_host_share_the_memory(stall):
     run(ram, request, write, check, host)
 
 
-@pytest.mark.parametrize("size", [0, 1000, 1 << 24])
+@pytest.mark.parametrize("size", [0, 1000, 1 << 32])
 def test_a_size_that_the_link_cannot_name(size):
     with pytest.raises(ValueError, match=f"not {size}"):
         BlockRam(size=size, bus_bits=32)

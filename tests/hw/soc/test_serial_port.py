@@ -9,7 +9,7 @@ from amaranth.sim import Simulator
 
 from tilemac_hw.soc.block_ram import BlockRam
 from tilemac_hw.soc.framing import Inbox
-from tilemac_hw.soc.serial_port import SerialPort
+from tilemac_hw.soc.host_link import HostLink
 from tilemac_spec import link
 from tilemac_spec.link import Op, Outcome, Verdict, request
 
@@ -17,7 +17,7 @@ from .test_uart import bits_of
 
 DIVISOR, SIZE, REGISTERS = 4, 4096, 8
 OPEN = request(0, Op.OPEN)
-IDENTITY = bytes([link.LINK_VERSION]) + SIZE.to_bytes(3, "little")
+IDENTITY = bytes([link.LINK_VERSION]) + (SIZE // 4096).to_bytes(3, "little")
 
 
 def reply(verdict, sequence, data=b"", outcome=Outcome.DONE):
@@ -32,13 +32,13 @@ OPENED = accepted(0, IDENTITY)
 
 
 def at(address):
-    return address.to_bytes(3, "little")
+    return address.to_bytes(4, "little")
 
 
 def converse(sent, expected, *, irq=False, pause=0):
     """Send bytes with no gap, and check all that comes back. Gives the cycles that it took."""
     m = Module()
-    m.submodules.port = port = SerialPort(memory_bytes=SIZE, divisor=DIVISOR)
+    m.submodules.port = port = HostLink(memory_bytes=SIZE, divisor=DIVISOR)
     m.submodules.ram = ram = BlockRam(size=SIZE, bus_bits=32)
     m.submodules.words = words = memory.Memory(shape=32, depth=REGISTERS, init=[])
     wiring.connect(m, port.memory, ram.host)

@@ -108,12 +108,12 @@ def test_any_one_byte_may_be_lost(direction):
     """Losing the very last one leaves the line silent, with nothing wrong to be seen."""
     line = SimulatedLine()
     transport = line.transport()
-    for lost in range(28 if direction == "outward" else 18):
+    for lost in range(30 if direction == "outward" else 18):
         position, before = itertools.count(), transport.channel.recoveries
         setattr(line, direction, lambda data: bytes(b for b in data if next(position) != lost))  # noqa: B023
         transport.write(SESSION, [lost + 1])
         assert transport.read([SESSION]) == [lost + 1]
-        assert transport.channel.recoveries == before + 1 or lost > 25
+        assert transport.channel.recoveries == before + 1 or lost > 27
 
 
 @pytest.mark.parametrize("direction", ["outward", "inward"])
@@ -155,8 +155,8 @@ def test_opening_after_a_host_was_killed_mid_frame_with_replies_owed(rng):
     line = SimulatedLine()
     sequence = line.transport().channel._next
     for number in range(sequence, sequence + 4):
-        line.send(link.request(number, link.Op.READ_MEMORY, bytes([0, 0, 0, 255])))
-    line.send(link.request(sequence + 4, link.Op.WRITE_MEMORY, bytes(3) + b"x" * 200)[:100])
+        line.send(link.request(number, link.Op.READ_MEMORY, bytes([0, 0, 0, 0, 255])))
+    line.send(link.request(sequence + 4, link.Op.WRITE_MEMORY, bytes(4) + b"x" * 200)[:100])
     transport = line.transport()
     assert read_memory(transport, 0, 8) == bytes(8)
     assert transport.channel.recoveries == 0

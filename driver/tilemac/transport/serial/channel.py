@@ -16,13 +16,11 @@ from tilemac.errors import (
     TilemacError,
 )
 from tilemac_spec import link
-from tilemac_spec.link import Op, Outcome, Verdict
+from tilemac_spec.link import WINDOW_BYTES, Op, Outcome, Verdict
 
 from .greeting import NoGreeting, Silence, greet, too_noisy
 from .line import Line
 
-#: Bytes in flight: 27 ms of the line at 3 Mbaud. Damage halves this, and success restores it.
-WINDOW_BYTES = 8192
 #: Damage this many times in a row, with no request getting through, is a line too bad to use.
 _ATTEMPTS = 16
 #: A request's bytes besides its operands, at most.
@@ -68,6 +66,7 @@ class Channel:
         self._pending: deque[Request] = deque()
         self._sent = 0
         self._received = bytearray()
+        #: Bytes in flight. Damage halves this, and success restores it.
         self._window = WINDOW_BYTES
         self._failures = 0
         #: False inside a call, so that the next one knows if Ctrl-C cut this one short.

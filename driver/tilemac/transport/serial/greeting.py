@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from tilemac_spec import link
 from tilemac_spec.link import Op, Verdict
+from tilemac_spec.memory import PAGE_BYTES
 
 from .line import Line
 
@@ -89,7 +90,7 @@ def _answer(heard: bytearray, nonce: bytes) -> Greeting | None:
     if start < 0 or not link.crc_is_right(reply):
         return None
     verdict, expected, version = reply[:3]
-    memory_bytes = int.from_bytes(reply[3 : 2 + link.IDENTITY_BYTES], "little")
+    memory_bytes = PAGE_BYTES * int.from_bytes(reply[3 : 2 + link.IDENTITY_BYTES], "little")
     return Greeting(verdict == Verdict.ACCEPTED, expected, version, memory_bytes)
 
 

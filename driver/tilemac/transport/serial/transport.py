@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 
 from tilemac.errors import TilemacError
 from tilemac_build import progress
-from tilemac_spec.link import ADDRESS_BYTES, BURST_BYTES, Op
+from tilemac_spec.link import ADDRESS_BYTES, BURST_BYTES, WINDOW_BYTES, Op
 
 from ..base import Transport
 from ..bounds import check_registers, memory_bytes
-from .channel import WINDOW_BYTES, Channel, Request
+from .channel import Channel, Request
 from .line import Line
 
 _BURST_WORDS = BURST_BYTES // 4
