@@ -1,7 +1,7 @@
 """An estimate of a command buffer's cycles, from a timeline of whole commands.
 
 It follows the commands through fetch, the queues and their tokens, and charges each unit for its
-beats or vectors. It knows the reference memory only, and assumes buffers aligned to bursts.
+beats or vectors. It assumes buffers aligned to bursts.
 """
 
 import math
@@ -20,8 +20,8 @@ from ..vector import timing as vector_timing
 from ..vector.footprint import result_bytes
 from . import timing
 
-#: Cycles from a load's start to its signal, besides its beats.
-_LOAD_LATENCY = timing.MEMORY_LATENCY + 10
+#: Cycles from a load's last beat to its signal, beyond the memory's latency.
+_LOAD_DELAY = 10
 #: Cycles of a submission before its first command is asked for and after its last has finished.
 _SUBMISSION_CYCLES = 183
 #: Commands that a unit's queue holds.
@@ -45,12 +45,14 @@ class _Timeline:
     def __init__(self, config: Config) -> None:
         self.end = 0.0
         self._config = config
-        self._fetch_beats = timing.fetch_beats(config)
+        self._fetch_cycles = timing.fetch_cycles(config)
         self._decoded = deque([0.0] * timing.FETCH_AHEAD, timing.FETCH_AHEAD)
         self._started = {u: deque([0.0] * _QUEUE_DEPTH, _QUEUE_DEPTH) for u in Unit}
         self._tokens: dict[tuple[Unit, Unit], deque[float]] = defaultdict(deque)
         self._free = dict.fromkeys(Unit, 0.0)
         self._runs: deque[_Run] = deque()
+        #: The latest writes to a DRAM: each one's start and end, and its cycles of that memory.
+        self._writes: deque[tuple[float, float, float]] = deque(maxlen=_QUEUE_DEPTH)
         #: When the last result of the FloatVectors so far has left for memory.
         self._drained = 0.0
         #: For each scratchpad, when the latest FloatVectors start to write it, and for how long.
@@ -58,7 +60,7 @@ class _Timeline:
 
     def add(self, command: Command) -> None:
         unit = command.UNIT
-        decoded = max(self._fetch(), self._decoded[-1] + self._fetch_beats, self._started[unit][0])
+        decoded = max(self._fetch(), self._decoded[-1] + self._fetch_cycles, self._started[unit][0])
         self._decoded.append(decoded)
         start = max(decoded, self._free[unit])
         for sender in _MEMBERS[command.wait]:
@@ -71,11 +73,25 @@ class _Timeline:
             cycles, latency = _work(command, self._config)
         if isinstance(command, Load):
             cycles += self._making_way(command.target, start, cycles)
+            for began, ended, busy in self._writes:
+                cycles += busy * _overlap(began, ended, start, start + cycles)
             self._occupy_reads(command, start, start + cycles)
+        elif self._config.memory_bits and (busy := _written(command, self._config)):
+            self._take_turns(start, start + cycles, busy)
         self._free[unit] = start + cycles
         self.end = max(self.end, start + cycles + latency)
         for receiver in _MEMBERS[command.signal]:
             self._tokens[unit, receiver].append(start + cycles + latency)
+
+    def _take_turns(self, start: float, end: float, busy: float) -> None:
+        """A DRAM cannot read while it writes, so a write holds up the loads that it meets."""
+        self._writes.append((start, end, busy))
+        delay = 0.0
+        for run in self._runs:
+            run.start += delay
+            delay += busy * _overlap(start, end, run.start, run.end + delay)
+            run.end += delay
+        self._free[Unit.LOAD] += delay
 
     def _making_way(self, target: Scratchpad, start: float, cycles: float) -> int:
         """Cycles for which a load pauses, while float lanes write to the same scratchpad."""
@@ -97,14 +113,14 @@ class _Timeline:
             self._float_writes[Scratchpad.PARAMETER].append((start + pipeline, rows))
         if command.to_memory:
             writes = _traffic(command, command.columns * command.result.nbytes, config)
-            sending = max(writes.cycles(timing.WRITE_BURST_CYCLES), 2 * rows)
+            sending = max(writes.cycles(config, timing.WRITE_DELAY), 2 * rows)
             self._drained = max(max(self._drained, start + pipeline) + sending, start + cycles)
             queued = min(
                 vector_timing.FLOAT_QUEUE_STEPS / steps, vector_timing.FLOAT_QUEUE_ROWS / rows
             )
             cycles = max(cycles, self._drained - start - queued * sending)
         # Commands finish in order.
-        answered = self._drained + timing.STORE_LATENCY if self._drained else 0
+        answered = self._drained + _store_latency(config) if self._drained else 0
         return cycles, max(0, answered - start - cycles)
 
     def _fetch(self) -> float:
@@ -114,18 +130,40 @@ class _Timeline:
             self._runs.popleft()
         if self._runs and (run := self._runs[0]).start <= asked:
             asked = min(run.end, asked + run.backlog)
-            run.end += self._fetch_beats
-            self._free[Unit.LOAD] += self._fetch_beats
-        return asked + timing.FETCH_LATENCY
+            run.end += self._fetch_cycles
+            self._free[Unit.LOAD] += self._fetch_cycles
+        return asked + timing.latency(self._config) + timing.FETCH_DELAY
 
     def _occupy_reads(self, load: Load, start: float, end: float) -> None:
-        burst = min(BURST_BEATS, ceil_div(load.length, self._config.bus_bytes))
-        backlog = max(0, timing.BURSTS_IN_FLIGHT * burst - timing.MEMORY_LATENCY)
+        config = self._config
+        beats = min(BURST_BEATS, ceil_div(load.length, config.bus_bytes))
+        burst = beats * config.bus_bytes / timing.rate(config)
+        backlog = max(0, timing.BURSTS_IN_FLIGHT * burst - timing.latency(config))
         if self._runs and self._runs[-1].end >= start:
             run = self._runs[-1]
             run.end, run.backlog = end, (run.backlog + backlog) / 2
         else:
             self._runs.append(_Run(start, end, backlog))
+
+
+def _overlap(start: float, end: float, other_start: float, other_end: float) -> float:
+    """The share of one stretch of time that lies in another."""
+    return max(0, min(end, other_end) - max(start, other_start)) / (end - start)
+
+
+def _store_latency(config: Config) -> int:
+    return timing.latency(config) + timing.STORE_DELAY
+
+
+def _written(command: Command, config: Config) -> float:
+    """The cycles for which a command's results hold the memory."""
+    if isinstance(command, Store):
+        return _traffic(command, 4 * command.columns, config).busy
+    if isinstance(command, Vector) and not command.to_scratchpad:
+        return _traffic(command, result_bytes(command, config), config).busy
+    if isinstance(command, FloatVector) and command.to_memory:
+        return _traffic(command, command.columns * command.result.nbytes, config).busy
+    return 0
 
 
 def _work(command: Command, config: Config) -> tuple[float, float]:
@@ -140,11 +178,11 @@ def _work(command: Command, config: Config) -> tuple[float, float]:
         return passes * (vectors + idle), timing.array_latency(config, command.format) - idle
     if isinstance(command, Load):
         reads = _traffic(command, command.length, config)
-        return reads.cycles(timing.READ_BURST_CYCLES), _LOAD_LATENCY
+        return reads.cycles(config), timing.latency(config) + _LOAD_DELAY
     if isinstance(command, Store):
         writes = _traffic(command, 4 * command.columns, config)
         drain = timing.drain_cycles(command.planes * command.rows, command.columns, config)
-        return max(drain, writes.cycles(timing.WRITE_BURST_CYCLES)), timing.STORE_LATENCY
+        return max(drain, writes.cycles(config, timing.WRITE_DELAY)), _store_latency(config)
     if isinstance(command, Configure):
         lists = [command.columns] * (command.add_bias + 2 * command.scale_by_column)
         return vector_timing.configure_cycles(*lists, TABLE_BYTES // 4 * command.copy_table), 0
@@ -165,8 +203,8 @@ def _vector_work(command: Vector, config: Config) -> tuple[float, int]:
     if command.to_scratchpad:
         return cycles + vector_timing.VECTOR_CYCLES, 0
     writes = _traffic(command, result_bytes(command, config), config)
-    cycles = max(cycles, writes.cycles(timing.WRITE_BURST_CYCLES))
-    return cycles + vector_timing.VECTOR_CYCLES, timing.STORE_LATENCY
+    cycles = max(cycles, writes.cycles(config, timing.WRITE_DELAY))
+    return cycles + vector_timing.VECTOR_CYCLES, _store_latency(config)
 
 
 def _traffic(

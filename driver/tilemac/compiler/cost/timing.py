@@ -11,27 +11,32 @@ from tilemac_spec.memory import BURST_BEATS
 from ..tile.layout import ceil_div
 
 #: Cycles from a request to its first beat or its response, on the reference memory.
-MEMORY_LATENCY = 40
-#: Bursts in flight in each direction.
-BURSTS_IN_FLIGHT = 32
-#: Cycles for which a burst of one beat counts as in flight.
-READ_BURST_CYCLES = MEMORY_LATENCY + 4
-WRITE_BURST_CYCLES = MEMORY_LATENCY + 13
-#: Cycles from asking for a command to having it in its queue.
-FETCH_LATENCY = MEMORY_LATENCY + 8
-#: Cycles from a store's start to its signal, besides its beats.
-STORE_LATENCY = MEMORY_LATENCY + 18
+REFERENCE_LATENCY = 40
+#: Beyond the memory's latency: the cycles that a burst of one beat counts as in flight, those from
+#: asking for a command to having it in its queue, and those from a store's last beat to its signal.
+READ_DELAY, WRITE_DELAY, FETCH_DELAY, STORE_DELAY = 4, 13, 8, 18
+#: Bursts in flight in each direction, and commands that the engine asks for before it has room.
+BURSTS_IN_FLIGHT, FETCH_AHEAD = 32, 4
+#: The share of a DRAM's peak that long reads reach, and its cycles for a jump to another address.
+_DRAM_EFFICIENCY, _DRAM_JUMP = 0.9, 4
 #: Cycles that a sum of floats takes to reach its accumulator, beyond an integer's, and for which
 #: it keeps the next pass off its row.
-FLOAT_LATENCY = 14
-FLOAT_SETTLING = 8
-#: Commands that the engine asks for before it has room for them.
-FETCH_AHEAD = 4
+FLOAT_LATENCY, FLOAT_SETTLING = 14, 8
 
 
-def fetch_beats(config: Config) -> int:
-    """Beats of the read channel that one command takes."""
-    return COMMAND_BYTES // config.bus_bytes
+def latency(config: Config) -> int:
+    """Cycles from a request to its first beat or its response."""
+    return config.memory_latency or REFERENCE_LATENCY
+
+
+def rate(config: Config) -> float:
+    """Bytes a cycle: each way on the reference memory, and both ways together on a DRAM."""
+    return min(config.bus_bytes, config.memory_bits / 8 * _DRAM_EFFICIENCY or math.inf)
+
+
+def fetch_cycles(config: Config) -> float:
+    """Cycles of the read channel that one command takes."""
+    return COMMAND_BYTES / rate(config)
 
 
 def array_latency(config: Config, format: Format = Format.INT8) -> int:
@@ -42,8 +47,7 @@ def array_latency(config: Config, format: Format = Format.INT8) -> int:
 
 def pass_cycles(vectors: int, config: Config, format: Format) -> int:
     """Cycles from one pass to the next. A short one waits for the next tile's weights."""
-    if format is Format.BF16 and vectors <= FLOAT_SETTLING:
-        vectors += FLOAT_SETTLING
+    vectors += FLOAT_SETTLING * (format is Format.BF16 and vectors <= FLOAT_SETTLING)
     return max(vectors, format.load_cycles(config.rows))
 
 
@@ -53,22 +57,21 @@ def drain_cycles(rows: int, columns: int, config: Config) -> int:
 
 
 class Traffic(NamedTuple):
-    """What crosses one channel of the memory port."""
+    """What crosses one channel of the memory port: the cycles that its beats take, and bursts."""
 
-    beats: float
+    busy: float
     bursts: float
 
-    def cycles(self, burst_cycles: int) -> float:
+    def cycles(self, config: Config, delay: int = READ_DELAY) -> float:
         """Short bursts cannot hide the time each takes, since only so many are in flight."""
-        return max(self.beats, self.bursts * burst_cycles / BURSTS_IN_FLIGHT)
+        return max(self.busy, self.bursts * (latency(config) + delay) / BURSTS_IN_FLIGHT)
 
 
 def traffic(rows: int, length: int, alignment: int, config: Config) -> Traffic:
     """For rows of `length` bytes whose addresses are multiples of `alignment`."""
-    beat = config.bus_bytes
-    block = beat * BURST_BEATS
+    beat, block = config.bus_bytes, config.bus_bytes * BURST_BEATS
     # A row starts at any multiple of its alignment with the same chance, so these are means.
     in_beat, in_block = math.gcd(alignment, beat), math.gcd(alignment, block)
-    beats = 1 + (length - 1) // in_beat * in_beat / beat
+    busy = (beat + (length - 1) // in_beat * in_beat) / rate(config)
     bursts = 1 + (length - 1) // in_block * in_block / block
-    return Traffic(rows * beats, rows * bursts)
+    return Traffic(rows * (busy + _DRAM_JUMP * bool(config.memory_bits)), rows * bursts)

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from tilemac_spec.config import Config
 
+from ..cost import timing
 from ..ops.cuts import spans
 from ..tile.ir import MemorySpace
 from ..tile.layout import capacity, ceil_div, limits
@@ -255,7 +256,7 @@ class _Planner:
         if not (convs := self.readers[tensor].get(ACTIVATION)):
             return 0
         trips = len(convs) + (len(self.readers[tensor]) == 1)
-        return _TRIP_CYCLES + 2 * trips * tensor.nbytes / self._config.bus_bytes
+        return _TRIP_CYCLES + 2 * trips * tensor.nbytes / timing.rate(self._config)
 
     def place(
         self, route: _Route, layouts: dict[Tensor, LineLayout], space: MemorySpace

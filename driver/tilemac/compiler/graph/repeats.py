@@ -18,6 +18,7 @@ from tilemac_spec.config import Config
 from tilemac_spec.encoding import OPCODES, layout
 from tilemac_spec.mailbox import MAX_COMMANDS
 
+from ..cost import timing
 from ..executable import Role
 from ..tile.ir import MemorySpace
 from ..tile.layout import capacity
@@ -54,7 +55,7 @@ def cut_into_segments(layers: Sequence[Layer], config: Config) -> list[list[Laye
     counts = Counter(forms)
     repeated = (at for at, form in enumerate(forms) if form and counts[form] > 1)
     longest = max(repeated, key=cycles.__getitem__, default=None)
-    least = _LEAST_FILLS * capacity(MemorySpace.WEIGHT, config) / config.bus_bytes
+    least = _LEAST_FILLS * capacity(MemorySpace.WEIGHT, config) / timing.rate(config)
     segments: list[list[Layer]] = [[]]
     so_far = 0.0
     for layer, form, own in zip(layers, forms, cycles, strict=True):
@@ -70,7 +71,7 @@ def _least_cycles(layer: Layer, config: Config) -> float:
     if not isinstance(layer, Nest) or not (product := layer.form.product):
         return 0
     array = math.prod(layer.form.sizes) * product.depth / (config.rows * config.cols)
-    return max(array, layer.weights.nbytes / config.bus_bytes if layer.weights else 0)
+    return max(array, layer.weights.nbytes / timing.rate(config) if layer.weights else 0)
 
 
 def lower_segments(

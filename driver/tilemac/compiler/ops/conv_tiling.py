@@ -180,7 +180,7 @@ def _cycles(tiling: ConvTiling, problem: ConvProblem, config: Config) -> float:
 
     a_bytes, a_cycles = _input_cost(tiling, problem, config)
     b_bytes = window.size * tiling.channels * tiling.columns
-    b_cycles = b_bytes / config.bus_bytes + timing.fetch_beats(config)
+    b_cycles = b_bytes / timing.rate(config) + timing.fetch_cycles(config)
     # A tile is loaded again unless all that was loaded since its last use fits beside it.
     a_between, b_between = (1, column_blocks * problem.groups)
     if not tiling.positions_outermost:
@@ -204,7 +204,7 @@ def _depthwise_cycles(tiling: ConvTiling, problem: ConvProblem, config: Config) 
         _input_cost(tiling, problem, config)[1],
     )
     positions = problem.batch * height.parts * width.parts
-    loading = a_cycles + one.depth * tiling.columns / config.bus_bytes / positions
+    loading = a_cycles + one.depth * tiling.columns / timing.rate(config) / positions
     return _total(tiling, problem, config, matrix, loading, a_cycles, one.passes)
 
 
@@ -220,9 +220,9 @@ def _input_cost(tiling: ConvTiling, problem: ConvProblem, config: Config) -> tup
         length *= seen_width
     else:
         rows *= seen_width
-    cycles = timing.traffic(rows, length, problem.pitch, config).cycles(timing.READ_BURST_CYCLES)
-    cycles += tiling.unfolded * rows * length / config.bus_bytes
-    return rows * length, cycles + timing.fetch_beats(config) * (1 + 2 * (window.size > 1))
+    cycles = timing.traffic(rows, length, problem.pitch, config).cycles(config)
+    cycles += tiling.unfolded * rows * length / timing.rate(config)
+    return rows * length, cycles + timing.fetch_cycles(config) * (1 + 2 * (window.size > 1))
 
 
 def _total(
@@ -240,7 +240,7 @@ def _total(
     column_blocks = ceil_div(problem.columns, tiling.columns) * problem.groups
     blocks = positions * column_blocks
     commands = dots + (1 if epilogue.raw else 2 + 3 * epilogue.steps) + epilogue.column_values
-    loads = blocks * (loading + commands * timing.fetch_beats(config))
+    loads = blocks * (loading + commands * timing.fetch_cycles(config))
 
     drain = epilogue.cycles(tiling.height * tiling.width, tiling.columns, config)
     mean_rows = problem.height * problem.width / (height.parts * width.parts)
@@ -252,7 +252,13 @@ def _total(
         drains -= (blocks - copies) * epilogue.column_values * tiling.columns
     others = len(epilogue.operand_bytes) - epilogue.steps
     outputs = problem.batch * problem.height * problem.width * problem.groups * problem.columns
-    loads += others * outputs / min(tiling.columns, config.bus_bytes)
+    loads += others * outputs / min(tiling.columns, timing.rate(config))
+    if config.memory_bits:
+        # On a DRAM the results take their turn with the loads.
+        stores = timing.traffic(
+            outputs // tiling.columns, tiling.columns * epilogue.result_bytes, 0, config
+        )
+        loads += stores.busy * epilogue.stored
     ends = min(1, 2 / positions) * (first_load + drain)
     extra = _INTERFERENCE * (loads + drains) + _COMMAND_CYCLES * blocks * (commands + 2 * dots)
     return max(matrix, loads, drains) + ends + extra

@@ -32,10 +32,9 @@ from .problem import MatmulProblem
 #: The share of its cycles that a program may give up to halve its commands, which cost the host
 #: time to compile and to send.
 _HALVING_COST = 0.0015
-#: The memory may be slower than the reference. Cycles that a tiling would lose at this latency
-#: count with a small weight, which favours long rows where they cost next to nothing.
-_SLOW_LATENCY = 5 * timing.MEMORY_LATENCY
-_SLOW_WEIGHT = 0.02
+#: The memory may be slower than is known. Cycles that a tiling would lose at so many times its
+#: latency count with a small weight, which favours long rows where they cost next to nothing.
+_SLOW_FACTOR, _SLOW_WEIGHT = 5, 0.02
 #: From a block's rows and columns to the time that it takes.
 Cycles = Callable[[int, int], float]
 
@@ -118,7 +117,7 @@ def _least_cost(tiling: Tiling, problem: MatmulProblem, stores: int, config: Con
     m, n, k, _ = tiling
     operands = problem.m * problem.k + problem.format.stored_rows(problem.k) * problem.n
     traffic = max(operands * problem.format.nbytes, stores)
-    cycles = max(_array_cycles(m, problem, config), traffic / config.bus_bytes)
+    cycles = max(_array_cycles(m, problem, config), traffic / timing.rate(config))
     commands = m.parts * n.parts * (k.parts + 1) + k.parts * (m.parts + n.parts)
     return _with_commands(cycles * len(problem.batch), commands)
 
@@ -145,29 +144,28 @@ def _cost(tiling: Tiling, problem: MatmulProblem, config: Config, epilogue: Cycl
     a = _read(problem.m, k, size, problem.a_pitch, config)
     b = _read(format.stored_rows(problem.k), n, size, problem.b_pitch, config)
     c = _sweep(problem.m, n, 4, problem.c_pitch, config)
-    a_once, b_once = a.cycles(timing.READ_BURST_CYCLES), b.cycles(timing.READ_BURST_CYCLES)
-    load = a_passes * a_once + b_passes * b_once + commands * timing.fetch_beats(config)
+    a_once, b_once = a.cycles(config), b.cycles(config)
+    load = a_passes * a_once + b_passes * b_once + commands * timing.fetch_cycles(config)
     array = _array_cycles(m, problem, config)
     drain = sum(timing.drain_cycles(problem.m * count, size, config) for size, count in n.sizes())
-    store = max(drain, c.cycles(timing.WRITE_BURST_CYCLES))
+    store = max(drain, c.cycles(config, timing.WRITE_DELAY))
     if epilogue:
         store = blocks * epilogue(m.longest, n.longest)
 
     # A buffer is free again only once it has been filled, used and signalled both ways.
-    signals = timing.STORE_LATENCY + timing.array_latency(config, format)
+    latency = timing.latency(config)
+    signals = latency + timing.STORE_DELAY + timing.array_latency(config, format)
     steady = max(
-        load,
+        load + c.busy * bool(config.memory_bits),
         array,
         store,
         (array + store + blocks * signals) / sums_buffers,
         (array + load + dots * signals) / min(a_buffers, b_buffers),
-        commands * timing.FETCH_LATENCY / timing.FETCH_AHEAD,
+        commands * (latency + timing.FETCH_DELAY) / timing.FETCH_AHEAD,
     )
-    slow = max(
-        a_passes * a.cycles(_SLOW_LATENCY) + b_passes * b.cycles(_SLOW_LATENCY),
-        c.cycles(_SLOW_LATENCY),
-        commands * _SLOW_LATENCY / timing.FETCH_AHEAD,
-    )
+    a_slow, b_slow, c_slow = (it.cycles(config, (_SLOW_FACTOR - 1) * latency) for it in (a, b, c))
+    slow_fetch = commands * _SLOW_FACTOR * latency / timing.FETCH_AHEAD
+    slow = max(a_passes * a_slow + b_passes * b_slow, c_slow, slow_fetch)
     work = _Work(a_once, b_once, load, array, store, steady)
     cycles = (items - 1) * steady + _first_product(tiling, work, config)
     return _with_commands(cycles + _SLOW_WEIGHT * items * max(0, slow - steady), commands)

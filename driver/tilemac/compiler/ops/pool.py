@@ -98,12 +98,12 @@ def _choose(
             rows = window.span(0, height) * window.span(1, width)
             loading = timing.traffic(rows, channels * nbytes, size[2] * nbytes, config)
             working = height * width * vector_timing.vector_row_cycles(channels, terms, 1, config)
-            each = max(working, loading.cycles(timing.READ_BURST_CYCLES)) + _TILE_CYCLES
+            each = max(working, loading.cycles(config)) + _TILE_CYCLES
             count = (
                 ceil_div(size[0], height) * ceil_div(size[1], width) * ceil_div(size[2], channels)
             )
             # The first tile's load overlaps nothing.
-            choices.append((count * each + loading.beats, tile))
+            choices.append((count * each + loading.busy, tile))
     return window.taps, min(choices)[1]
 
 

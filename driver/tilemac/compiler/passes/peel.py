@@ -107,7 +107,7 @@ def _peel_epilogue(ops: list[PlacedOp], config: Config) -> list[PlacedOp]:
 def _load_cycles(source: View, config: Config) -> float:
     length = source.columns * source.type.nbytes
     reads = timing.traffic(source.stored_rows, length, source.pitch, config)
-    return reads.cycles(timing.READ_BURST_CYCLES)
+    return reads.cycles(config)
 
 
 def _dot_cycles(dot: Dot[View], config: Config) -> int:

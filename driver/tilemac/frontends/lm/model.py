@@ -181,5 +181,7 @@ def load(source: str | os.PathLike[str], open_device: Callable[[], Device]) -> L
 
 
 def bound_cycles(model: LanguageModel) -> float:
-    """The cycles in which the bus could bring a token's weights, at one byte each."""
-    return model._decoder.weight_bytes / model.device.config.bus_bytes  # noqa: SLF001
+    """The cycles in which the memory at its peak could give a token's weights, at one byte each."""
+    config = model.device.config
+    peak = min(config.bus_bytes, config.memory_bits / 8 or config.bus_bytes)
+    return model._decoder.weight_bytes / peak  # noqa: SLF001

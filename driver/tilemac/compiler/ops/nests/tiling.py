@@ -181,7 +181,7 @@ def _cycles(form: Form, program: Program, block: Block, config: Config) -> float
 
     def streamed(nbytes: float, memory: MemorySpace, whole: float, uses: int) -> float:
         stays = whole <= capacity(memory, config) * (1 - 1 / (2 * _CHUNKS))
-        return nbytes / config.bus_bytes / (uses if stays else 1)
+        return nbytes / timing.rate(config) / (uses if stays else 1)
 
     depth = format.stored_rows(product.depth)
     bus = streamed(
@@ -189,12 +189,13 @@ def _cycles(form: Form, program: Program, block: Block, config: Config) -> float
     )
     bus += streamed(rows * product.depth, MemorySpace.ACTIVATION, rows * product.depth, strips)
     loads = [x for it in program.passes for x in it.loads]
-    operands = sum(elements(span_of(x), block) * x.type.nbytes for x in loads) / config.bus_bytes
+    operands = sum(elements(span_of(x), block) * x.type.nbytes for x in loads) / timing.rate(config)
     bus += operands
     maps = [elements(it.span, block) for it in program.passes] + [rows * columns] * (groups - 1)
     lanes = sum(maps) / config.vector_lanes + _MAP_CYCLES * len(maps)
     commands = len(maps) + len(loads) + groups + 2 * product.depth / depths(form, block, config).b
     # With no room for the next block's operands, the lanes wait while those are loaded.
     waiting = 0 if _fits(form, program, block, config, copies=2) else operands
-    cost = max(array, bus, lanes + waiting) + (bus + lanes) / 16 + _COMMAND_CYCLES * commands
+    each = max(_COMMAND_CYCLES, timing.fetch_cycles(config) * bool(config.memory_bits))
+    cost = max(array, bus, lanes + waiting) + (bus + lanes) / 16 + each * commands
     return math.prod(counts) * cost

@@ -1,0 +1,42 @@
+"""The tilers and the estimate on a Config whose memory is a DRAM."""
+
+import dataclasses
+
+import pytest
+
+from tests.compiler.graph.networks import Net
+from tests.compiler.graph.test_graphs import ROUND, THREE
+from tilemac.compiler import MatmulProblem, compile_matmul
+from tilemac.compiler.cost.estimate import estimate_cycles
+from tilemac.compiler.graph.schedule import Schedule
+from tilemac_spec.config import Config
+from tilemac_spec.encoding import decode_all
+
+FAST = Config(activation_kib=32, weight_kib=32)
+SLOW = dataclasses.replace(FAST, memory_bits=16, memory_latency=26)
+
+
+def product(m, n, k, config):
+    problem = MatmulProblem(m=m, n=n, k=k, a_pitch=k, b_pitch=n, c_pitch=4 * n)
+    return compile_matmul(problem, config)
+
+
+def convolution(side, channels, config):
+    net = Net(0)
+    graph = net.graph(net.conv(net.input(1, side, side, channels), channels, THREE, ROUND))
+    return Schedule(graph, config).compile()[0]
+
+
+@pytest.mark.parametrize("shape", [(1, 1024, 1024), (1024, 16, 64)])
+def test_reads_and_writes_share_a_dram_in_the_estimate(shape):
+    m, n, k = shape
+    least = (m * k + k * n + 4 * m * n) / 2
+    assert least < product(*shape, SLOW).estimated_cycles < 1.4 * least
+
+
+@pytest.mark.parametrize(
+    ("compiled", "size"), [(product, (256, 256, 512)), (convolution, (20, 96))]
+)
+def test_a_tiling_for_a_dram_beats_that_for_the_reference_memory_there(compiled, size):
+    untuned = estimate_cycles(decode_all(compiled(*size, FAST).commands), SLOW)
+    assert compiled(*size, SLOW).estimated_cycles < 0.95 * untuned
