@@ -77,10 +77,10 @@ class Context:
             )
         return commands
 
-    def forget_commands(self) -> None:
+    def forget_commands(self, only: bytes | None = None) -> None:
         """Give up the cached copies of command buffers, which may split the free memory."""
         with self._link.lock:
-            self.heap.forget_commands()
+            self.heap.forget_commands(only)
 
     def submit(self, commands: bytes, buffers: Sequence[Binding] = ()) -> Fence:
         """Run commands with `buffers` bound to their slots. This waits only if the ring is full."""

@@ -190,9 +190,9 @@ class Heap:
         self._cache.move_to_end(commands)
         return self._cache[commands].block
 
-    def forget_commands(self) -> None:
-        """Empty the cache of command buffers."""
-        self._cache.clear()
+    def forget_commands(self, only: bytes | None = None) -> None:
+        """Empty the cache of command buffers, or drop `only` one."""
+        self._cache.pop(only, None) if only else self._cache.clear()
 
     def resize(self, stop: int) -> bool:
         """Wait for the context's work, then make the heap end at `stop`, if no buffer is beyond."""

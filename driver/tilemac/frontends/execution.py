@@ -79,14 +79,16 @@ class LoadedPlan:
         self.streamed_bytes = self._streamed_bytes(weights.device, precision)
 
     def _streamed_bytes(self, device: Device, precision: str | None) -> int:
-        """The least recently used weights give way, so if all do not fit, none is ever in place."""
+        """The least recently used weights give way, so of several stages none is ever in place."""
         graphs = [stage for stage in self.stages if isinstance(stage, GraphStage)]
         products = [stage for stage in self.stages if isinstance(stage, ProductStage)]
         weights = {weight for stage in products for weight in stage.weights.values()}
+        if len(graphs) == 1 and not weights:
+            return graphs[0].streamed_bytes
         total = sum(graph.nbytes for graph in graphs) + sum(w.nbytes(precision) for w in weights)
         with (launcher := launcher_of(device)).using():
             room = launcher.context.heap.usage()[0] + launcher.memory.evictable_bytes()
-        return total if total > room or any(graph.streams for graph in graphs) else 0
+        return total if total > room or any(graph.streamed_bytes for graph in graphs) else 0
 
     def run(
         self, inputs: Values, *, on_device: bool = False, state: dict[str, Any] | None = None

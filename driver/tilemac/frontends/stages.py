@@ -86,7 +86,7 @@ class GraphStage(Stage):
         self._launcher = launcher_of(device)
         self._loaded = LoadedGraph(self._launcher, self.graph, ready)
         self.precompiled = self._loaded.precompiled
-        self.nbytes, self.streams = self._loaded.nbytes, bool(self._loaded.streamed_bytes)
+        self.nbytes, self.streamed_bytes = self._loaded.nbytes, self._loaded.streamed_bytes
 
     def run(self, values: Values) -> Values:
         return self._arrays(self._loaded.run(self._inputs(values)))

@@ -28,6 +28,8 @@ class Transport(abc.ABC):
     has_core: bool = True
     #: The rate of the serial line that all data crosses, if there is one.
     baud: int | None = None
+    #: Whether copies cross a link that is far slower than the device's own memory.
+    remote: bool = False
 
     @abc.abstractmethod
     def read(self, addresses: Sequence[int]) -> list[int]:

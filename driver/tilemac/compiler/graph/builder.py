@@ -72,6 +72,8 @@ class Builder:
         """The slot and the offset of a tensor's bytes. An update may write through another slot."""
         if (values := tensor.values) is None:
             return self._memory.place(tensor, written=written)
+        if (pool := self._memory.pool) and (offset := pool.find(values)) is not None:
+            return self._memory.pool_slot, offset
         return self.constant((id(values), tensor.type), lambda: values, tensor.type)[:2]
 
     def weights(self, tensor: Tensor) -> tuple[int, int]:

@@ -97,6 +97,7 @@ class Schedule:
         for layer in self.layers:
             if pool and isinstance(layer, Nest) and layer.weights:
                 pool.offset(layer.weights)
+                pool.add_scales(aliases[layer.nodes[0].inputs[3]].base)
         self._chip = ChipPlan([], {}, frozenset())
         if config.lanes and not (self._floats or in_arena):
             self._chip = plan_chip(layers, [*graph.outputs, *outputs.values()], config)

@@ -31,10 +31,16 @@ def lay_out(weights: Tensor, target: np.ndarray | None = None) -> np.ndarray:
 
 
 class WeightPool:
-    """The weights of any number of graphs, in one buffer. An array is stored once."""
+    """The weights of any number of graphs, in one buffer. An array is stored once.
 
-    def __init__(self) -> None:
-        self.nbytes = 0
+    `with_scales`, their scales lie there too, and not among each graph's own constants.
+    """
+
+    def __init__(self, *, with_scales: bool = False) -> None:
+        self.nbytes, self._with_scales = 0, with_scales
+        #: The offsets of scales, by their bytes, since a graph may make its own copy.
+        self._scales: dict[bytes, int] = {}
+        self._known: dict[int, tuple[np.ndarray, int]] = {}
         self._placed: dict[tuple[int, Type], tuple[Tensor, int]] = {}
 
     def offset(self, weights: Tensor) -> int:
@@ -46,9 +52,23 @@ class WeightPool:
             self.nbytes += round_up(rows * pitch, _ALIGNMENT)
         return self._placed[key][1]
 
+    def add_scales(self, scales: Tensor) -> None:
+        """Take those of a nest's weights, if it is to."""
+        if self._with_scales and (values := scales.values) is not None and values.size > 1:
+            if (key := values.astype("<f4", copy=False).tobytes()) not in self._scales:
+                self._scales[key] = self.nbytes
+                self.nbytes += round_up(len(key), _ALIGNMENT)
+            self._known[id(values)] = values, self._scales[key]
+
+    def find(self, values: np.ndarray) -> int | None:
+        """Where a constant lies, if it was added as scales."""
+        return self._known[id(values)][1] if id(values) in self._known else None
+
     def image(self) -> np.ndarray:
         """All the bytes so far."""
         image = np.zeros(self.nbytes, np.int8)
         for weights, offset in self._placed.values():
             lay_out(weights, np.ndarray(stored_shape(weights), np.int8, image, offset))
+        for scales, offset in self._scales.items():
+            image[offset : offset + len(scales)] = np.frombuffer(scales, np.int8)
         return image

@@ -55,7 +55,8 @@ class Decoder:
         self._lock = threading.Lock()
         #: The least recently used first.
         self._loaded: dict[Pass, LoadedGraph] = {}
-        self._weights = SharedWeights()
+        # Each new length has a program of its own, whose constants must cross the link.
+        self._weights = SharedWeights(with_scales=self._launcher.driver.transport.remote)
         with self._launcher.using():
             free = self._launcher.context.heap.usage()[0] + self._launcher.memory.evictable_bytes()
         #: What is left for caches and activations.

@@ -11,11 +11,16 @@ from ...compiler.executable import Executable, Role, Slot
 from ...compiler.graph.memory import ARENA_SLOT
 from ...compiler.graph.nodes import DTYPES
 from ...compiler.graph.weights import WeightPool
-from ...driver import Buffer
+from ...compiler.ops.clear import compile_clear
+from ...driver import Buffer, Fence
 from ...errors import OutOfDeviceMemory
 from ..launch import Argument, Launcher
 from ..operand import Operand
 from ..residency import Matrix
+from .upload import upload
+
+#: Fewer zeros cross a link as quickly as the commands that would write them.
+_LEAST_CLEARED = 4096
 
 
 def in_arena(slot: Slot) -> bool:
@@ -63,7 +68,15 @@ class State:
     def reset(self) -> None:
         """Start again from zeros."""
         self.matrix = Matrix.of(np.zeros((1, self._nbytes), np.uint8), dense=True)
-        self.matrix.in_place = True
+        self.matrix.in_place = self._blank = True
+
+    def prepare(self, launcher: Launcher) -> None:
+        """Behind a slow link, the device writes the first zeros itself."""
+        can_clear = launcher.config.lanes and launcher.driver.transport.remote
+        if self._blank and can_clear and self._nbytes >= _LEAST_CLEARED:
+            self.matrix.host = None
+            launcher.launch(compile_clear(self._nbytes, launcher.config), {"zeros": self.matrix})
+        self._blank = False
 
     @property
     def placed_bytes(self) -> int:
@@ -74,8 +87,8 @@ class State:
 class SharedWeights:
     """One copy of the weights of float products, for all the graphs that are loaded with it."""
 
-    def __init__(self) -> None:
-        self.pool = WeightPool()
+    def __init__(self, *, with_scales: bool = False) -> None:
+        self.pool = WeightPool(with_scales=with_scales)
         self._matrix: Matrix | None = None
 
     @property
@@ -105,7 +118,7 @@ class Buffers:
         weights: SharedWeights | None = None,
         position: int = 0,
     ) -> None:
-        self._launcher, self._slots = launcher, slots
+        self._launcher, self._slots, self._state = launcher, slots, state
         self._named: dict[str, Matrix] = {}
         self._shared = {Role.STATE: state.matrix} if state else {}
         self._cursors: dict[str, Argument] = {}
@@ -129,22 +142,37 @@ class Buffers:
                 values = np.ascontiguousarray(inputs[slot.name].values(), DTYPES[slot.type])
                 self._arena().write(values.reshape(-1), slot.offset)
 
-    def submit(self, parts: Sequence[Executable], *, keep: bool = True) -> None:
-        """Launch these in turn. Unless it is to `keep` them, each one's weights then leave."""
-        launcher, named = self._launcher, {**self._named, **self._cursors}
+    def submit(self, parts: Sequence[Executable], resident: int) -> None:
+        """Launch these in turn. The first `resident` stay on the device, and the others leave."""
+        launcher = self._launcher
         with progress.task("Running layers", total=sum(part.nbytes for part in parts)) as task:
-            for part in parts:
+            for number, part in enumerate(parts):
                 try:
-                    fence = launcher.launch(part, named, self._shared)
+                    fence = self._launch(part, stays=number < resident)
                 except OutOfDeviceMemory:
                     # The free memory may only be in pieces.
                     launcher.memory.evict_all()
-                    fence = launcher.launch(part, named, self._shared)
-                if not keep:
+                    fence = self._launch(part, stays=number < resident)
+                if number >= resident:
                     fence.wait()
                     launcher.constants(part).buffer = None
-                    launcher.context.forget_commands()
+                    launcher.context.forget_commands(part.commands)
+                elif number == resident - 1 < len(parts) - 1:
+                    # Beside this one, the next would run as a moved copy that nothing forgets.
+                    fence.wait()
                 task.advance(part.nbytes)
+
+    def _launch(self, part: Executable, *, stays: bool) -> Fence:
+        launcher = self._launcher
+        if launcher.driver.transport.remote:
+            # The weights go first, so that each process puts them in the same place.
+            if weights := self._shared.get(Role.WEIGHTS):
+                upload(launcher, weights)
+            if stays and part.constants:
+                upload(launcher, launcher.constants(part))
+        if self._state:
+            self._state.prepare(launcher)
+        return launcher.launch(part, {**self._named, **self._cursors}, self._shared)
 
     def outputs(self) -> dict[str, Operand]:
         """The results by name. Only those in the arena are waited for."""

@@ -1,11 +1,14 @@
 """A graph on a device: its constants and its state stay there, and its activations never leave."""
 
+import bisect
 import functools
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from ...compiler.executable import Executable
 from ...compiler.graph.float_nodes import ScaledMatMul
+from ...compiler.graph.memory import ALIGNMENT
 from ...compiler.graph.nodes import DTYPES, Conv, Graph, Node, Product, Slice, Tensor
 from ...compiler.graph.schedule import Schedule
 from ...errors import OutOfDeviceMemory
@@ -18,12 +21,16 @@ from .host_memory import check_host_memory
 
 #: For the rounding of the arena, the constants and the commands.
 _SLACK_BYTES = 256
+#: Streamed parts pass through one of these shares of the room, the smallest that holds a block.
+_WINDOWS = (1 / 8, 1 / 4, 1 / 2)
+#: A model of more rooms than this gains too little from resident parts for their round trips.
+_MOST_ROOMS = 4
 
 Operands = Mapping[str, Operand]
 
 
 class LoadedGraph:
-    """One submission if it fits the device. Otherwise its weights stream through, part by part."""
+    """One submission if it fits the device. Otherwise some or all of its parts are streamed."""
 
     def __init__(
         self,
@@ -57,10 +64,11 @@ class LoadedGraph:
                         f"{launcher.context.largest_free:,} for them and the weights; use a "
                         "smaller input or a device with more memory"
                     )
-                self._compile(ready)
+                if not self._compile(ready):
+                    self._keep_what_fits()
         #: The bytes of its weights and commands, and those that are sent again for every run.
         self.nbytes = sum(part.nbytes for part in self.parts)
-        self.streamed_bytes = self.nbytes if self.nbytes > self._room else 0
+        self.streamed_bytes = sum(part.nbytes for part in self.parts[self.resident :])
 
     def run(self, inputs: Operands, position: int = 0) -> dict[str, Operand]:
         """The outputs by name, not waited for. `position` is where moving updates write."""
@@ -68,7 +76,7 @@ class LoadedGraph:
         with self._launcher.using("graph", *inputs.values()):
             loaded, inputs = self._suited_to(inputs)
             run = Buffers(self._launcher, loaded.slots, inputs, self.state, self.weights, position)
-            run.submit(loaded.parts, keep=not loaded.streamed_bytes)
+            run.submit(loaded.parts, loaded.resident)
             return self._finish(run, inputs)
 
     def run_by_layer(
@@ -83,7 +91,7 @@ class LoadedGraph:
             )
             for layer, parts in zip(self._schedule.layers, self._parts_by_layer, strict=True):
                 with profiled(self._launcher) as cost:
-                    run.submit(parts, keep=False)
+                    run.submit(parts, resident=0)
                 costs.append((tuple(dict.fromkeys(map(self._origin, layer.nodes))), cost))
             return self._finish(run, inputs), costs
 
@@ -122,7 +130,25 @@ class LoadedGraph:
                 raise
             return False
         self.slots = self.parts[0].slots if self.parts else self._schedule.memory.slots
-        return sum(part.nbytes for part in self.parts) <= self._room
+        fits = sum(part.nbytes for part in self.parts) <= self._room
+        #: How many of the first parts stay on the device.
+        self.resident = len(self.parts) * fits
+        return fits
+
+    def _keep_what_fits(self) -> None:
+        """Cut the graph into smaller parts, so that the first ones stay beside a streamed one."""
+        streamed = sum(part.nbytes for part in self.parts)
+        for share in _WINDOWS if streamed <= _MOST_ROOMS * self._room else ():
+            try:
+                parts = self._schedule.compile(window := int(share * self._room))
+            except OutOfDeviceMemory:
+                continue
+            ends = list(itertools.accumulate(part.nbytes + ALIGNMENT for part in parts))
+            resident = bisect.bisect(ends, self._room - window)
+            if sum(part.nbytes for part in parts[resident:]) < streamed:
+                self.parts, self.resident = parts, resident
+                self.slots = parts[0].slots
+                return
 
     @functools.cached_property
     def _parts_by_layer(self) -> list[list[Executable]]:

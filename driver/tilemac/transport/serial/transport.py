@@ -23,6 +23,7 @@ class SerialTransport(Transport):
     # the board's own time, however slowly a virtual one is simulated.
     tick = "polls"
     timeout = 100
+    remote = True
 
     def __init__(self, line: Line, uri: str) -> None:
         self.uri, self.baud = uri, line.baud
