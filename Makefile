@@ -76,7 +76,7 @@ soak: setup ## Run 10,000 matmuls from four threads on the RTL, and check for lo
 	$(RUN) tests.runtime.soak
 
 test-boards: setup ## Run the conformance suite and models over the serial link of each virtual board
-	$(RUN) pytest -m boards tests/conformance tests/transport tests/frontends
+	$(RUN) pytest -m boards tests/conformance tests/transport tests/frontends tests/tools/fpga
 
 test-models: setup ## Run the large public models of ../shared/models, and compare each layer
 	$(RUN) pytest -m models tests/frontends tests/cli/test_quantize.py

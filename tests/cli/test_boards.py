@@ -18,6 +18,7 @@ from tests.transport.serial.test_port import impostor
 from tilemac.runtime.device import Device
 from tilemac.tools import fpga
 from tilemac.tools.flash import await_port, checks, ports
+from tilemac.tools.flash import programmer as loader
 from tilemac.transport.serial import line
 from tilemac_hw.boards.board import BOARDS, find_board
 
@@ -179,6 +180,57 @@ def test_the_programmers_failures_get_advice(run, programmer, bitstream, said, a
     error = run("flash", bitstream, "--board", "ulx3s-85f", status=1)
     assert said in error
     assert advice in error
+
+
+@pytest.mark.parametrize("said", ["FAIL", "Load SRAM: FAIL", r"\033[31mCRC check : FAIL\033[0m"])
+def test_a_failed_load_is_an_error_whatever_the_exit_status(run, programmer, bitstream, said):
+    programmer(f"printf '{said}\\nDone\\n'")
+    assert "could not load" in run("flash", bitstream, "--board", "tang-primer-20k", status=1)
+
+
+@pytest.fixture
+def two_boards(plugged_in, tmp_path):
+    for n in (1, 2):
+        plugged_in.append(usb_port(str(tmp_path / f"ttyUSB{n}"), FT231X, f"1-{n}"))
+        plugged_in[-1].serial_number = f"K0{n}"
+    return plugged_in
+
+
+@pytest.mark.parametrize("system", ["linux", "darwin"])
+def test_the_port_picks_the_board_that_is_loaded(
+    run, programmer, bitstream, two_boards, tmp_path, monkeypatch, system
+):
+    monkeypatch.setattr(loader, "sys", types.SimpleNamespace(platform=system))
+    arguments, second = programmer(), two_boards[1].device
+    (tmp_path / "by-id").symlink_to(second)
+    error = run("flash", bitstream, "--board", "ulx3s-85f", "--port", tmp_path / "by-id", status=1)
+    assert "the bitstream is loaded" in error
+    picked = ["--device", second] if system == "linux" else ["--usb-serial-num=K02"]
+    assert arguments.read_text().splitlines()[3:-1] == picked
+
+
+def test_of_several_boards_none_is_loaded_by_chance(
+    run, programmer, bitstream, two_boards, tmp_path, monkeypatch
+):
+    arguments, flash = programmer(), ["flash", bitstream, "--board", "ulx3s-85f"]
+    assert "several boards" in run(*flash, status=1)
+    assert "is none of them" in run(*flash, "--port", tmp_path / "ttyUSB3", status=1)
+    monkeypatch.setattr(loader, "sys", types.SimpleNamespace(platform="darwin"))
+    two_boards[0].serial_number = "K02"
+    assert "Unplug the other" in run(*flash, "--port", two_boards[1].device, status=1)
+    assert not arguments.exists()
+
+
+def test_the_baud_rate_reaches_the_uri(run, programmer, bitstream, port):
+    programmer()
+    printed = run("flash", bitstream, "--board", TINY_BOARD, "--port", port, "--baud", 1000000)
+    assert f"TILEMAC_DEVICE=serial:{port}?baud=1000000\n" in printed
+
+
+def test_on_macos_the_uart_is_the_second_of_two_ports_in_one_place(plugged_in, port, tmp_path):
+    (tmp_path / "usbserial-11").symlink_to(port)
+    plugged_in += [usb_port(str(tmp_path / f"usbserial-1{n}"), FT2232) for n in (0, 1)]
+    assert await_port(find_board("tang-primer-20k"), None) == plugged_in[1].device
 
 
 def test_bad_arguments_load_nothing(run, programmer, bitstream):

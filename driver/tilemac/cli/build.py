@@ -9,6 +9,7 @@ import typer
 
 from . import files, report
 from .options import (
+    BaudOption,
     BoardOption,
     BringUpOption,
     ClockOption,
@@ -37,13 +38,14 @@ def build(
     config: ConfigOption = None,
     clock: ClockOption = None,
     seed: SeedOption = None,
+    baud: BaudOption = None,
     unit: UnitOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Make a bitstream for a board, and report its size and speed."""
     from ..tools import fpga
 
-    chosen = fpga.load_board(board, config=parse_config(config), clock=clock, seed=seed)
+    chosen = fpga.load_board(board, config=parse_config(config), clock=clock, seed=seed, baud=baud)
     chosen = dataclasses.replace(chosen, config=with_units(chosen.config, unit))
     folder = output.expanduser()
     # A build takes minutes, so a folder that cannot be written is reported before it.

@@ -8,6 +8,7 @@ import typer
 
 from . import report
 from .options import (
+    BaudOption,
     BoardOption,
     BringUpOption,
     ClockOption,
@@ -27,7 +28,7 @@ def flash(
     ] = None,
     port: Annotated[
         str | None,
-        typer.Option("--port", metavar="PORT", help="The board's serial port, if there is doubt."),
+        typer.Option("--port", metavar="PORT", help="The serial port of the board to load."),
     ] = None,
     persistent: Annotated[
         bool,
@@ -37,6 +38,7 @@ def flash(
     config: ConfigOption = None,
     clock: ClockOption = None,
     seed: SeedOption = None,
+    baud: BaudOption = None,
     unit: UnitOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -44,10 +46,12 @@ def flash(
     from ..tools import flash as steps
     from ..tools import fpga
 
-    chosen = fpga.load_board(board, config=parse_config(config), clock=clock, seed=seed)
+    chosen = fpga.load_board(board, config=parse_config(config), clock=clock, seed=seed, baud=baud)
     chosen = dataclasses.replace(chosen, config=with_units(chosen.config, unit))
-    # A build takes minutes, so a missing programmer is reported before it.
+    port = port and port.strip().removeprefix("serial:")
+    # A build takes minutes, so a missing programmer or a doubt is reported before it.
     steps.find_programmer(chosen)
+    steps.one_of_several(chosen, port)
     if bitstream is None:
         file = fpga.build_bitstream(chosen, bring_up=bring_up).bitstream
         if file is None:
@@ -62,8 +66,8 @@ def flash(
         if not file.is_file() or not file.stat().st_size:
             raise ValueError(f"the bitstream {file} is missing or empty")
 
-    steps.program(chosen, file, persistent=persistent)
-    port = steps.await_port(chosen, port and port.strip().removeprefix("serial:"))
+    steps.program(chosen, file, port=port, persistent=persistent)
+    port = steps.await_port(chosen, port)
     uri = steps.device_uri(chosen, port)
     target = "flash" if persistent else "SRAM"
     lines = [f"Loaded {file} into the {target} of {chosen.name}."]

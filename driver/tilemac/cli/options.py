@@ -49,6 +49,9 @@ BringUpOption = Annotated[
 ClockOption = Annotated[
     float | None, typer.Option("--clock", metavar="MHZ", help="The clock, if not the board's own.")
 ]
+BaudOption = Annotated[
+    int | None, typer.Option("--baud", help="The UART's rate, if not the board's own.")
+]
 SeedOption = Annotated[
     int | None, typer.Option("--seed", help="The seed of place and route, if not the board's own.")
 ]

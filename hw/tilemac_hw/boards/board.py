@@ -22,7 +22,7 @@ _FEWEST_CLOCKS_A_BIT = 4
 class Board:
     """An Amaranth platform, and the accelerator to put on it.
 
-    The platform needs a default clock and a `uart` resource. Its first three LEDs, if it has them,
+    The platform needs a default clock and a `uart` resource. Its first three LEDs, or its RGB LED,
     show heartbeat, busy and fault.
     """
 

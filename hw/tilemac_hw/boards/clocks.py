@@ -47,6 +47,7 @@ class Clocks(wiring.Component):
         m = Module()
         half = Signal(reset_less=True)
         m.d.sync += half.eq(~half)
+        platform.add_clock_constraint(half, self._oscillator_mhz * 1e6 / 2)
         m.d.comb += [self.main.eq(self.oscillator), self.half.eq(half), self.locked.eq(1)]
         return m
 
@@ -96,7 +97,7 @@ class Ecp5Clocks(Clocks):
 
 
 class GowinClocks(Clocks):
-    """An rPLL. The phase detector needs 3 MHz or more.
+    """An rPLL, or the PLLVR that a GW1NS has in its place. Its phase detector needs 3 MHz.
 
     The VCO runs from 500 to 1250 MHz on a GW2A, and from 400 to 1000 MHz or more on a GW1N, so it
     stays where both agree.
@@ -119,8 +120,10 @@ class GowinClocks(Clocks):
         m = Module()
         unused = {"RESET": 1, "RESET_P": 1, "CLKFB": 1, "FBDSEL": 6, "IDSEL": 6, "ODSEL": 6}
         unused |= {"PSDA": 4, "DUTYDA": 4, "FDLY": 4}
+        regulated = self._device.startswith("GW1NS")
         m.submodules.pll = Instance(
-            "rPLL",
+            "PLLVR" if regulated else "rPLL",
+            **({"i_VREN": Const(1)} if regulated else {}),
             p_DEVICE=self._device,
             p_FCLKIN=f"{self._oscillator_mhz:g}",
             p_CLKFB_SEL="internal",

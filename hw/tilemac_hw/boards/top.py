@@ -10,14 +10,15 @@ from ..pipeline import Queue
 from ..soc import uart
 from .board import Board
 from .clocks import Clocks
+from .lights import request_lights
 from .stamp import Stamp
 
 
 class BringUp(wiring.Component):
     """A test of a board's clocks, LEDs and UART: it blinks, and echoes each byte.
 
-    The heartbeat is counted on the core's clock, and the echo runs on the main one. Each byte
-    toggles `busy`.
+    The heartbeat is counted on the core's clock. The echo runs on the main one, once that count
+    has started, so it shows both clocks even on a board with no LED. Each byte toggles `busy`.
     """
 
     rx: In(1, init=1)
@@ -39,12 +40,13 @@ class BringUp(wiring.Component):
 
         # The top bit turns over about twice a second.
         beats = Signal(int(self._board.clock_mhz * 1e6 / 2).bit_length())
-        m.d.core += beats.eq(beats + 1)
+        started = Signal()
+        m.d.core += [beats.eq(beats + 1), started.eq(started | beats[1])]
         with m.If(receiver.o.valid):
             m.d.sync += self.busy.eq(~self.busy)
         m.d.comb += [
             receiver.rx.eq(self.rx),
-            queue.i.valid.eq(receiver.o.valid),
+            queue.i.valid.eq(receiver.o.valid & started),
             queue.i.payload.eq(receiver.o.payload),
             self.tx.eq(transmitter.tx),
             self.heartbeat.eq(beats[-1]),
@@ -85,11 +87,6 @@ class BoardTop(Elaboratable):
         m.d.comb += design.rx.eq(pin("rx", "i", serial.rx).i)
         m.d.comb += pin("tx", "o", serial.tx).o.eq(design.tx)
 
-        for number, name in enumerate(["heartbeat", "busy", "fault"]):
-            if ("led", number) in platform.resources:
-                led = platform.request("led", number, dir="-")
-                m.d.comb += pin(name, "o", led).o.eq(getattr(design, name))
-
         requested: dict[str, Any] = {}
         for held in self._board.hold_high:
             resource, _, subsignal = held.partition(".")
@@ -97,4 +94,7 @@ class BoardTop(Elaboratable):
                 requested[resource] = platform.request(resource, 0, dir="-")
             port = getattr(requested[resource], subsignal) if subsignal else requested[resource]
             m.d.comb += pin(held.replace(".", "_"), "o", port).o.eq(-1)
+
+        for name, led in request_lights(platform).items():
+            m.d.comb += pin(name, "o", led).o.eq(getattr(design, name))
         return m

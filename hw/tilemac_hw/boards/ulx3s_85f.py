@@ -13,6 +13,7 @@ BOARD = Board(
     memory_bytes=256 * 1024,
     clock_mhz=75,
     programmer="ulx3s",
-    # The ESP32 beside the FPGA reads this pin as a boot strap, and an unused pin is pulled low.
-    hold_high=("esp32.gpio0",),
+    # The ESP32 beside the FPGA reads its GPIO0 as a boot strap, and an unused pin is pulled low.
+    # From version 3.1.6 of the board, GPIO0 is on the pin that the platform calls `en`.
+    hold_high=("esp32.gpio0", "esp32.en"),
 )

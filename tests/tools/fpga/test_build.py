@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from tilemac.tools.fpga import design, load_board, programs
+from tilemac.tools.fpga import design, load_board, programs, report
 from tilemac_hw import export
 
 OWN_BOARD = """\
@@ -42,19 +42,19 @@ def test_a_bitstream_and_its_report(cli, tmp_path):
     folder = tmp_path / "bring up"
     run = cli("build", "--board", "ulx3s-85f", "--bring-up", "-o", folder, "--json")
     assert run.status == 0, run.err
-    report = json.loads(run.out)
-    assert report == json.loads((folder / "report.json").read_text())
-    assert report["fmax_mhz"] >= report["clock_mhz"] == load_board("ulx3s-85f").clock_mhz
-    assert report["macs"] == 0
-    assert 0 < report["resources"]["luts"]["used"] < 1000
-    assert report["critical_path"]["from"].startswith("design.")
-    bitstream = (folder / report["bitstream"]).read_bytes()
+    built = json.loads(run.out)
+    assert built == json.loads((folder / "report.json").read_text())
+    assert built["fmax_mhz"] >= built["clock_mhz"] == load_board("ulx3s-85f").clock_mhz
+    assert built["macs"] == 0
+    assert 0 < built["resources"]["luts"]["used"] < 1000
+    assert built["critical_path"]["from"].startswith("design.")
+    bitstream = (folder / built["bitstream"]).read_bytes()
     # The preamble, and then the command that checks for the 85F's JTAG identity.
     assert b"\xff\xff\xbd\xb3" in bitstream[:100]
     assert bytes.fromhex("e200000041113043") in bitstream[:200]
 
     text = cli("build", "--board", "ULX3S-85F", "--bring-up", "-o", folder).out
-    assert f"Fmax {report['fmax_mhz']:g} MHz" in text
+    assert f"Fmax {built['fmax_mhz']:g} MHz" in text
 
 
 def test_missing_timing_is_an_error_and_leaves_the_folder_alone(cli, tmp_path):
@@ -63,6 +63,13 @@ def test_missing_timing_is_an_error_and_leaves_the_folder_alone(cli, tmp_path):
     assert run.status == 1
     assert re.search(r"misses timing.* 375 MHz, and reaches [\d.]+ MHz.* from design\.", run.err)
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"top.bit": b"earlier"}
+
+
+def test_a_hold_violation_is_an_error(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(report, "hold_violation", lambda log: "Max frequency" in log and "planted")
+    run = cli("build", "--board", "ulx3s-85f", "--bring-up", "-o", tmp_path)
+    assert (run.status, list(tmp_path.iterdir())) == (1, [])
+    assert re.search("hold violation.* planted.* --seed", run.err)
 
 
 @pytest.mark.parametrize(
@@ -75,6 +82,7 @@ def test_missing_timing_is_an_error_and_leaves_the_folder_alone(cli, tmp_path):
         ("ulx3s-85f", ["--clock", "20"], "cannot make 3000000 baud .* 21 MHz can"),
         ("ulx3s-85f", ["--clock", "75.5"], "cannot make 75.5 MHz"),
         ("ulx3s-85f", ["--clock", "0"], "must be a positive number"),
+        ("ulx3s-85f", ["--baud", "20000000"], "cannot make 20000000 baud"),
         ("ulx3s", [], "unknown board 'ulx3s'; give one of ulx3s-85f"),
         ("absent.py", [], "absent.py does not exist"),
     ],
@@ -102,8 +110,8 @@ def test_a_vendors_platform_gets_sources_marked_untested(cli, tmp_path, no_tools
     folder = tmp_path / "out"
     run = cli("build", "--board", own_board(tmp_path), "--bring-up", "-o", folder, "--json")
     assert run.status == 0, run.err
-    report = json.loads(run.out)
-    assert (report["untested"], report["bitstream"], report["fmax_mhz"]) == (True, None, None)
+    built = json.loads(run.out)
+    assert (built["untested"], built["bitstream"], built["fmax_mhz"]) == (True, None, None)
     assert "module top(" in (folder / "top.v").read_text()
     assert "uart_0__rx" in (folder / "top.xdc").read_text()
     assert "vivado" in (folder / "build_top.sh").read_text()
@@ -127,7 +135,7 @@ PINS = {
         "top.lpf",
         r'LOCATE COMP "(\w+?)__io" SITE "(\w+)"',
         {"clk25_0": "G2", "uart_0__rx": "M1", "uart_0__tx": "L4", "esp32_0__gpio0": "L2"}
-        | {"led_0": "B2", "led_1": "C2", "led_2": "C1"},
+        | {"esp32_0__en": "F1", "led_0": "B2", "led_1": "C2", "led_2": "C1"},
     ),
     "tang-primer-20k": (
         "top.cst",

@@ -1,7 +1,7 @@
 """Loading a bitstream into a board, and checking that the board then works."""
 
 from .checks import echo_test, self_test
-from .ports import await_port, boards_behind, device_uri
+from .ports import await_port, boards_behind, device_uri, one_of_several
 from .programmer import find_programmer, program
 
 __all__ = [
@@ -10,6 +10,7 @@ __all__ = [
     "device_uri",
     "echo_test",
     "find_programmer",
+    "one_of_several",
     "program",
     "self_test",
 ]

@@ -26,8 +26,8 @@ def self_test(uri: str, config: Config | None) -> str:
                 raise DeviceFault(
                     f"the self-test failed: {wrong.sum()} of the {wrong.size} elements of a "
                     f"product of {a.dtype} {a.shape} and {b.dtype} {b.shape} are wrong. The link "
-                    "checks every byte, so suspect timing or power: try a lower --clock, or "
-                    "another USB socket."
+                    "checks every byte, so suspect timing, power or the layout: try a lower "
+                    "--clock, another USB socket, or another --seed."
                 )
     return f"The self-test passed: products on the {rows} x {cols} array are exact."
 

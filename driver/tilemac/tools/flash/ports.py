@@ -1,5 +1,6 @@
 """Finding a board's serial port, which goes away while the board is programmed."""
 
+import os
 import time
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
 
 #: The USB vendor and product of each board's adapter, by openFPGALoader's name for the board.
 ADAPTERS = {"ulx3s": (0x0403, 0x6015), "tangprimer20k": (0x0403, 0x6010)}
+_FTDI = 0x0403
 #: The system must find the adapter again, and udev must give its port permissions.
 RETURN_SECONDS = 8.0
 
@@ -25,6 +27,26 @@ def boards_behind(port: Any, boards: list["Board"]) -> list[str]:
 def device_uri(board: "Board", port: str) -> str:
     """What TILEMAC_DEVICE should be for this board on this port."""
     return f"serial:{port}" + (f"?baud={board.baud}" if board.baud != DEFAULT_BAUD else "")
+
+
+def one_of_several(board: "Board", name: str | None) -> Any:
+    """pyserial's description of the port `name`, if several adapters could program the board.
+
+    With one there is no choice to make. With several, one that is not named is never loaded.
+    """
+    ports = [port for port in _candidates(board) if port.vid == _FTDI]
+    if adapters(ports) < 2:
+        return None
+    for port in ports:
+        if name and os.path.realpath(name) == os.path.realpath(port.device):
+            return port
+    if name and board.programmer not in ADAPTERS:
+        # Its UART has an adapter of its own, which says nothing of the programmer's.
+        return None
+    raise DeviceNotFound(
+        f"several boards could be the {board.name}{f', and {name} is none of them' if name else ''}"
+        f". Name the one to load with --port. {line.describe_ports()}"
+    )
 
 
 def await_port(board: "Board", port: str | None) -> str:
@@ -42,15 +64,23 @@ def await_port(board: "Board", port: str | None) -> str:
             return name
 
 
+def _candidates(board: "Board") -> list[Any]:
+    known = board.programmer in ADAPTERS
+    return [port for port in line.usb_ports() if not known or boards_behind(port, [board])]
+
+
+def adapters(ports: list[Any]) -> int:
+    """How many adapters these ports belong to."""
+    return len({(port.location or port.device).partition(":")[0] for port in ports})
+
+
 def _only_port(board: "Board") -> str:
-    ports = line.usb_ports()
-    if board.programmer in ADAPTERS:
-        ports = [port for port in ports if boards_behind(port, [board])]
-    # An adapter with two ports has JTAG on its first interface, and the UART on its second.
-    adapters = {(port.location or port.device).partition(":")[0] for port in ports}
-    if len(adapters) != 1:
+    ports = _candidates(board)
+    if adapters(ports) != 1:
         raise DeviceNotFound(
             f"{'several ports' if ports else 'no port'} could be that of {board.name}. Name it "
             f"with --port. {line.describe_ports()}"
         )
-    return max(ports, key=lambda port: port.location or "").device
+    # An adapter with two ports has JTAG on its first interface, and the UART on its second. On
+    # macOS both have one location, and their names end in the interface's number.
+    return max(ports, key=lambda port: (port.location or "", port.device)).device

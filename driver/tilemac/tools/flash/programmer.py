@@ -1,14 +1,16 @@
 """Running openFPGALoader, and turning its failures into what to do about them."""
 
+import re
 import shutil
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tilemac_build import BuildError, process, progress
 
 from ...errors import DeviceNotFound, ToolchainError
-from .ports import ADAPTERS
+from ...transport.serial import line
+from .ports import ADAPTERS, adapters, one_of_several
 
 if TYPE_CHECKING:
     from tilemac_hw.boards import Board
@@ -37,15 +39,32 @@ def find_programmer(board: "Board") -> str:
     )
 
 
-def program(board: "Board", bitstream: Path, *, persistent: bool) -> None:
+def program(board: "Board", bitstream: Path, *, port: str | None, persistent: bool) -> None:
     """Load the FPGA's SRAM, which lasts until the power goes, or else the board's flash."""
     target = "--write-flash" if persistent else "--write-sram"
-    command = [find_programmer(board), "--board", board.programmer, target, bitstream.absolute()]
+    command = [find_programmer(board), "--board", board.programmer, target]
+    if chosen := one_of_several(board, port):
+        # Clones share one serial number, but only on Linux can a port's name stand for it.
+        on_linux = sys.platform == "linux"
+        command += ["--device", chosen.device] if on_linux else [_by_serial(chosen)]
+    command.append(str(bitstream.absolute()))
     try:
         with progress.task(f"Loading {board.name}"):
-            process.run([*map(str, command)], what="openFPGALoader", timeout=_SECONDS)
+            said = process.run(command, what="openFPGALoader", timeout=_SECONDS)
     except BuildError as error:
         raise _explain(str(error), board) from None
+    # It exits with 0 though a Gowin's load has failed.
+    if re.search(r"FAIL\b(\x1b\[\d*m)?\s*$", said, re.M):
+        raise _explain(f"openFPGALoader could not load the bitstream:\n{said.strip()}", board)
+
+
+def _by_serial(port: Any) -> str:
+    if adapters([p for p in line.usb_ports() if p.serial_number == port.serial_number]) > 1:
+        raise DeviceNotFound(
+            f"{port.device} has the serial number of another adapter, so openFPGALoader cannot "
+            "tell them apart. Unplug the other."
+        )
+    return f"--usb-serial-num={port.serial_number}"
 
 
 def _explain(said: str, board: "Board") -> Exception:
@@ -69,15 +88,23 @@ def _explain(said: str, board: "Board") -> Exception:
             "often sold with several sizes: check the marking on the chip."
         )
     if "JTAG init failed" in said or "no device found" in said.lower():
+        docked = board.programmer == "tangprimer20k"
+        switches = "that switch 1 of the dock's DIP switches is down" if docked else "its switches"
         return DeviceNotFound(
-            f"{said}\nThe adapter finds no FPGA. Check the board's power and its switches."
+            f"{said}\nThe adapter finds no FPGA. Check the board's power, and {switches}."
         )
     return ToolchainError(said)
 
 
 def _access_advice(board: "Board") -> str:
     if sys.platform == "win32":
-        return "The board's JTAG interface needs the WinUSB driver. Install it with Zadig."
+        advice = "The board's JTAG interface needs the WinUSB driver. Install it with Zadig."
+        if board.programmer == "ulx3s":
+            advice += (
+                " That takes this board's COM port away: load with --persistent, then uninstall "
+                "the driver in Device Manager and plug the board in again."
+            )
+        return advice
     vendor, product = "VENDOR", "PRODUCT"
     if board.programmer in ADAPTERS:
         vendor, product = (f"{number:04x}" for number in ADAPTERS[board.programmer])

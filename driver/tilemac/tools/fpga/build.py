@@ -17,7 +17,7 @@ from tilemac_build import BuildError, cache
 from tilemac_build.sources import source_hash
 from tilemac_spec.config import Config, resolve_config
 
-from . import estimate, programs, report
+from . import estimate, programs, report, vendors
 from .design import circuit, sources
 from .families import Family, family_of
 
@@ -43,11 +43,13 @@ def load_board(
     config: Config | str | None = None,
     clock: float | None = None,
     seed: int | None = None,
+    baud: int | None = None,
 ) -> "Board":
     """A board by its name or file, with any of its own choices overridden."""
     from tilemac_hw.boards.board import find_board
 
     wanted = {"config": config and resolve_config(config), "clock_mhz": clock, "seed": seed}
+    wanted["baud"] = baud
     overrides: dict[str, Any] = {key: value for key, value in wanted.items() if value is not None}
     return dataclasses.replace(find_board(name), **overrides)
 
@@ -64,17 +66,20 @@ def build_bitstream(board: "Board", *, bring_up: bool = False) -> Build:
         "fmax_mhz": None,
         "baud": board.baud,
     }
+    if not bring_up:
+        _require_room(board, family)
     if family is None:
         folder = sources(board, bring_up=bring_up)
         return Build(_files(folder), None, summary | {"untested": True})
 
-    if not bring_up:
-        _require_room(board, family)
+    # This refuses a die that the tools do not know, before synthesis takes its minutes.
+    family.part_arguments()
     netlist = synthesise(board, family, bring_up=bring_up)
     routed = route(board, family, bring_up=bring_up)
     found = report.read(routed)
     clocks = report.clocks(found, board.clock_mhz)
     _require_timing(clocks, routed)
+    _require_trust(found, routed)
     packed = _pack(board, family, routed, None if bring_up else source_hash())
 
     summary |= {
@@ -179,12 +184,16 @@ def _files(folder: Path) -> tuple[Path, ...]:
     return tuple(sorted(path for path in folder.iterdir() if path.name != cache.MANIFEST))
 
 
-def _require_room(board: "Board", family: Family) -> None:
-    capacity = family.capacity()
-    needed = estimate.likely_resources(board, family.costs)
-    if capacity and (short := estimate.shortfalls(needed, capacity)):
+def _require_room(board: "Board", family: Family | None) -> None:
+    part = vendors.find_part(board.platform())
+    if part is None:
+        return
+    # The Gowin's costs were measured on the compact engine, and the ECP5's on the other.
+    costs = family.costs if family else estimate.GOWIN if board.compact else estimate.ECP5
+    needed = estimate.likely_resources(board, costs, part.block_share)
+    if short := estimate.shortfalls(needed, part.capacity):
         raise BuildError(
-            f"this {board.config.rows} x {board.config.cols} design cannot fit the {family.part}: "
+            f"this {board.config.rows} x {board.config.cols} design cannot fit the {part.name}: "
             f"by estimate it needs {', and '.join(short)}; choose a smaller Config"
         )
 
@@ -202,3 +211,15 @@ def _require_timing(clocks: dict[str, report.ClockResult], routed: Path) -> None
                 f"{path['routing_ns']} ns of routing). Try a lower --clock or another --seed; "
                 f"the full report is {routed / 'nextpnr.log'}"
             )
+
+
+def _require_trust(found: dict[str, Any], routed: Path) -> None:
+    """Refuse what a good Fmax would hide."""
+    log = routed / "nextpnr.log"
+    if violation := report.hold_violation(log.read_text(encoding="utf-8")):
+        raise BuildError(
+            f"the layout has a hold violation, so no bitstream was made: {violation}. No lower "
+            f"clock mends that; try another --seed. The full report is {log}"
+        )
+    if found["utilization"].get("ALU54B", {}).get("used"):
+        raise BuildError("the design uses an ALU54B, which nextpnr cannot time; remove it")

@@ -13,16 +13,19 @@ from typing import TYPE_CHECKING
 from tilemac_build import cache
 from tilemac_hw import export
 
+from . import vendors
 from .families import family_of
 
 if TYPE_CHECKING:
     from tilemac_hw.boards import Board
 
 _UNTESTED = """\
-These files are UNTESTED. tilemac has not run this platform's tools on them, so nothing is known
-about whether the design fits or meets timing. Run build_top.sh (or build_top.bat) with those tools
-on PATH, and read their timing report before you load the result. The net "half", which clocks the
-control core, is the main clock divided by two.
+These files are UNTESTED. tilemac has not run this platform's tools on them, so it does not know
+whether the design meets timing. {fit}
+
+Run build_top.sh (or build_top.bat) with those tools on PATH, and read their timing report before
+you load the result. The net "half", which clocks the control core, is the main clock divided by
+two. Paths between the two are timed, so look for hold violations there.
 """
 
 
@@ -48,11 +51,15 @@ def sources(board: "Board", *, bring_up: bool = False) -> Path:
         os.environ.setdefault("AMARANTH_USE_YOSYS", "builtin")
         platform.prepare(BoardTop(board, design, clocks, stamp), emit_src=False).extract(folder)
         if family is None:
-            (folder / "UNTESTED.txt").write_text(_UNTESTED)
+            vendors.prepare(folder)
+            known = vendors.find_part(platform)
+            fit = "By estimate it may fit." if known else "Nor does it know this part's size."
+            (folder / "UNTESTED.txt").write_text(_UNTESTED.format(fit=fit))
 
     choices = dataclasses.replace(board, platform=type(platform), seed=0)
     key = cache.digest(
         repr((choices, bring_up, family and family.part, platform.resources, platform.connectors)),
+        Path(vendors.__file__),
         export.elaboration_key(*export.board_sources(board.config)),
     )
     with _without_unused_warnings():

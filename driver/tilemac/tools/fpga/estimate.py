@@ -34,6 +34,20 @@ class Resources(NamedTuple):
     block_rams: int
 
 
+ECP5_PARTS = {
+    "12F": Resources(24288, 24288, 28, 56),
+    "25F": Resources(24288, 24288, 28, 56),
+    "45F": Resources(43848, 43848, 72, 108),
+    "85F": Resources(83640, 83640, 156, 208),
+}
+GOWIN_PARTS = {
+    "1": Resources(1152, 864, 0, 4),
+    "4": Resources(4608, 3456, 16, 10),
+    "9": Resources(8640, 6480, 20, 26),
+    "18": Resources(20736, 15552, 48, 46),
+}
+
+
 class Terms(NamedTuple):
     """The cost model's terms: a design's count of each, or the cost of one."""
 
@@ -81,8 +95,8 @@ _OPTIONS = {Format.INT4: (7, 8), Format.SPARSE: (46, 35), Format.BF16: (223, 126
 _FLOAT_LANE = Resources(luts=13150, flip_flops=4850, multipliers=3, block_rams=9)
 
 
-def likely_resources(board: "Board", costs: Costs) -> Resources:
-    """What the board's design should take."""
+def likely_resources(board: "Board", costs: Costs, block_share: float = 1) -> Resources:
+    """What the board's design should take, in block RAMs of `block_share` times 18 Kbit."""
     from tilemac_hw.engine.matrix import winograd
 
     config, terms = board.config, Terms.of(board.config)
@@ -101,7 +115,8 @@ def likely_resources(board: "Board", costs: Costs) -> Resources:
         if width * depth <= _LUT_RAM_BITS or depth <= 32:
             luts += count * width * depth / 8
         else:
-            blocks += count * min(ceil_div(width, w) * ceil_div(depth, d) for w, d in _BLOCK_SHAPES)
+            deep = round(depth / block_share)
+            blocks += count * min(ceil_div(width, w) * ceil_div(deep, d) for w, d in _BLOCK_SHAPES)
     if config.float_lanes:
         luts += config.vector_lanes * _FLOAT_LANE.luts
         flip_flops += config.vector_lanes * _FLOAT_LANE.flip_flops

@@ -36,12 +36,7 @@ _FLIP_FLOPS = (
     "$_SDFFE_????_",
 )
 
-ECP5_PARTS = {
-    "12F": Resources(24288, 24288, 28, 56),
-    "25F": Resources(24288, 24288, 28, 56),
-    "45F": Resources(43848, 43848, 72, 108),
-    "85F": Resources(83640, 83640, 156, 208),
-}
+_GOWIN_DIES = ("GW1N-1", "GW1NZ-1", "GW1N-4", "GW1NS-4", "GW1N-9", "GW1N-9C", "GW2A-18", "GW2A-18C")
 
 
 class Family(abc.ABC):
@@ -135,7 +130,7 @@ class Ecp5(Family):
         return f"{self.platform.device}-{self.platform.speed}{self.platform.package}"
 
     def capacity(self) -> Resources | None:
-        return ECP5_PARTS.get(self.platform.device[-3:])
+        return estimate.ECP5_PARTS.get(self.platform.device[-3:])
 
     def clocks(self, oscillator_mhz: float, mhz: float) -> Any:
         from tilemac_hw.boards.clocks import Ecp5Clocks
@@ -197,6 +192,8 @@ class Gowin(Family):
     def _synthesise(self) -> list[str]:
         # LUTs wider than four inputs are made of many LUT4s, which a small part cannot spare.
         synth = f"synth_gowin -top top -nowidelut -family {self.platform.series[:4].lower()}"
+        if self._die in ("GW1N-1", "GW1N-4", "GW1NS-4"):
+            synth += " -nolutram"
         return [
             # Nor does a queue read the word that it writes.
             "setparam -set COLLISION_X_MASK 1'b1 *.fifo/t:$memrd_v2",
@@ -213,12 +210,7 @@ class Gowin(Family):
         return str(self.platform.part)
 
     def capacity(self) -> Resources | None:
-        return {
-            "1": Resources(1152, 864, 0, 4),
-            "4": Resources(4608, 3456, 16, 10),
-            "9": Resources(8640, 6480, 20, 26),
-            "18": Resources(20736, 15552, 48, 46),
-        }.get(self.platform.size)
+        return estimate.GOWIN_PARTS.get(self.platform.size)
 
     def clocks(self, oscillator_mhz: float, mhz: float) -> Any:
         from tilemac_hw.boards.clocks import GowinClocks
@@ -231,7 +223,15 @@ class Gowin(Family):
 
     @property
     def _die(self) -> str:
-        return str(self.platform._chipdb_device)  # noqa: SLF001 (Amaranth has no public name)
+        """A part with memory in its package has more letters in its name, and the same die."""
+        name = self.platform.family
+        die = re.sub(r"^(GW1NS|GW1NZ|GW1N|GW2A)[EFNR]*", r"\1", name).replace("NS-4C", "NS-4")
+        if die not in _GOWIN_DIES:
+            raise BuildError(
+                f"the open tools do not know the die of the {name}, only {', '.join(_GOWIN_DIES)}. "
+                'Make the platform with toolchain="Gowin" to get sources for the vendor\'s tools.'
+            )
+        return die
 
     def pack_arguments(self) -> list[str]:
         # Boards put LEDs on the pins that otherwise show the state of configuration.
@@ -242,7 +242,19 @@ class Gowin(Family):
         design = _read_layout(routed)
         for name, table in tables.items():
             design["modules"]["top"]["cells"][name]["parameters"]["INIT"] = table
+        for cell in design["modules"]["top"]["cells"].values():
+            mend_carry_in(cell)
         return json.dumps(design)
+
+
+def mend_carry_in(cell: dict[str, Any]) -> None:
+    """If this cell starts a Gowin's carry chain from logic, make it ignore its neighbour's carry.
+
+    nextpnr 0.11 gives it a table that lets that carry through, so sums would depend on placement.
+    """
+    table = cell["parameters"].get("RAW_ALU_LUT")
+    if table and int(table, 2) == 0x505A and not cell["connections"].get("CIN"):
+        cell["parameters"]["RAW_ALU_LUT"] = f"{0x000A:032b}"
 
 
 def _read_layout(routed: Path) -> Any:

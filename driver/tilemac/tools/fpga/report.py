@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -43,6 +44,23 @@ def clocks(nextpnr: dict[str, Any], main_mhz: float) -> dict[str, ClockResult]:
         wanted = main_mhz / 2 if name == "core" else main_mhz
         results[name] = ClockResult(wanted, round(timing["achieved"], 2), _summary(path["path"]))
     return results
+
+
+def hold_violation(log: str) -> str | None:
+    """A phrase on a hold violation in nextpnr's log, which alone tells of them.
+
+    On a Gowin's SPX9 block RAM nextpnr counts a hold time four times over. The path that it
+    prints is right, and has slack, so those are passed over unless they may hide others.
+    """
+    paths = log.split("Hold/min time violation for")[1:]
+    for path in paths:
+        end = re.search(r"^Info: +hold +\S+ +(\S+) Source (\S+)", path, re.M)
+        if end is None or float(end[1]) <= 0:
+            return f"data reaches {_register_name(end[2]) if end else 'a register'} too soon"
+    counts = [int(count) for count in re.findall(r"(\d+) Hold/min time violations", log)]
+    if sum(counts) > len(paths):
+        return f"nextpnr counts {sum(counts)}, and shows too few to rule them out"
+    return None
 
 
 def _summary(steps: list[dict[str, Any]]) -> dict[str, Any]:
