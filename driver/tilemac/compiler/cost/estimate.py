@@ -166,6 +166,11 @@ def _written(command: Command, config: Config) -> float:
     return 0
 
 
+def busy_cycles(command: Command, config: Config) -> float:
+    """The cycles for which any command but a FloatVector occupies its unit."""
+    return _work(command, config)[0]
+
+
 def _work(command: Command, config: Config) -> tuple[float, float]:
     """The cycles for which a command occupies its unit, and the latency that adds to them."""
     if isinstance(command, Matmul):

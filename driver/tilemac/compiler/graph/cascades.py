@@ -76,6 +76,12 @@ def rows_read(conv: Conv, rows: range) -> range:
     return range(start, start + conv.window.span(0, len(rows)))
 
 
+def space_read(layer: Fusion, place: int) -> MemorySpace:
+    """The scratchpad in which a layer looks for the input at this place."""
+    for_array = isinstance(layer.head, Conv) and (not place or layer.linear)
+    return ACTIVATION if for_array else PARAMETER
+
+
 def plan_chip(layers: Sequence[Fusion], outputs: Collection[Tensor], config: Config) -> ChipPlan:
     """The plan with the least estimated traffic and overhead. `outputs` must reach memory."""
     planner = _Planner(layers, outputs, config)
@@ -125,7 +131,7 @@ class _Planner:
         for number, layer in enumerate(layers):
             within_reach = within_reach if _works_in_rows(layer) else set()
             for place, tensor in enumerate(layer.inputs):
-                space = ACTIVATION if isinstance(layer.head, Conv) and not place else PARAMETER
+                space = space_read(layer, place)
                 reached = tensor in within_reach and (
                     not place or tensor.shape == layer.output.shape
                 )
@@ -234,17 +240,22 @@ class _Planner:
         """With the padding of all the convolutions that read it, if they agree on its value."""
         heads = (self._layers[it].head for it in self.readers[tensor].get(ACTIVATION, ()))
         convs = [head for head in heads if isinstance(head, Conv)]
-        values = {conv.input_zero for conv in convs if conv.padding != NO_PADDING}
+        # One that only adds it to its results needs no padding.
+        paddings = [conv.padding if tensor in conv.inputs else NO_PADDING for conv in convs]
+        values = {
+            conv.input_zero for conv, it in zip(convs, paddings, strict=True) if it != NO_PADDING
+        }
         if not convs or len(values) > 1:
             return None
-        top, bottom = map(max, zip(*(conv.padding[0] for conv in convs), strict=True))
-        shape, side = image_shape(tensor), max(max(conv.padding[1]) for conv in convs)
+        top, bottom = map(max, zip(*(padding[0] for padding in paddings), strict=True))
+        shape, side = image_shape(tensor), max(max(padding[1]) for padding in paddings)
         return LineLayout(shape, side, min(values, default=0), (range(-top, shape[0] + bottom),))
 
     def _writing(self, tensor: Tensor) -> float:
         """The vector unit's cycles for one more copy of an image."""
         rows, columns, channels = image_shape(tensor)
-        terms = 1 + (len(self._layers[self._makers[tensor]].inputs) > 1)
+        maker = self._layers[self._makers[tensor]]
+        terms = 1 + (len(maker.inputs) > 1 and not maker.linear)
         return terms * rows * columns * ceil_div(channels, self._config.vector_lanes)
 
     def _keeping(self, tensor: Tensor) -> float:

@@ -6,6 +6,7 @@ How their steps then share the vector unit's stages is for `vector/fusion`.
 from collections import Counter
 from dataclasses import dataclass, replace
 
+from ..vector.linear import LinearForm
 from .nodes import Conv, Elementwise, Graph, Node, Pad, Product, Tensor, UnitCall, Update
 from .tables import fold_tables
 
@@ -21,6 +22,8 @@ class Fusion:
     chain: tuple[Elementwise | UnitCall, ...]
     #: The graph's own nodes that it stands for.
     nodes: tuple[Node, ...]
+    #: If the chain is one add, the form in which the array may do it.
+    linear: LinearForm | None = None
 
     @property
     def output(self) -> Tensor:

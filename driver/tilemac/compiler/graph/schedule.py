@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from tilemac_spec.commands import Command
 from tilemac_spec.config import Config
+from tilemac_spec.floats import FloatVector
 from tilemac_spec.mailbox import MAX_COMMANDS
 
 from ...errors import OutOfDeviceMemory
@@ -22,6 +23,7 @@ from ..passes.lower import lower
 from ..passes.tokens import place_tokens
 from ..vector.float_selection import require_float_lanes
 from ..vector.reuse import reuse_settings
+from .array_adds import with_array_add
 from .builder import Builder, Fragment
 from .cascades import ChipPlan, plan_chip
 from .check import check_graph
@@ -49,6 +51,7 @@ from .nodes import (
     Update,
 )
 from .ordering import order
+from .prefetch import prefetch_weights
 from .repeats import SegmentTooLong, cut_into_segments, join_segments, lower_segments
 from .shuffles import find_shuffles
 from .views import fold_views
@@ -100,6 +103,8 @@ class Schedule:
                 pool.add_scales(aliases[layer.nodes[0].inputs[3]].base)
         self._chip = ChipPlan([], {}, frozenset())
         if config.lanes and not (self._floats or in_arena):
+            layers = [with_array_add(layer, config) for layer in layers]
+            self.layers = [*layers]
             self._chip = plan_chip(layers, [*graph.outputs, *outputs.values()], config)
         self.memory = MemoryPlan(
             graph,
@@ -184,6 +189,8 @@ class Schedule:
         def finish(commands: list[Command], config: Config) -> None:
             if not self._floats:
                 reuse_settings(commands, config)
+                if config.memory_bits and not any(isinstance(it, FloatVector) for it in commands):
+                    prefetch_weights(commands, config)
             ordering(commands, config)
 
         return lower(builder.kernel, self._config, order=finish).commands

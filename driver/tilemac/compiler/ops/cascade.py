@@ -6,7 +6,15 @@ from dataclasses import replace
 from tilemac_spec.config import Config
 
 from ..graph.builder import Builder, Fragment
-from ..graph.cascades import ACTIVATION, PARAMETER, Cascade, ChipPlan, Resident, rows_read
+from ..graph.cascades import (
+    ACTIVATION,
+    PARAMETER,
+    Cascade,
+    ChipPlan,
+    Resident,
+    rows_read,
+    space_read,
+)
 from ..graph.fuse import Fusion
 from ..graph.line_buffers import Home, LineBuffer, OnChip
 from ..graph.nodes import Conv, Pool
@@ -87,11 +95,10 @@ def _blocks(
 
 def _moving(layer: Fusion, source_row: int, row: int, chip: OnChip) -> Fragment:
     """Make a layer's images ready: its first from `source_row` on, and the others from `row`."""
-    first = ACTIVATION if isinstance(layer.head, Conv) else PARAMETER
 
     def move(builder: Builder) -> None:
         for place, tensor in enumerate(layer.inputs):
-            if buffer := chip.buffers.get((tensor, PARAMETER if place else first)):
+            if buffer := chip.buffers.get((tensor, space_read(layer, place))):
                 buffer.move_to(builder.kernel, row if place else source_row)
 
     return move

@@ -23,6 +23,7 @@ from ..tile import parts
 from ..tile.ir import MemorySpace, Tile, Type
 from ..tile.layout import ceil_div
 from ..tile.windows import NO_PADDING, POINT, Window
+from .array_add import ArrayAdd
 from .conv_tiling import ConvProblem, choose_conv_tiling
 from .cuts import spans
 from .depthwise import Filter
@@ -98,6 +99,7 @@ class ConvLowering:
             tiling = choose_conv_tiling(problem, config)
         assert tiling is not None
         self._tiling = tiling
+        self._add = chip and layer.linear and ArrayAdd(layer, self._output_shape, chip, config)
         if tiling.unfolded:
             self._make_sums = self._unfolded_sums
 
@@ -116,14 +118,19 @@ class ConvLowering:
             blocks = [(box, column) for box in boxes for column in columns]
         else:
             blocks = [(box, column) for column in columns for box in boxes]
-        return (functools.partial(self._block, box, *column) for box, column in blocks)
+        yield from (functools.partial(self._block, box, *column) for box, column in blocks)
+        if self._add:
+            yield self._add.finish
 
     def _block(
         self, box: tuple[range, ...], group: BlockDiagonalGroup, columns: range, builder: Builder
     ) -> None:
         sums = self._make_sums(box, group, columns, builder)
         builder.macs += sums.planes * sums.rows * sums.columns * self._node.weights[..., 0].size
-        store_sums(builder, self._layer, sums, self._output_shape, (*box, columns), self._chip)
+        if self._add:
+            self._add.start(builder, sums, (*box, columns))
+        else:
+            store_sums(builder, self._layer, sums, self._output_shape, (*box, columns), self._chip)
 
     def _filtered(
         self, box: tuple[range, ...], group: BlockDiagonalGroup, columns: range, builder: Builder

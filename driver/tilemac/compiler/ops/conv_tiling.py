@@ -171,7 +171,8 @@ def _cycles(tiling: ConvTiling, problem: ConvProblem, config: Config) -> float:
     run = window.size if tiling.unfolded else run
     channels = Cut.of(problem.channels, config.rows, ceil_div(tiling.channels, config.rows))
     passes = sum(count * ceil_div(run * size, config.rows) for size, count in channels.sizes())
-    passes *= tap_parts * window.size // run * ceil_div(problem.columns, config.cols)
+    passes = passes * tap_parts * window.size // run + problem.epilogue.passes
+    passes *= ceil_div(problem.columns, config.cols)
     vectors = sum(
         h_count * w_count * max(h * w, config.rows)
         for (h, h_count), (w, w_count) in itertools.product(height.sizes(), width.sizes())
@@ -240,6 +241,7 @@ def _total(
     column_blocks = ceil_div(problem.columns, tiling.columns) * problem.groups
     blocks = positions * column_blocks
     commands = dots + (1 if epilogue.raw else 2 + 3 * epilogue.steps) + epilogue.column_values
+    commands += 2 * ceil_div(tiling.columns, config.cols) * bool(epilogue.passes)
     loads = blocks * (loading + commands * timing.fetch_cycles(config))
 
     drain = epilogue.cycles(tiling.height * tiling.width, tiling.columns, config)

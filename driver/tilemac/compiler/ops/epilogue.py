@@ -12,7 +12,7 @@ from ..cost import timing
 from ..graph.builder import Builder
 from ..graph.fuse import Fusion
 from ..graph.line_buffers import OnChip
-from ..graph.nodes import Elementwise, Product, Tensor, UnitCall
+from ..graph.nodes import Elementwise, Node, Product, Tensor, UnitCall
 from ..tile import parts
 from ..tile.ir import MemorySpace, Tile, Type, View
 from ..tile.layout import capacity, ceil_div
@@ -37,6 +37,8 @@ class Epilogue(NamedTuple):
     tables: int
     #: Whether the results go to memory, where a row takes two cycles or more.
     stored: bool = True
+    #: The passes in which the array does the one step, an add, if it does.
+    passes: int = 0
 
     @classmethod
     def of(cls, layer: Fusion, chip: OnChip | None = None) -> "Epilogue":
@@ -52,10 +54,19 @@ class Epilogue(NamedTuple):
             operand_bytes=tuple(tensor.type.nbytes for step in steps for tensor in step.inputs),
             tables=count_tables(steps),
             stored=not (chip and layer.output in chip.unstored),
+            passes=layer.linear.passes if chip and layer.linear else 0,
         )
 
     def most_rows(self, columns: int, config: Config) -> int:
         """The tallest block for which the parameter scratchpad holds two epilogues' tiles."""
+        if self.passes:
+            # Two blocks are under way, each with two sets of sums and two operands for the array.
+            sums = config.accumulator_rows // 4 // ceil_div(columns, config.cols)
+            rows = min(sums, capacity(MemorySpace.ACTIVATION, config) // 8 // columns)
+            return min(
+                max(rows, columns <= config.cols),
+                self._replace(passes=0, steps=0).most_rows(columns, config),
+            )
         room = capacity(MemorySpace.PARAMETER, config) // 2 - self.tables * TABLE_BYTES
         room = room // columns - 4 * self.column_values
         rows = (
@@ -73,7 +84,7 @@ class Epilogue(NamedTuple):
             vector_timing.configure_cycles(*lists) + (1 + self.steps) * vector_timing.VECTOR_CYCLES
         )
         row = vector_timing.vector_row_cycles(
-            columns, (1, *self.operand_bytes), self.result_bytes, config
+            columns, (1, 1) if self.passes else (1, *self.operand_bytes), self.result_bytes, config
         )
         return fixed + rows * max(row, beats, 1 + self.stored)
 
@@ -92,29 +103,51 @@ def store_sums(
     chip: OnChip | None = None,
 ) -> None:
     """Finish one block of a product, whose output is seen under `shape`."""
-    node, emitter, chip = layer.head, builder.emitter, chip or OnChip()
-    assert isinstance(node, Product)
-    box = block[-3], block[-2], block[-1]
-
-    def part(tensor: Tensor) -> View:
-        own = shape if tensor.shape == node.output.shape else tensor.shape[-1:]
-        return builder.region(tensor, own).broadcast(shape).cut(*block).view()
+    node, chip = layer.head, chip or OnChip()
 
     def load(tensor: Tensor) -> Chain:
-        buffer = chip.buffers.get((tensor, MemorySpace.PARAMETER))
-        if buffer and tensor.shape == node.output.shape:
-            return Chain(Term(buffer.read(box)), Bounds(*tensor.type.limits))
-        return emitter.load(part(tensor))
+        if tensor.shape != node.output.shape:
+            row = builder.region(tensor, tensor.shape[-1:])
+            return builder.emitter.load(row.broadcast(shape).cut(*block).view())
+        if buffer := chip.buffers.get((tensor, MemorySpace.PARAMETER)):
+            tile = buffer.read((block[-3], block[-2], block[-1]))
+            return Chain(Term(tile), Bounds(*tensor.type.limits))
+        return builder.emitter.load(block_of(builder, tensor, shape, block))
 
-    bias, multipliers, shifts = _column_values(builder, node, block[-1])
-    term = Term(sums, bias=bias, by_column=multipliers and shifts and (multipliers, shifts))
-    made = {node.output: chain_of(node.arithmetic, node.output.type, Chain(term, WORD))}
+    made = {node.output: requantised(builder, node, sums, block[-1])}
     _run_steps(builder, layer.chain, made, (sums.rows, sums.columns), load)
-    for buffer in chip.holding(layer.output):
-        for planes, target in buffer.targets(box):
-            emitter.write(target, made[layer.output], planes)
-    if layer.output not in chip.unstored:
-        emitter.store(part(layer.output), made[layer.output])
+    write_block(builder, layer.output, made[layer.output], shape, block, chip)
+
+
+def block_of(
+    builder: Builder, tensor: Tensor, shape: tuple[int, ...], block: Sequence[range]
+) -> View:
+    """Where a block lies in memory, of a tensor that is seen under `shape`."""
+    return builder.region(tensor, shape).broadcast(shape).cut(*block).view()
+
+
+def requantised(builder: Builder, node: Node, sums: Tile, columns: range) -> Chain:
+    """A product's own results, from the sums of these columns."""
+    assert isinstance(node, Product)
+    bias, multipliers, shifts = _column_values(builder, node, columns)
+    term = Term(sums, bias=bias, by_column=multipliers and shifts and (multipliers, shifts))
+    return chain_of(node.arithmetic, node.output.type, Chain(term, WORD))
+
+
+def write_block(
+    builder: Builder,
+    tensor: Tensor,
+    value: Chain,
+    shape: tuple[int, ...],
+    block: Sequence[range],
+    chip: OnChip,
+) -> None:
+    """Put one block of a tensor wherever later layers read it."""
+    for buffer in chip.holding(tensor):
+        for planes, target in buffer.targets((block[-3], block[-2], block[-1])):
+            builder.emitter.write(target, value, planes)
+    if tensor not in chip.unstored:
+        builder.emitter.store(block_of(builder, tensor, shape, block), value)
 
 
 def _column_values(builder: Builder, node: Product, columns: range) -> list[Tile | None]:

@@ -49,7 +49,8 @@ def positions(tile: Tile, window: Window = POINT) -> Pair:
     """The planes and rows of what a window makes of a tile, which it must fit."""
     if window == POINT:
         return tile.planes, tile.rows
-    if min(map(min, window)) < 1 or 0 in (size := window.output_size((tile.planes, tile.rows))):
+    size = min(*window.taps, *window.stride) > 0 and window.output_size((tile.planes, tile.rows))
+    if not size or 0 in size or min(window.dilation) < 0:
         raise CompileError(f"{window} does not fit a {shape_text(tile)} tile")
     return size
 

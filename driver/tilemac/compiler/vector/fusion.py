@@ -151,7 +151,7 @@ class Chain(NamedTuple):
 def chain_of(how: Arithmetic, type: Type, first: Chain, second: Chain | None = None) -> Chain:
     """`how` as a new map, saturated to `type`. Its operands are tiles, the first with any rows of
     values for its columns."""
-    scale, second_scale, output_scale = _scales(how)
+    scale, second_scale, output_scale = scales_of(how)
     term = first.first._replace(offset=how.first_offset, scale=scale)
     reach = first.reach.plus(exactly(term.offset)).wrap()
     chain = Chain(term, WORD if term.bias or term.by_column else scale.over(reach))
@@ -169,7 +169,7 @@ def chain_of(how: Arithmetic, type: Type, first: Chain, second: Chain | None = N
 
 def with_arithmetic(x: Chain, how: Arithmetic, type: Type, y: Chain | None = None) -> Chain | None:
     """What `chain_of` gives, in the stages that `x` has left. `y` is a tile."""
-    scale, second_scale, output_scale = _scales(how)
+    scale, second_scale, output_scale = scales_of(how)
     chain = with_offset(x, how.first_offset) if how.first_offset else x
     if chain and scale != ONE and not (y and how.combine is Combine.MULTIPLY):
         chain = with_scale(chain, scale)
@@ -191,7 +191,7 @@ def with_arithmetic(x: Chain, how: Arithmetic, type: Type, y: Chain | None = Non
 
 def evaluate(how: Arithmetic, first: int, second: int | None = None) -> int:
     """What one map makes of known values, before its table and its type's limits."""
-    scale, second_scale, output_scale = _scales(how)
+    scale, second_scale, output_scale = scales_of(how)
     total = scale.of(value := wrapped(first + how.first_offset))
     if second is not None:
         if how.combine is Combine.MULTIPLY:
@@ -201,7 +201,8 @@ def evaluate(how: Arithmetic, first: int, second: int | None = None) -> int:
     return min(max(output_scale.of(total) + how.output_offset, how.low), how.high)
 
 
-def _scales(how: Arithmetic) -> list[Scale]:
+def scales_of(how: Arithmetic) -> list[Scale]:
+    """Those of the first operand, of the second and of their total."""
     scales = (
         Scale(how.multiplier, how.shift, how.rounding, how.early),
         Scale(how.second_multiplier, how.second_shift, how.rounding, how.early),
