@@ -170,14 +170,14 @@ class Units(wiring.Component):
     def _share_write_bus(self, m: Module) -> tuple[list[Any], Any]:
         """A load's beats cannot wait, so the vector unit's results take the cycles between them.
 
-        With several lanes each scratchpad has a bus of its own, so a layer's results do not wait
-        for the next layer's weights.
+        With several lanes, or float lanes, each scratchpad has a bus of its own, so a layer's
+        results do not wait for the next layer's weights.
         """
         load = self._load
         if not self._config.lanes:
             return [load.write] * len(Scratchpad), load.write_enables
         results, taken = self._store.write, load.write_enables
-        if self._config.vector_lanes == 1:
+        if self._config.vector_lanes == 1 and not self._config.float_lanes:
             taken = taken.any().replicate(len(Scratchpad))
         m.d.comb += results.ready.eq(~taken.bit_select(results.p.target, 1))
         m.d.comb += self.progress.eq(self._store.progress)
