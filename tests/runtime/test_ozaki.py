@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tilemac as tm
-from tilemac.runtime.numerics import slices
+from tilemac.runtime.numerics import pairs
 from tilemac.runtime.numerics.digits import Digits
 from tilemac.runtime.numerics.ozaki import choose_pairs, sum_levels
 
@@ -41,13 +41,13 @@ def test_the_pairs_left_out_weigh_no_more_than_the_tolerance(rng, spread, zeros)
         values = rng.normal(size=shape) * 2.0 ** rng.integers(-spread, spread + 1, shape)
         a, b = (values * (rng.random(shape) >= zeros)).astype(np.float32).astype(float)
         left, right = Digits(a), Digits(b)
-        pairs, right_terms = choose_pairs(left, right, tolerance), terms(right)
+        chosen, right_terms = choose_pairs(left, right, tolerance), terms(right)
         # Magnitudes, so that no luck in the signs can hide a pair that was needed.
         left_out = sum(
             abs(x) @ abs(y).T
             for s, x in enumerate(terms(left))
             for t, y in enumerate(right_terms)
-            if (s, t) not in pairs
+            if (s, t) not in chosen
         )
         allowed = Fraction(tolerance) * (abs(exact(a)) @ abs(exact(b)).T)
         assert (left_out <= allowed).all()
@@ -75,15 +75,53 @@ def test_a_far_digit_breaks_a_tie():
     assert sum_levels(levels, np.zeros(3, np.int32)).tolist() == [2**53, 2**53, 2**53 + 2]
 
 
-@pytest.mark.parametrize("shapes", [[(1024, 3), (3,)], [(2, 1, 300, 3), (2, 3, 2)]])
+@pytest.mark.parametrize(
+    "shapes", [[(1024, 3), (3,)], [(2, 1, 300, 3), (2, 3, 2)], [(26, 40, 170), (26, 170, 1)]]
+)
 def test_narrow_weights_share_the_arrays_columns(rng, shapes, monkeypatch):
     a, b = (rng.normal(size=shape).astype(np.float32) for shape in shapes)
     with tm.open("model") as device:
         with device.profile() as shared:
             result = device.matmul(a, b)
-        monkeypatch.setattr(slices, "_TALL", np.inf)
+        monkeypatch.setattr(pairs, "_TALL", np.inf)
         with device.profile() as apart:
             np.testing.assert_array_equal(device.matmul(a, b), result)
     np.testing.assert_allclose(result, a @ b, atol=1e-5)
     assert (shared.passes, shared.macs) == (apart.passes, apart.macs)
     assert 2 * shared.counters["matrix_busy"] < apart.counters["matrix_busy"]
+
+
+@pytest.mark.parametrize("spread", [0, 40], ids=["dense", "with gaps among the pairs"])
+@pytest.mark.parametrize(
+    "shapes", [[(1024, 5), (5, 20)], [(3, 1, 200, 9), (2, 9, 1)], [(300, 4, 4), (300, 4, 4)]]
+)
+def test_the_device_sums_each_level(rng, shapes, spread, monkeypatch):
+    a, b = (rng.normal(size=shape).astype(np.float32) for shape in shapes)
+    a[..., 0] *= 2.0**spread
+    b[..., 1, :] *= 2.0**spread
+    with tm.open("model") as device:
+        weights = device.asarray(b)
+        # These weights have met other pairs before.
+        np.asarray(device.matmul(a.round(), weights))
+        with device.profile() as summed:
+            result = np.asarray(device.matmul(a, weights))
+        monkeypatch.setattr(pairs, "_TALL", np.inf)
+        with device.profile() as apart:
+            np.testing.assert_array_equal(device.matmul(a, b), result)
+    a, b = a.astype(float), b.astype(float)
+    assert (abs(result - a @ b) <= 2.0**-21 * (abs(a) @ abs(b))).all()
+    assert (summed.passes, summed.macs) == (apart.passes, apart.macs)
+    assert summed.counters["bytes_written"] < 0.7 * apart.counters["bytes_written"]
+
+
+@pytest.mark.parametrize("shape", [(64, 3), (20, 40)])
+def test_lines_may_be_cut_in_blocks_of_either_kind(rng, shape, monkeypatch):
+    values = rng.normal(size=shape).astype(np.float32)
+    values[10, 1], values[12] = 1e-30, 0
+    whole = Digits(values)
+    monkeypatch.setattr("tilemac.runtime.numerics.digits._BLOCK", 1)
+    blocks = Digits(values)
+    assert (sum(terms(blocks)) == exact(values.astype(float))).all()
+    for measure in "scale", "share", "norm", "floor":
+        np.testing.assert_array_equal(getattr(blocks, measure), getattr(whole, measure))
+    assert blocks.length == pytest.approx(np.linalg.norm(values, axis=1).max())

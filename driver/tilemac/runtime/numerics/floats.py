@@ -13,7 +13,8 @@ from ..matmul.shapes import Geometry, Shape
 from ..operand import Operand
 from . import ozaki
 from .digits import Digits
-from .slices import Slices, multiply_pairs
+from .pairs import multiply_pairs
+from .slices import Slices
 
 MAX_PASSES = 1024
 #: Each float's eps, and half of the magnitude at which it overflows.
@@ -29,6 +30,11 @@ def epsilon(dtype: np.dtype, precision: str | None) -> float:
     """The eps in the bound 4 x eps x (|a| @ |b|)."""
     own, _ = _LIMITS[dtype.name]
     return max(own, _LIMITS["float32"][0]) if precision == "float32" else own
+
+
+def _per_line(flags: np.ndarray) -> np.ndarray:
+    """How many flags are set in each line. Seldom is any, and short lines are slow to sum."""
+    return flags.sum(axis=2) if flags.any() else np.zeros(flags.shape[:2], np.intp)
 
 
 class Lines:
@@ -51,7 +57,7 @@ class Lines:
     @cached_property
     def digits(self) -> Digits:
         """The finite values, cut exactly."""
-        return Digits(self._finite())
+        return Digits(self._finite(np.promote_types(self._stack.dtype, np.float32)))
 
     @cached_property
     def exact(self) -> Slices:
@@ -61,7 +67,7 @@ class Lines:
     @cached_property
     def quantized(self) -> tuple[Slices, np.ndarray]:
         """One slice in which each line's largest magnitude is 127, and those magnitudes."""
-        values = self._finite()
+        values = self._finite(np.dtype(np.float64))
         peak = np.abs(values).max(axis=1, keepdims=True)
         steps = np.rint(values / np.where(peak > 0, peak, 1) * 127).astype(np.int8)
         return self._slices(lambda _: steps), peak
@@ -76,15 +82,15 @@ class Lines:
     @cached_property
     def infinities(self) -> np.ndarray:
         """How many infinities each line holds."""
-        return np.isinf(self._stack).sum(axis=2)
+        return _per_line(np.isinf(self._stack))
 
     @cached_property
     def has_nan(self) -> np.ndarray:
         """Whether each line holds a NaN."""
-        return np.isnan(self._stack).any(axis=2)
+        return _per_line(np.isnan(self._stack)) > 0
 
-    def _finite(self) -> np.ndarray:
-        values = self._stack.astype(np.float64, order="C").reshape(-1, self._stack.shape[2])
+    def _finite(self, dtype: np.dtype) -> np.ndarray:
+        values = self._stack.astype(dtype, order="C").reshape(-1, self._stack.shape[2])
         values[~np.isfinite(values)] = 0
         return values
 
@@ -142,10 +148,10 @@ class FloatProduct:
             f"a product of {len(pairs)} passes with a result of shape {self._geometry.result}",
         )
         levels = {number: np.zeros(scale.shape, np.int64) for number in numbers}
-        for (s, t), product in multiply_pairs(
+        for level, product in multiply_pairs(
             self._launcher, self._geometry, self._a.exact, self._b.exact, pairs
         ):
-            levels[s + t] += product
+            levels[level] += product
         return ozaki.sum_levels(levels, scale)
 
     def _quantized(self) -> np.ndarray:

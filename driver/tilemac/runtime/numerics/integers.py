@@ -6,7 +6,8 @@ from ..dtypes import is_native
 from ..launch import Launcher
 from ..matmul.shapes import Geometry, Shape
 from ..operand import Operand
-from .slices import Slices, multiply_pairs
+from .pairs import multiply_pairs
+from .slices import Slices
 
 
 def multiply_integers(launcher: Launcher, geometry: Geometry, a: Operand, b: Operand) -> np.ndarray:
@@ -16,8 +17,8 @@ def multiply_integers(launcher: Launcher, geometry: Geometry, a: Operand, b: Ope
     # A pair that is shifted by 64 bits or more adds nothing.
     pairs = [(s, t) for s in a_numbers for t in b_numbers if s + t < 8]
     total = np.zeros(geometry.c_stack, np.int64)
-    for (s, t), product in multiply_pairs(launcher, geometry, left, right, pairs):
-        total += product.astype(np.int64) << 8 * (s + t)
+    for level, product in multiply_pairs(launcher, geometry, left, right, pairs):
+        total += product.astype(np.int64) << 8 * level
     return total
 
 

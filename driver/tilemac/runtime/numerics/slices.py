@@ -1,22 +1,17 @@
-"""Multiplying chosen pairs of 8-bit slices, with each slice of weights loaded once."""
+"""An operand's 8-bit slices, and the matrices in which they go to the device."""
 
-import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from tilemac_spec.formats import Format
 
-from ..launch import Launcher
-from ..matmul.jobs import Job
-from ..matmul.pieces import results
-from ..matmul.shapes import Geometry
 from ..residency import Matrix
 from .packing import sparse_matrix
 
 Pair = tuple[int, int]
-#: With fewer rows than this, a narrow product saves less than its extra round trips cost.
-_TALL = 1024
+#: Rows of blocks, each the number of a slice, or None for zeros.
+Blocks = list[tuple[int | None, ...]]
 
 
 class Slices:
@@ -37,6 +32,7 @@ class Slices:
         #: What has been built, by slice numbers. These may stay on the device between products.
         self._matrices: dict[tuple[int, ...], Matrix] = {}
         self._wide: dict[tuple[int, ...], Matrix] = {}
+        self._blocks: tuple[Blocks, Matrix] | None = None
 
     @classmethod
     def whole(cls, matrix: Matrix) -> "Slices":
@@ -69,63 +65,11 @@ class Slices:
             self._wide[numbers] = Matrix.of(wide.reshape(-1, wide.shape[-1]))
         return self._wide[numbers]
 
-
-def multiply_pairs(
-    launcher: Launcher, geometry: Geometry, a: Slices, b: Slices, pairs: Sequence[Pair]
-) -> Iterator[tuple[Pair, np.ndarray]]:
-    """Each pair (s, t), with the exact product of slice s of `a` and slice t of `b`.
-
-    The slices of `a` that meet one slice of `b` pass through it as one tall matrix. Where `b` is
-    narrow, as a vector or a depthwise filter is, its slices fill the array's idle columns instead,
-    and each slice of `a` passes only once.
-    """
-    launcher.count(passes=len(pairs))
-    chosen = set(pairs)
-    of_a, of_b = (sorted({pair[side] for pair in pairs}) for side in (0, 1))
-    is_narrow = b.are_int8 and len(of_b) * geometry.n <= launcher.config.cols
-    if is_narrow and len(geometry.pairing()[0]) * geometry.m >= _TALL:
-        partners = {s: tuple(t for t in of_b if (s, t) in chosen) for s in of_a}
-        for numbers in dict.fromkeys(partners.values()):
-            meeting = {numbers: {s for s in of_a if partners[s] == numbers}}
-            yield from _multiply(launcher, geometry, a, b, of_a, meeting)
-    else:
-        meeting = {(t,): {s for s in of_a if (s, t) in chosen} for t in of_b}
-        yield from _multiply(launcher, geometry, a, b, of_a, meeting)
-
-
-def _multiply(
-    launcher: Launcher,
-    geometry: Geometry,
-    a: Slices,
-    b: Slices,
-    of_a: Sequence[int],
-    meeting: Mapping[tuple[int, ...], Set[int]],
-) -> Iterator[tuple[Pair, np.ndarray]]:
-    """`meeting` gives, for equally many slices of `b` side by side, those `of_a` that they meet."""
-    m, n, k = geometry.m, geometry.n, geometry.k
-    a_items, b_items = geometry.pairing()
-    jobs, job_slices = [], []
-    # One matrix has one signedness, so signed and unsigned slices stack apart.
-    for unsigned in (False, True):
-        stack = tuple(s for s in of_a if (s in a.unsigned) == unsigned)
-        for numbers, met in meeting.items():
-            for run in _runs([s in met for s in stack]):
-                a_rows = (a_items * len(stack) + run.start) * m
-                left, right = a.matrix(stack), b.side_by_side(numbers)
-                b_rows = b_items * right.format.stored_rows(k)
-                jobs.append(Job(left, right, len(run) * m, len(numbers) * n, k, a_rows, b_rows))
-                job_slices.append((stack[run.start : run.stop], numbers))
-    for (down, across), products in zip(job_slices, results(launcher, jobs), strict=True):
-        for s, rows in zip(down, np.split(products, len(down), axis=1), strict=True):
-            for t, product in zip(across, np.split(rows, len(across), axis=2), strict=True):
-                yield (s, t), product
-
-
-def _runs(flags: list[bool]) -> Iterator[range]:
-    """The stretches of true flags."""
-    start = 0
-    for flag, group in itertools.groupby(flags):
-        stop = start + len(list(group))
-        if flag:
-            yield range(start, stop)
-        start = stop
+    def blocks(self, rows: Blocks) -> Matrix:
+        """A block matrix for each matrix of the stack. Its layout varies, so only one is kept."""
+        if not self._blocks or self._blocks[0] != rows:
+            cut = {it: self._cut(it) for it in set().union(*rows) if it is not None}
+            zeros = np.zeros_like(next(iter(cut.values())))
+            whole = np.block([[cut.get(number, zeros) for number in row] for row in rows])
+            self._blocks = rows, Matrix.of(whole.reshape(-1, whole.shape[-1]))
+        return self._blocks[1]

@@ -1,0 +1,60 @@
+"""Summing each level on the device. Level n is the sum of the products of slices s and n - s.
+
+With the slices of `a` side by side and those of `b` one under another, that sum is one deeper
+product. Fewer results then cross the bus, and a short K leaves fewer of the array's rows idle.
+"""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ...compiler.tile.layout import ceil_div
+from ..launch import Launcher
+from ..matmul.jobs import Job
+from ..matmul.pieces import results
+from ..matmul.shapes import Geometry
+from .slices import Pair, Slices
+
+
+def multiply_levels(
+    launcher: Launcher, geometry: Geometry, a: Slices, b: Slices, pairs: Sequence[Pair]
+) -> Iterator[tuple[int, np.ndarray]]:
+    """Levels, or parts of them, with their exact sums. Each pair is in one."""
+    m, n, k, config = geometry.m, geometry.n, geometry.k, launcher.config
+    a_items, b_items = geometry.pairing()
+    of_a = tuple(sorted({s for s, _ in pairs}))
+    of_b = tuple(sorted({t for _, t in pairs}, reverse=True))
+    levels, runs = sorted({s + t for s, t in pairs}), list(_runs(pairs, of_a, of_b))
+    left = a.side_by_side(of_a)
+
+    def weight_tiles(down: int, across: int) -> int:
+        return ceil_div(down * k, config.rows) * ceil_div(across * n, config.cols)
+
+    if weight_tiles(len(of_a), len(levels)) < sum(weight_tiles(len(run), 1) for run in runs):
+        # Narrow weights leave columns idle, so all the levels lie side by side in one product.
+        chosen, depth = set(pairs), len(of_a) * k
+        rows = [tuple(at - s if (s, at - s) in chosen else None for at in levels) for s in of_a]
+        job = Job(left, b.blocks(rows), m, len(levels) * n, depth, a_items * m, b_items * depth)
+        [sums] = results(launcher, [job])
+        # The blocks of zeros are padding.
+        launcher.count(macs=(len(pairs) - len(of_a) * len(levels)) * len(a_items) * m * n * k)
+        yield from zip(levels, np.split(sums, len(levels), axis=2), strict=True)
+        return
+    right, jobs = b.matrix(of_b), []
+    for run in runs:
+        s, t = run[0]
+        b_rows, column = (b_items * len(of_b) + of_b.index(t)) * k, of_a.index(s) * k
+        jobs.append(Job(left, right, m, n, len(run) * k, a_items * m, b_rows, a_columns=column))
+    yield from zip((sum(run[0]) for run in runs), results(launcher, jobs), strict=True)
+
+
+def _runs(pairs: Sequence[Pair], of_a: Sequence[int], of_b: Sequence[int]) -> Iterator[list[Pair]]:
+    """The pairs of one level whose slices follow each other in both operands."""
+
+    def key(item: tuple[int, Pair]) -> tuple[int, int, int]:
+        position, (s, t) = item
+        return s + t, of_a.index(s) - position, of_b.index(t) - position
+
+    for _, run in itertools.groupby(enumerate(sorted(pairs, key=lambda it: (sum(it), it))), key):
+        yield [pair for _, pair in run]
