@@ -2,6 +2,7 @@
 
 import dataclasses
 import enum
+import functools
 import struct
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -66,18 +67,20 @@ def _place_fields(kind: type[Command]) -> tuple[Field, ...]:
 _LAYOUTS = {kind: _place_fields(kind) for kind in COMMANDS.values()}
 
 
+@functools.cache
 def used_bits(kind: type[Command]) -> int:
     """How many of a record's bits this kind of command uses. The rest must be zero."""
     return max(field.offset + field.width for field in layout(kind))
 
 
+def _out_of_range(kind: type[Command], name: str, low: int, high: int, value: int) -> str:
+    return f"{kind.__name__}.{name} must be from {low} to {high}, not {value}"
+
+
 def _problem(command: Command) -> str | None:
-    name = type(command).__name__
-    for field in layout(type(command)):
-        value = getattr(command, field.name)
-        if not field.low <= value <= field.high:
-            return f"{name}.{field.name} must be from {field.low} to {field.high}, not {value}"
+    """The rule between its fields that a command breaks, if any."""
     if (int(command.wait) | int(command.signal)) & int(command.UNIT):
+        name = type(command).__name__
         return f"{name} runs on the {command.UNIT.name} unit, which cannot send itself a token"
     return command.problem()
 
@@ -86,11 +89,14 @@ def encode(commands: Iterable[Command]) -> bytes:
     """Pack commands into a command buffer. A field out of range is a ValueError."""
     records = []
     for command in commands:
+        record = command.OPCODE
+        for name, _, offset, width, low, high, _ in layout(type(command)):
+            if not low <= (value := getattr(command, name)) <= high:
+                raise ValueError(_out_of_range(type(command), name, low, high, value))
+            if value:
+                record |= (int(value) & ((1 << width) - 1)) << offset
         if problem := _problem(command):
             raise ValueError(problem)
-        record = command.OPCODE
-        for name, _, offset, width, _, _, _ in layout(type(command)):
-            record |= (int(getattr(command, name)) & ((1 << width) - 1)) << offset
         records.append(record.to_bytes(COMMAND_BYTES, "little"))
     return b"".join(records)
 
@@ -110,7 +116,9 @@ def decode(record: bytes) -> Command:
         value = (bits >> offset) & ((1 << width) - 1)
         if low < 0 and value > high:
             value -= 1 << width
-        values[name] = field_type(value) if value <= high else value
+        if not low <= value <= high:
+            raise IllegalCommand(Cause.BAD_FIELD, _out_of_range(kind, name, low, high, value))
+        values[name] = value if field_type is int else field_type(value)
     command = kind(**values)
     if problem := _problem(command):
         raise IllegalCommand(Cause.BAD_FIELD, problem)

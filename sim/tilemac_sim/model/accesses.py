@@ -30,7 +30,10 @@ class Space(enum.Enum):
     @classmethod
     def of(cls, scratchpad: Scratchpad) -> "Space":
         """The space that a scratchpad is."""
-        return cls[scratchpad.name]
+        return _SCRATCHPADS[scratchpad]
+
+
+_SCRATCHPADS = {scratchpad: Space[scratchpad.name] for scratchpad in Scratchpad}
 
 
 class Access(NamedTuple):

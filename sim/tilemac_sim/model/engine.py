@@ -168,13 +168,14 @@ class Submission(Iterator[Step]):
     ) -> None:
         self.outcome = Outcome()
         self._datapath, self._config, self._memory = datapath, datapath.config, datapath.memory
-        self._vector_unit, self._is_sound = vector_unit, False
+        self._vector_unit, self._is_sound, self._can_fetch_all = vector_unit, False, False
         self._sound, self._prepared = remembered.sound, remembered.prepared
         self._settings: Configure | None = None
         self._reads = Port(windows, self._memory.size, writes=False)
         self._writes = Port(windows, self._memory.size, writes=True)
         self._ordering = Ordering()
         self._commands, self._count = commands - commands % COMMAND_BYTES, count
+        self._buffer = self._records(0)
         self._bases: tuple[int, ...] = ()
         self._index = 0
         self._steps = self._run(bindings - bindings % COMMAND_BYTES)
@@ -186,7 +187,7 @@ class Submission(Iterator[Step]):
         if record := self._fetch(bindings):
             self._bases = struct.unpack(f"<{SLOTS}I", record)
             digest = self._digest()
-            self._is_sound = digest in self._sound
+            self._is_sound, self._can_fetch_all = digest in self._sound, digest is not None
             while self._index < self._count and (command := self._step()):
                 yield Step(self._index, command, self.outcome)
                 self._index += 1
@@ -203,7 +204,7 @@ class Submission(Iterator[Step]):
 
     def _digest(self) -> bytes | None:
         """Of all the commands, if they can be fetched."""
-        records = self._records(0)
+        records = self._buffer
         if records.wraps or any(self._reads.faults(records)):
             return None
         return hashlib.sha256(self._memory.array[records.low : records.high].data).digest()
@@ -217,7 +218,9 @@ class Submission(Iterator[Step]):
         return (address - self._commands) % ADDRESS_SPACE // COMMAND_BYTES
 
     def _fetch(self, address: int) -> bytes | None:
-        if not self._is_sound and self._report(self._reads.faults(Grid(address, COMMAND_BYTES))):
+        if not self._can_fetch_all and self._report(
+            self._reads.faults(Grid(address, COMMAND_BYTES))
+        ):
             return None
         self.outcome.counters["bytes_read"] += COMMAND_BYTES
         return self._memory.read(address, COMMAND_BYTES)
@@ -233,7 +236,7 @@ class Submission(Iterator[Step]):
         prepared = self._prepared.get(record) if clean else None
         if not (command := prepared.command if prepared else self._decode(record, address)):
             return None
-        if self._ordering.deadlocks(command):
+        if command.wait and self._ordering.deadlocks(command):
             self._report([(Cause.DEADLOCK, address)])
             return None
         self._ordering.advance(self._index, command)
@@ -282,7 +285,7 @@ class Submission(Iterator[Step]):
             case Matmul():
                 action = self._matmul(command)
             case Store():
-                self._store(command)
+                action = self._store(command, touched[0].grid, touched[-1].grid)
             case Configure():
                 self._configure(command)
             case Vector():
@@ -338,18 +341,18 @@ class Submission(Iterator[Step]):
         self._add(matrix_busy=vectors.rows)
         return action
 
-    def _store(self, store: Store) -> None:
-        source = accesses.store_source(store, self._config)
-        target = accesses.store_target(store, self._bases[store.slot])
+    def _store(self, store: Store, source: Grid, target: Grid) -> Action | None:
         self._check_accumulators(source)
         if store.add_bias:
             self._check_scratchpad(Scratchpad.PARAMETER, accesses.store_bias(store))
         if not self._report(self._writes.faults(target)):
             self._check_unfetched(target)
-        if not self.outcome.faults:
-            self._datapath.store(store, source, target)
-            self._add(bytes_written=target.rows * target.width)
-            self._add(store_busy=beats(target, self._config.bus_bytes))
+        if self.outcome.faults:
+            return None
+        (action := functools.partial(self._datapath.store, store, source, target))()
+        self._add(bytes_written=target.rows * target.width)
+        self._add(store_busy=beats(target, self._config.bus_bytes))
+        return action
 
     def _configure(self, configure: Configure) -> None:
         self._settings = configure
@@ -407,6 +410,8 @@ class Submission(Iterator[Step]):
 
     def _check_unfetched(self, target: Grid) -> None:
         """No token holds the fetcher back, so a store over a later command always races."""
+        if target.first_shared(self._buffer) is None:
+            return
         unfetched = self._records(self._index + 1)
         if unfetched.width and (address := target.first_shared(unfetched)) is not None:
             remedy = "a store may not overwrite a later command of its own submission"

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -23,7 +22,10 @@ class Grid:
         self.start, self.width, self.loops = start, width, loops
         #: Every address lies from `low` up to, but not at, `high`.
         self.low, self.high = start, start + width
+        #: How many rows the loops visit, repeats included.
+        self.rows = 1
         for count, stride in loops:
+            self.rows *= count
             if stride < 0:
                 self.low += (count - 1) * stride
             else:
@@ -37,11 +39,6 @@ class Grid:
         half = ADDRESS_SPACE // 2
         signed = [(count, (stride + half) % ADDRESS_SPACE - half) for count, stride in loops]
         return cls(start % ADDRESS_SPACE, width, *signed)
-
-    @property
-    def rows(self) -> int:
-        """How many rows the loops visit, repeats included."""
-        return math.prod([count for count, _ in self.loops])
 
     @functools.cached_property
     def nests(self) -> bool:
@@ -100,9 +97,12 @@ class Grid:
 
     def view(self, array: np.ndarray) -> np.ndarray:
         """These rows of `array`, with an axis for each loop. NumPy checks the bounds."""
-        step = array.strides[0]
-        shape = [count for count, _ in self.loops] + [self.width, *array.shape[1:]]
-        strides = [stride * step for _, stride in self.loops] + [*array.strides]
+        step, shape, strides = array.strides[0], [], []
+        for count, stride in self.loops:
+            shape.append(count)
+            strides.append(stride * step)
+        shape += self.width, *array.shape[1:]
+        strides += array.strides
         return np.ndarray(shape, array.dtype, array, self.start * step, strides)
 
     def first_shared(self, other: "Grid") -> int | None:
