@@ -97,6 +97,49 @@ def test_any_product_on_any_config(problem, config):
     check(problem, config)
 
 
+@st.composite
+def batches(draw):
+    """Small products, whose operands each repeat along any of three axes."""
+    m, n, k = (draw(st.sampled_from([1, 2, 5, 16, 19, 40])) for _ in range(3))
+    a_pitch, b_pitch, c_pitch = (it + draw(st.sampled_from([0, 1, 15, 70])) for it in (k, n, 4 * n))
+    shape = [draw(st.sampled_from([1, 2, 3, 7])) for _ in range(3)]
+
+    def offsets(size, own=shape):
+        return np.broadcast_to(np.arange(np.prod(own)).reshape(own) * size, shape).ravel()
+
+    a, b = (
+        offsets(size, [draw(st.sampled_from([1, length])) for length in shape])
+        for size in (m * a_pitch, k * b_pitch)
+    )
+    a, c = (it[:: draw(st.sampled_from([1, 1, -1]))] for it in (a, offsets(m * c_pitch)))
+    options = {name: draw(st.booleans()) for name in ("a_unsigned", "b_unsigned", "bias")}
+    batch = tuple(zip(a.tolist(), b.tolist(), c.tolist(), strict=True))
+    return MatmulProblem(
+        m=m, n=n, k=k, a_pitch=a_pitch, b_pitch=b_pitch, c_pitch=c_pitch, batch=batch, **options
+    )
+
+
+@settings(max_examples=80, derandomize=True, deadline=None)
+@given(batches(), st.sampled_from([DEFAULT, TINY, Config(rows=7, cols=3, bus_bits=32)]))
+def test_any_batch_of_small_products(problem, config):
+    check(problem, config)
+
+
+@pytest.mark.parametrize(
+    "place",
+    [lambda i: (i, i), lambda i: (0, i), lambda i: (i // 2, i % 2), lambda i: (i % 3, i // 3)],
+    ids=["apart", "one a", "a short axis of b", "a short axis of a"],
+)
+def test_small_products_share_their_commands(place):
+    batch = tuple((16 * place(i)[0], 16 * place(i)[1], 64 * i) for i in range(1000))
+    problem = packed(4, 4, 4, batch=batch)
+    check(problem, DEFAULT)
+    executable = compile_matmul(problem, DEFAULT)
+    assert len(decode_all(executable.commands)) < 80
+    # A product's weights take 16 cycles to enter the array.
+    assert executable.estimated_cycles < 1.15 * 16 * len(batch)
+
+
 @pytest.mark.parametrize("preset", ["default", "large"])
 @pytest.mark.parametrize(
     "shape", [(300, 300, 300), (1, 1, 70_000), (70_000, 1, 1), (1, 70_000, 3), (40, 600, 1500)]

@@ -30,6 +30,13 @@ def test_rows_round_a_burst(device, rng, over):
         assert_exact(device.matmul(a, b), a, b)
 
 
+@pytest.mark.parametrize("batches", [[(13,), (13,)], [(), (9,)], [(7, 1), (2,)], [(2,), (6, 1)]])
+def test_batches_of_small_products(device, rng, batches):
+    for m, n, k in (1, 1, 1), (2, device.config.cols + 1, 3), (3, 2, device.config.rows + 1):
+        a, b = random_integers(rng, (*batches[0], m, k)), random_integers(rng, (*batches[1], k, n))
+        assert_exact(device.matmul(a, b), a, b)
+
+
 VIEWS = {
     "corner": lambda x: x[1:, 1:],
     "transposed": lambda x: x.T,

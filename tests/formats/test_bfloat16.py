@@ -139,6 +139,13 @@ def test_the_bits_do_not_depend_on_tiling_batching_or_memory(model, cramped, rng
     assert bits(multiply(model, a[1, 12], b[1, :, 6])) == expected[1, 12, 6]
 
 
+@pytest.mark.parametrize("m", [1, 3])
+def test_a_stack_of_small_products_has_the_bits_of_each(device, model, rng, m):
+    a, b = floats(rng, (24, m, 5), 0, 6, 7), floats(rng, (24, 5, 4), 0, 6, 7)
+    each = [multiply(model, *pair) for pair in zip(a, b, strict=True)]
+    np.testing.assert_array_equal(bits(multiply(device, a, b)), bits(each))
+
+
 def test_a_depth_that_cannot_stay_whole_is_refused(cramped):
     with pytest.raises(tm.OutOfDeviceMemory, match="a row and a column of bfloat16"):
         multiply(cramped, np.ones(5000), np.ones(5000))

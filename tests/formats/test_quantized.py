@@ -33,7 +33,14 @@ def test_each_weight_moves_by_at_most_half_a_step_of_its_group(rng, bits, larges
 
 @pytest.mark.parametrize(
     ("m", "n", "k", "group"),
-    [(1, 7, 64, 16), (9, 3, 37, 10), (3, 1, 7, 2), (20, 11, 45, None), (2, 2, 1, 128)],
+    [
+        (1, 7, 64, 16),
+        (1, 4, 150, 6),
+        (9, 3, 37, 10),
+        (3, 1, 7, 2),
+        (20, 11, 45, None),
+        (2, 2, 1, 128),
+    ],
 )
 @pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int32, np.float16, np.float32])
 def test_products(device, rng, m, n, k, group, dtype):

@@ -44,6 +44,11 @@ def test_integer_products_are_exact(device, rng, shape, dtypes):
     np.testing.assert_array_equal(device.matmul(a, tm.sparsify(w)), a.astype(np.int64) @ w)
 
 
+def test_a_stack_of_small_products_is_exact(device, rng):
+    a, w = values(rng, (24, 2, 11), np.uint8), two_of_four(rng, (24, 11, 4), np.int8)
+    np.testing.assert_array_equal(device.matmul(a, tm.sparsify(w)), a.astype(np.int64) @ w)
+
+
 @pytest.mark.parametrize("precision", [None, "int8"])
 @pytest.mark.parametrize("dtype", [np.float32, ml_dtypes.bfloat16])
 def test_float_products_equal_the_dense_ones(model, rng, precision, dtype):

@@ -154,8 +154,7 @@ class Datapath:
             return np.add(values, bias, order="C").astype("<i4", copy=False).view(np.uint8)
 
         if target.nests and not target.wraps:
-            for plane, memory in zip(planes, target.view(self.memory.array), strict=True):
-                memory[...] = as_bytes(plane)
+            target.view(self.memory.array)[...] = as_bytes(planes)
             return
         for start, row in zip(_starts(target), itertools.chain.from_iterable(planes), strict=True):
             self.memory.array[_row(start, target.width)] = as_bytes(row)

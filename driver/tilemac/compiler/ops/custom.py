@@ -80,4 +80,4 @@ def compile_fused(step: UnitStep, problem: MatmulProblem, config: Config) -> Exe
 
     slots, shape = matmul_slots(problem), (problem.m, step.columns(problem.n))
     slots[C_SLOT] = slots[C_SLOT]._replace(shape=shape, type=step.type)
-    return lower(matmul_kernel(problem, tiling, store), config, slots)
+    return lower(matmul_kernel(problem, tiling, store=store), config, slots)

@@ -1,7 +1,7 @@
 """A matrix product as a kernel in the tile IR."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from tilemac_spec.config import Config
@@ -12,8 +12,9 @@ from ..passes.selection import expect_format
 from ..tile.builder import Kernel
 from ..tile.ir import Tile, Type, View
 from ..tile.layout import Piece
+from .matmul_stacks import choose_stacks
 from .matmul_tiling import Tiling, choose_tiling
-from .problem import A_SLOT, B_SLOT, BIAS_SLOT, C_SLOT, TYPES, MatmulProblem
+from .problem import A_SLOT, B_SLOT, BIAS_SLOT, C_SLOT, TYPES, MatmulProblem, Stack
 
 
 @functools.lru_cache(maxsize=256)
@@ -25,10 +26,11 @@ def compile_matmul(problem: MatmulProblem, config: Config) -> Executable:
             f"k={problem.k} in a batch of {len(problem.batch)}"
         )
     expect_format(problem.format, config)
-    tiling = choose_tiling(problem, config)
+    stacked = choose_stacks(problem, config) if len(problem.batch) > 1 else None
+    tiling, stacks = stacked or (choose_tiling(problem, config), [*map(Stack, problem.batch)])
     # Dots and stores are never dropped, so a hopeless size is refused before any time is spent.
-    check_length(len(problem.batch) * tiling.m.parts * tiling.n.parts * (tiling.k.parts + 1))
-    return lower(matmul_kernel(problem, tiling), config, matmul_slots(problem))
+    check_length(len(stacks) * tiling.m.parts * tiling.n.parts * (tiling.k.parts + 1))
+    return lower(matmul_kernel(problem, tiling, stacks), config, matmul_slots(problem))
 
 
 def matmul_slots(problem: MatmulProblem) -> list[Slot]:
@@ -47,17 +49,18 @@ def _store(kernel: Kernel, sums: Tile, bias: Tile | None, c: View, at: tuple[int
 
 
 def matmul_kernel(
-    problem: MatmulProblem, tiling: Tiling, store: Callable[..., None] = _store
+    problem: MatmulProblem, tiling: Tiling, stacks: Sequence[Stack] = (), store: Callable = _store
 ) -> Kernel:
     """Each block of the result in turn: sum its products over the depth, then store it."""
     m, n, k = problem.m, problem.n, problem.k
     a_type, b_type, c_type = TYPES[problem.format, problem.a_unsigned, problem.b_unsigned]
     kernel = Kernel()
     biases = View(BIAS_SLOT, 0, 1, n, 4 * n, Type.INT32)
-    for a_offset, b_offset, c_offset in problem.batch:
-        a = View(A_SLOT, a_offset, m, k, problem.a_pitch, a_type)
-        b = View(B_SLOT, b_offset, k, n, problem.b_pitch, b_type)
-        c = View(C_SLOT, c_offset, m, n, problem.c_pitch, c_type)
+    for (a_at, b_at, c_at), (a_step, b_step, c_step), planes in stacks or map(Stack, problem.batch):
+        a = View(A_SLOT, a_at, m, k, problem.a_pitch, a_type, planes if a_step else 1, a_step)
+        b_planes = planes if b_step or not a_step else 1
+        b = View(B_SLOT, b_at, k, n, problem.b_pitch, b_type, b_planes, b_step)
+        c = View(C_SLOT, c_at, m, n, problem.c_pitch, c_type, planes, c_step)
         for rows, columns in tiling.blocks():
             sums = sum_block(kernel, a, b, rows, columns, tiling.k.pieces())
             bias = kernel.load(biases.part(0, 1, *columns)) if problem.bias else None

@@ -1,6 +1,7 @@
 """What the runtime asks of the matmul compiler."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from tilemac_spec.formats import Format
 
@@ -23,6 +24,14 @@ TYPES = {
     for a_unsigned in (False, True)
     for b_unsigned in (False, True)
 }
+
+
+class Stack(NamedTuple):
+    """Evenly spaced products: the offsets of the first a, b and c, and the bytes to the next."""
+
+    offsets: tuple[int, ...]
+    plane_pitches: tuple[int, ...] = (0, 0, 0)
+    planes: int = 1
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -146,7 +146,7 @@ class Allocator:
                 length, like = transposed_pitch(tile, config), None
             pitch, size = scratchpad_layout(memory, rows, length, like, config, format)
             size = round_up(size, 4 if self.lifetimes.aligned else 1)
-            plane_pitch = tile.rows * pitch
+            plane_pitch = rows // tile.planes * pitch
         held = self._buffers[memory].take(tile, size, now, self.lifetimes.spaces(tile)[memory])
         planes = (tile.planes, plane_pitch) if tile.planes > 1 else ()
         place = View(memory, held.start, tile.rows, tile.columns, pitch, tile.type, *planes)
@@ -155,8 +155,8 @@ class Allocator:
 
     def _load(self, now: int, op: Load[Tile], memory: MemorySpace) -> Iterator[PlacedOp]:
         tile, source, uses, name = op.tile, op.source, self.lifetimes, (op.tile.number, memory)
-        plain = tile.planes == 1 and op.padding == NO_PADDING and tile.number not in uses.gapless
-        plain = plain and memory is not MemorySpace.PARAMETER
+        plain = (tile.planes == 1 or tile.number in uses.paired) and op.padding == NO_PADDING
+        plain = plain and tile.number not in uses.gapless and memory is not MemorySpace.PARAMETER
         # A tile that is written later is no copy of its source.
         copies = {} if tile.number in uses.changed else self._loaded.setdefault(source.space, {})
         key = source, memory, plain, op.padding, op.value, uses.formats.get(name[0]), op.transpose

@@ -1,5 +1,7 @@
 """What images add to allocation and to selection: padding, fills, kernel loops, transposes."""
 
+from dataclasses import replace
+
 from tilemac_spec import commands
 from tilemac_spec.config import Config
 
@@ -77,6 +79,24 @@ def set_kernel_loops(matmul: commands.Matmul, op: Dot[View], config: Config) -> 
 def has_depthwise_mode(config: Config) -> bool:
     """Whether it serves all the array's columns: a vector has only `rows` channels."""
     return config.depthwise and config.rows >= config.cols
+
+
+def by_planes(matmul: commands.Matmul, op: Dot[View]) -> list[commands.Matmul]:
+    """For a dot that pairs planes, the tile loop walks those. Each array's width is a command."""
+    return [
+        replace(
+            matmul,
+            weight=matmul.weight + tile * matmul.weight_tile_stride,
+            accumulator=matmul.accumulator + tile * matmul.accumulator_tile_stride,
+            lines=1,
+            activation_line_stride=0,
+            tiles=op.b.planes,
+            activation_tile_stride=op.a.plane_pitch if op.a.planes > 1 else 0,
+            weight_tile_stride=op.b.plane_pitch,
+            accumulator_tile_stride=op.tile.plane_pitch,
+        )
+        for tile in range(matmul.tiles)
+    ]
 
 
 def _set_depthwise(matmul: commands.Matmul, op: Dot[View], config: Config) -> commands.Matmul:

@@ -18,8 +18,9 @@ class Lifetimes:
     def __init__(self, ops: list[Op]) -> None:
         self._ops = ops
         self._uses: dict[int, dict[MemorySpace, int]] = {}
-        #: The tiles whose rows may have no gaps, and those that a transposing load writes.
+        #: The tiles whose rows may have no gaps, whose planes a dot pairs, and that are transposed.
         self.gapless: set[int] = set()
+        self.paired: set[int] = set()
         self.transposed: set[int] = set()
         #: Whether the float lanes are used, which address whole words.
         self.aligned = False
@@ -37,6 +38,8 @@ class Lifetimes:
                 self.changed[op.tile.number] = now
                 if op.b.type.array_format is Format.SPARSE:
                     self.formats[op.a.number] = Format.SPARSE
+                if op.b.planes > 1:
+                    self.paired |= {op.a.number, op.b.number}
                 if op.window != POINT:
                     self.gapless.add(op.a.number)
             elif isinstance(op, Map | Fill | FloatMap) or (

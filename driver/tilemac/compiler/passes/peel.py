@@ -57,7 +57,7 @@ def _peel_prologue(ops: list[PlacedOp], config: Config) -> list[PlacedOp]:
 
 
 def _is_flat(dot: Dot[View]) -> bool:
-    return dot.window == POINT and dot.a.planes == 1 and not dot.depthwise
+    return dot.window == POINT and dot.tile.planes == 1 and not dot.depthwise
 
 
 def _can_cut(dot: Dot[View], loads: list[Load[View]], config: Config) -> bool:

@@ -11,17 +11,18 @@ from ..tile.layout import SCRATCHPADS, ceil_div, flip, is_dense
 from ..tile.windows import POINT
 from ..vector.float_selection import select_float_map
 from ..vector.selection import select_map
-from .images import select_fill, set_kernel_loops, set_transposing
+from .images import by_planes, select_fill, set_kernel_loops, set_transposing
 
 
 def select(ops: list[PlacedOp], config: Config) -> list[commands.Command]:
-    """The commands for `ops`, as yet without tokens. Only maps make more than one."""
+    """The commands for `ops`, as yet without tokens. Most make just one."""
     selected: list[commands.Command] = []
     for op in ops:
         if isinstance(op, Load):
             selected.append(_load(op, config))
         elif isinstance(op, Dot):
-            selected.append(_matmul(op, config))
+            matmul = _matmul(op, config)
+            selected += by_planes(matmul, op) if op.b.planes > 1 else [matmul]
         elif isinstance(op, Fill):
             selected.append(select_fill(op))
         elif isinstance(op, Map):

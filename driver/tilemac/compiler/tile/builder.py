@@ -28,7 +28,7 @@ class Kernel:
     def load(self, source: View, padding: Padding = NO_PADDING, value: int = 0) -> Tile:
         """A tile with the view's present contents. Only 8-bit tiles take padding other than 0."""
         expect_view(source)
-        if value or padding != NO_PADDING or source.planes > 1:
+        if value or padding != NO_PADDING:
             expect_padding(source, padding, value)
         (top, bottom), (left, right) = padding
         rows, planes = left + source.rows + right, top + source.planes + bottom
@@ -65,7 +65,8 @@ class Kernel:
         if window != POINT or b_zero:
             expect_plain("a dot with a window or a zero point", b.type)
         taps = 1 if window == POINT else window.size
-        if a.columns * taps != b.rows or b.planes > 1:
+        paired = window == POINT and (a.planes == b.planes or 1 in (a.planes, b.planes))
+        if a.columns * taps != b.rows or (b.planes > 1 and not paired):
             raise CompileError(
                 f"a dot cannot multiply a {shape_text(a)} tile by a {shape_text(b)} tile"
                 + f" through {taps} taps" * (taps > 1)
@@ -73,7 +74,7 @@ class Kernel:
         if a_zero or b_zero:
             expect_byte(a_zero, a.type, "a zero point")
             expect_byte(b_zero, b.type, "a zero point")
-        planes, rows = (a.planes, a.rows) if window == POINT else positions(a, window)
+        planes, rows = (max(a.planes, b.planes), a.rows) if paired else positions(a, window)
         tile = into or Tile(len(self.ops), rows, b.columns, sums, planes)
         if into and not self.is_sums(into):
             maker = type(self.ops[into.number]).__name__.lower()

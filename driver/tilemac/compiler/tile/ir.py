@@ -76,7 +76,7 @@ class Dot(Generic[Operand]):
 
     With a window it is a convolution: each row of the left operand is what the window sees of `a`
     at one output position, by kernel row, kernel column and channel. `in_place`, the tile is an
-    earlier one.
+    earlier one. If `b` has planes, each multiplies the same plane of `a`, or its only one.
 
     With `depthwise`, each column of `a` is filtered by the same column of `b`, and the window has
     only taps. `a` is read row by row, and row n of `b` multiplies what was read n rows ago.

@@ -59,7 +59,7 @@ def expect_padding(source: View, padding: Padding, value: int) -> None:
     """Refuse an image that a load cannot pad in this way."""
     expect_byte(value, source.type, "padding")
     if source.type is not Type.FLOAT32:
-        expect_plain("a load with padding or planes", source.type)
+        expect_plain("a load with padding", source.type)
     if min(map(min, padding)) < 0:
         raise CompileError(f"padding cannot be negative, as {padding} is")
 

@@ -75,11 +75,6 @@ class Job:
         """The rows that the device writes: those of every product, for every part of K."""
         return len(self.depths) * len(self.a_rows) * self.m
 
-    def total(self, rows: np.ndarray) -> np.ndarray:
-        """The [products, m, n] result, from the rows that the device wrote."""
-        parts = rows.reshape(-1, len(self.a_rows), self.m, self.n)
-        return parts[0] if len(parts) == 1 else parts.sum(axis=0, dtype=np.int64)
-
 
 def try_start(launcher: Launcher, jobs: Sequence[Job]) -> Matrix | None:
     """Start jobs of equal n, whose results fill one matrix, unless they do not fit the device."""

@@ -30,7 +30,8 @@ def results(launcher: Launcher, jobs: Sequence[Job]) -> Iterator[np.ndarray]:
     if together is not None:
         rows, together.buffer = together.read(), None
         for job in jobs:
-            yield job.total(rows[: job.result_rows])
+            parts = rows[: job.result_rows].reshape(-1, len(job.a_rows), job.m, job.n)
+            yield parts[0] if len(parts) == 1 else parts.sum(axis=0, dtype=np.int64)
             rows = rows[job.result_rows :]
     elif len(jobs) == 1:
         yield stream(launcher, jobs[0])
