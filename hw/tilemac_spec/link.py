@@ -11,6 +11,7 @@ the host knows the length of each. Numbers are little-endian.
 
 import enum
 import zlib
+from typing import NamedTuple
 
 #: Rises with any change to this protocol. The form of HELLO and its reply never changes.
 LINK_VERSION = 2
@@ -81,6 +82,20 @@ class Outcome(enum.IntEnum):
     #: Some address had nothing behind it.
     BAD_ADDRESS = 1
 
+
+class Window(NamedTuple):
+    """What a board with SDRAM found when it swept the phase of the chip's clock. 16 bits each."""
+
+    #: The phases in one cycle. They are counted from where the PLL starts.
+    steps: int
+    #: The longest run of phases at which data came back right.
+    first: int
+    width: int
+    chosen: int
+
+
+#: READ_MEMORY finds the Window here.
+WINDOW_ADDRESS = 0xFFFF_FF00
 
 #: The bytes of a reply that are not its data.
 REPLY_OVERHEAD = 3 + CRC_BYTES

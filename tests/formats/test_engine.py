@@ -101,8 +101,9 @@ def test_the_estimate_of_a_float_lane_is_the_trials():
     counts = r"takes ([\d,]+)\sLUTs, ([\d,]+) flip-flops, (\d+) multipliers and (\d+) block RAMs"
     measured = [int(count.replace(",", "")) for count in re.search(counts, page).groups()]
     plain = load_board("ulx3s-85f")
-    config = dataclasses.replace(plain.config, float_lanes=True)
-    board = dataclasses.replace(plain, config=config, memory_bytes=128 * 1024)
+    sizes = {"bus_bits": 64, "activation_kib": 32, "weight_kib": 32, "parameter_kib": 16}
+    config = dataclasses.replace(plain.config, **sizes)
+    board = dataclasses.replace(plain, config=config, sdram="", memory_bytes=128 * 1024)
     likely = likely_resources(board, ECP5)
     np.testing.assert_allclose(likely[:2], measured[:2], rtol=0.1)
     assert list(likely[2:]) == measured[2:]

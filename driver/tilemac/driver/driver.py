@@ -67,6 +67,7 @@ class Driver:
                 "source_hash": f"{self._source_hash:08x}" if image else None,
                 "firmware_version": FIRMWARE_VERSION,
                 "firmware": str(image.path) if image else "emulated",
+                "clock_mhz": self.transport.clock_mhz,
                 "memory_bytes": len(self.transport.memory),
                 "free_bytes": (context or self.context).heap.usage()[0],
                 "open_contexts": 1 + len(self._regions),

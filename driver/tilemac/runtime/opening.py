@@ -24,7 +24,6 @@ from .device import Device
 
 #: Opening may include a first build of the simulator.
 _OPENING_SECONDS = 3600
-_BUILT_TO_ORDER = ("sim", "model")
 
 #: The devices that `matmul` has opened, by URI. They stay open until the process ends.
 _defaults: dict[str, Device] = {}
@@ -58,7 +57,7 @@ def open(
     if _redirections:
         config = config or _redirections[0].config
     wanted = tuple(dict.fromkeys(describe(unit, afresh=True) for unit in units))
-    if wanted and (config is not None or Uri.parse(uri).scheme in _BUILT_TO_ORDER):
+    if wanted and (config is not None or _built_to_order(uri)):
         config = dataclasses.replace(resolve_config(config or "default"), units=wanted)
     if _redirections:
         device = _redirections[0].opener(uri, config)
@@ -72,11 +71,17 @@ def open(
     return device
 
 
+def _built_to_order(uri: str) -> bool:
+    """Whether the device has no Config until it is given one. A simulated board has its own."""
+    parsed = Uri.parse(uri)
+    return parsed.scheme in ("sim", "model") and "board" not in parsed.options
+
+
 def open_with_float_lanes(uri: str | None) -> Device:
     """As `open`, with the `transformer` preset for a device that is built to order."""
     uri = default_uri() if uri is None else uri
     chosen = _redirections and _redirections[0].config
-    to_order = Uri.parse(uri).scheme in _BUILT_TO_ORDER and not chosen
+    to_order = _built_to_order(uri) and not chosen
     return open(uri, config="transformer" if to_order else None)
 
 

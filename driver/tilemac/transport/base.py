@@ -30,6 +30,8 @@ class Transport(abc.ABC):
     baud: int | None = None
     #: Whether copies cross a link that is far slower than the device's own memory.
     remote: bool = False
+    #: The clock that the cycles count, if there is a real one and it is known.
+    clock_mhz: float | None = None
 
     @abc.abstractmethod
     def read(self, addresses: Sequence[int]) -> list[int]:

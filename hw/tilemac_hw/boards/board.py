@@ -12,6 +12,8 @@ from typing import Any
 
 from tilemac_spec.config import Config
 
+from ..soc.sdram import chips
+
 BOARDS = ("ulx3s-85f", "tang-primer-20k")
 #: A receiver samples the middle of each bit, which leaves about 2% of error for each end.
 WORST_BAUD_ERROR = 0.02
@@ -29,9 +31,10 @@ class Board:
     name: str
     #: The platform's class, or anything else that makes one when called.
     platform: Callable[[], Any]
-    #: A board's array has no depthwise mode, whatever this says.
+    #: The array is built without its depthwise mode, which Winograd's and the compact one lack.
+    #: So this becomes the Config as built, with `memory_bits` and `memory_latency` filled in.
     config: Config
-    #: Device memory, made of block RAM.
+    #: Device memory: block RAM, or else this much of the SDRAM.
     memory_bytes: int
     clock_mhz: float
     baud: int = 3_000_000
@@ -49,11 +52,19 @@ class Board:
     queues_in_blocks: tuple[str, ...] = ()
     #: Pins to drive high, each as "resource" or "resource.subsignal".
     hold_high: tuple[str, ...] = ()
+    #: The chip on the platform's `sdram` resource, if device memory is to be there.
+    sdram: str = ""
 
     def __post_init__(self) -> None:
         if not isinstance(self.config, Config):
             raise TypeError(f"Board.config must be a Config, not {self.config!r}")
-        object.__setattr__(self, "config", dataclasses.replace(self.config, depthwise=False))
+        built = dataclasses.replace(
+            self.config,
+            depthwise=False,
+            memory_bits=chips.WORD_BITS if self.sdram else 0,
+            memory_latency=chips.READ_LATENCY if self.sdram else 0,
+        )
+        object.__setattr__(self, "config", built)
         if self.compact:
             if self.config.float_lanes:
                 raise ValueError(f"{self.name} has the compact engine, which has no float lanes")
@@ -65,6 +76,8 @@ class Board:
         for name, value in [("the clock", self.clock_mhz), ("the baud rate", self.baud)]:
             if not (math.isfinite(value) and value > 0):
                 raise ValueError(f"{name} must be a positive number, not {value}")
+        if self.sdram != "":
+            chips.check(self.sdram, self.memory_bytes)
         if self.share_multipliers and self.config.rows % 2:
             raise ValueError(
                 f"{self.name} shares each multiplier between two rows, so the Config's rows must "
@@ -93,13 +106,34 @@ class Board:
         It shows the hash of its sources in a register, or else the value of a `stamp`.
         `units` are the custom units' components, if not those that this process has compiled.
         """
+        from ..export import source_hash
+        from ..soc.system import System
+
+        return System(
+            self.config,
+            memory=self.memory(),
+            divisor=divisor or self.divisor,
+            source_hash=source_hash() if stamp is None else stamp.value,
+            **self.accelerator_options(units),
+        )
+
+    def memory(self) -> Any:
+        """The gateware of device memory."""
+        from ..soc.block_ram import BlockRam
+        from ..soc.sdram.memory import Sdram
+
+        size, bus_bits = self.memory_bytes, self.config.bus_bits
+        if self.sdram:
+            return Sdram(chip=self.sdram, size=size, bus_bits=bus_bits, mhz=self.clock_mhz)
+        return BlockRam(size=size, bus_bits=bus_bits)
+
+    def accelerator_options(self, units: Any = None) -> dict[str, Any]:
+        """What makes this board's Accelerator differ from the plain one of its Config."""
         from ..engine.matrix.unit import systolic_array
         from ..engine.matrix.winograd import WinogradArray
         from ..engine.records import PLAIN, Reach
         from ..engine.vector.serial_scalers import SerialScalers
-        from ..export import source_hash
         from ..hls.unit import find_unit
-        from ..soc.system import System
 
         savings = {
             "queue_depth": 0,
@@ -108,16 +142,11 @@ class Board:
         }
         plain = self.config.formats == PLAIN
         systolic = functools.partial(systolic_array, broadcast=self.compact and plain)
-        return System(
-            self.config,
-            memory_bytes=self.memory_bytes,
-            divisor=divisor or self.divisor,
-            source_hash=source_hash() if stamp is None else stamp.value,
-            array=WinogradArray if self.share_multipliers and plain else systolic,
-            core_domain="core",
-            units=units or [find_unit(spec).component() for spec in self.config.units],
-            **(savings if self.compact else {}),
-        )
+        return {
+            "array": WinogradArray if self.share_multipliers and plain else systolic,
+            "core_domain": "core",
+            "units": units or [find_unit(spec).component() for spec in self.config.units],
+        } | (savings if self.compact else {})
 
 
 def find_board(name: str) -> Board:

@@ -8,6 +8,9 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 _TOLERANCE_MHZ = 0.001
+#: How long before the main clock's edge an SDRAM's starts out. That is the middle of the phases
+#: that work, if a signal takes 4.5 ns out through one pad and in through another.
+SDRAM_LEAD_NS = 4.0
 
 
 class Setting(NamedTuple):
@@ -15,6 +18,14 @@ class Setting(NamedTuple):
 
     mhz: float
     parameters: dict[str, int]
+
+
+class MovableClock(NamedTuple):
+    """A clock at the main one's rate. Each pulse of `step` delays it by 1 / `steps` of a cycle."""
+
+    clock: Signal
+    step: Signal
+    steps: int
 
 
 class Clocks(wiring.Component):
@@ -26,7 +37,7 @@ class Clocks(wiring.Component):
     locked: Out(1)
 
     def __init__(self, oscillator_mhz: float, mhz: float) -> None:
-        self._oscillator_mhz = oscillator_mhz
+        self._oscillator_mhz, self._mhz = oscillator_mhz, mhz
         settings = list(self._settings())
         nearest = min(settings, key=lambda setting: round(abs(setting.mhz - mhz), 6))
         if abs(nearest.mhz - mhz) > _TOLERANCE_MHZ:
@@ -36,12 +47,16 @@ class Clocks(wiring.Component):
                 f"this board cannot make {mhz:g} MHz from its {oscillator_mhz:g} MHz oscillator; "
                 f"it can make {' or '.join(f'{rate:g}' for rate in around)} MHz"
             )
-        self._parameters = {f"p_{name}": value for name, value in nearest.parameters.items()}
+        self._parameters: dict[str, Any] = {f"p_{k}": v for k, v in nearest.parameters.items()}
         super().__init__()
 
     def _settings(self) -> Iterator[Setting]:
         """Every legal setting, the best for each frequency first."""
         yield Setting(self._oscillator_mhz, {})
+
+    def add_sdram_clock(self) -> MovableClock:
+        """One more output, for a board that uses its SDRAM."""
+        raise ValueError("only an ECP5 can use SDRAM, since its PLL must sweep the chip's clock")
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -71,10 +86,33 @@ class Ecp5Clocks(Clocks):
                         parameters |= {f"{output}_DIV": value, f"{output}_CPHASE": value - 1}
                     yield Setting(detector * multiple / divisor, parameters)
 
+    def add_sdram_clock(self) -> MovableClock:
+        """It is CLKOS3, which moves by an eighth of the VCO's period as PHASESTEP falls.
+
+        It is only ever delayed: a step the other way can make a glitch.
+        """
+        divisor = self._parameters["p_CLKOS_DIV"]
+        movable = MovableClock(Signal(name="sdram_clock"), Signal(name="step"), 8 * divisor)
+        coarse, fine = divmod(round(movable.steps * (1 - SDRAM_LEAD_NS * self._mhz / 1000)), 8)
+        self._parameters |= {
+            "p_DPHASE_SOURCE": "ENABLED",
+            "p_CLKOS3_ENABLE": "ENABLED",
+            "p_CLKOS3_DIV": divisor,
+            "p_CLKOS3_CPHASE": divisor - 1 + coarse,
+            "p_CLKOS3_FPHASE": fine,
+            **{f"i_{pin}": Const(0) for pin in ("PHASESEL0", "PHASEDIR", "PHASELOADREG")},
+            "i_PHASESEL1": Const(1),
+            "i_PHASESTEP": movable.step,
+            "o_CLKOS3": movable.clock,
+        }
+        return movable
+
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         feedback = Signal()
         unused = ["RST", "STDBY", "PHASESEL0", "PHASESEL1", "PLLWAKESYNC", "ENCLKOP"]
+        tied = {f"i_{pin}": Const(0) for pin in unused}
+        tied |= {f"i_{pin}": Const(1) for pin in ("PHASEDIR", "PHASESTEP", "PHASELOADREG")}
         m.submodules.pll = Instance(
             "EHXPLLL",
             a_ICP_CURRENT="12",
@@ -83,9 +121,7 @@ class Ecp5Clocks(Clocks):
             a_MFG_GMCREF_SEL="2",
             p_FEEDBK_PATH="CLKOP",
             **{f"p_{output}_ENABLE": "ENABLED" for output in ("CLKOP", "CLKOS", "CLKOS2")},
-            **self._parameters,
-            **{f"i_{pin}": Const(0) for pin in unused},
-            **{f"i_{pin}": Const(1) for pin in ("PHASEDIR", "PHASESTEP", "PHASELOADREG")},
+            **tied | self._parameters,
             i_CLKI=self.oscillator,
             i_CLKFB=feedback,
             o_CLKOP=feedback,

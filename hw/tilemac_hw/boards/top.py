@@ -11,6 +11,7 @@ from ..soc import uart
 from .board import Board
 from .clocks import Clocks
 from .lights import request_lights
+from .sdram_pads import SdramPads
 from .stamp import Stamp
 
 
@@ -86,6 +87,11 @@ class BoardTop(Elaboratable):
         serial = platform.request("uart", 0, dir="-")
         m.d.comb += design.rx.eq(pin("rx", "i", serial.rx).i)
         m.d.comb += pin("tx", "o", serial.tx).o.eq(design.tx)
+
+        if self._board.sdram and not isinstance(design, BringUp):
+            m.submodules.sdram_pads = pads = SdramPads(clocks.add_sdram_clock())
+            wiring.connect(m, design.memory.pins, pads.pins)
+            wiring.connect(m, design.memory.phase, pads.phase)
 
         requested: dict[str, Any] = {}
         for held in self._board.hold_high:

@@ -10,7 +10,9 @@ BOARD = Board(
     name="ulx3s-85f",
     platform=ULX3S_85F_Platform,
     config=PRESETS["ulx3s-85f"],
-    memory_bytes=256 * 1024,
+    # Boards carry any of four chips. The others are at least as large as this one.
+    sdram="IS42S16160",
+    memory_bytes=32 * 1024 * 1024,
     clock_mhz=75,
     programmer="ulx3s",
     # The ESP32 beside the FPGA reads its GPIO0 as a boot strap, and an unused pin is pulled low.

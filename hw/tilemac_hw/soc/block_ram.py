@@ -30,13 +30,16 @@ class BlockRam(wiring.Component):
     inside. A read's first beat takes 6 cycles.
     """
 
+    #: Whether the host may be kept waiting.
+    stalls = False
+
     def __init__(self, *, size: int, bus_bits: int) -> None:
         if not 0 < size < 1 << 8 * ADDRESS_BYTES or size % PAGE_BYTES:
             raise ValueError(
                 f"a board's memory must be a multiple of {PAGE_BYTES} bytes and under "
                 f"{1 << 8 * ADDRESS_BYTES}, not {size}"
             )
-        self._size, self._lanes = size, bus_bits // 8
+        self.size, self._lanes = size, bus_bits // 8
         self._lane_bits = exact_log2(self._lanes)
         self._row_bits = ceil_log2(size // self._lanes)
         super().__init__({"bus": In(memory_signature(bus_bits)), "host": In(HOST_PORT)})
@@ -45,7 +48,7 @@ class BlockRam(wiring.Component):
         return address[self._lane_bits :][: self._row_bits]
 
     def _outside(self, address: Any) -> Any:
-        return address[PAGE_BITS:] >= self._size // PAGE_BYTES
+        return address[PAGE_BITS:] >= self.size // PAGE_BYTES
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -60,7 +63,7 @@ class BlockRam(wiring.Component):
         read_row = Signal(self._row_bits, reset_less=True)
         lanes = []
         for lane in range(self._lanes):
-            ram = memory.Memory(shape=8, depth=self._size // self._lanes, init=[], attrs=UNORDERED)
+            ram = memory.Memory(shape=8, depth=self.size // self._lanes, init=[], attrs=UNORDERED)
             m.submodules[f"lane_{lane}"] = ram
             write_port, read_port = ram.write_port(), ram.read_port()
             m.d.comb += [

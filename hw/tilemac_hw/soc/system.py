@@ -9,7 +9,6 @@ from amaranth.lib.wiring import In, Out
 from tilemac_spec.config import Config
 
 from ..accelerator import Accelerator
-from .block_ram import BlockRam
 from .host_link import HostLink
 
 #: The heartbeat's period is 2 to this many cycles: about a second at 67 MHz.
@@ -17,7 +16,7 @@ _HEARTBEAT_BITS = 26
 
 
 class System(wiring.Component):
-    """An accelerator with `memory_bytes` of block RAM, behind a UART of `divisor` clocks a bit.
+    """An accelerator and its `memory`, a BlockRam or an Sdram, behind the links to a host.
 
     `heartbeat` blinks while the clock runs. A job or a fault can be over in microseconds, so `busy`
     and `fault` stay lit for long enough to see: about 20 ms, and about a second.
@@ -27,13 +26,16 @@ class System(wiring.Component):
         self,
         config: Config,
         *,
-        memory_bytes: int,
+        memory: Any,
         divisor: int,
         source_hash: int | Signal,
         **accelerator_options: Any,
     ) -> None:
-        self._memory = BlockRam(size=memory_bytes, bus_bits=config.bus_bits)
-        self._port = HostLink(memory_bytes=memory_bytes, divisor=divisor)
+        #: The top joins an Sdram's pins to the chip.
+        self.memory = memory
+        self._port = HostLink(
+            memory_bytes=memory.size, divisor=divisor, memory_stalls=memory.stalls
+        )
         self._accelerator = Accelerator(config, source_hash=source_hash, **accelerator_options)
         #: Whether a job runs in this very cycle. It is no port.
         self.running = self._accelerator.running
@@ -44,7 +46,7 @@ class System(wiring.Component):
         m = Module()
         m.submodules.port = port = self._port
         m.submodules.accelerator = accelerator = self._accelerator
-        m.submodules.memory = memory = self._memory
+        m.submodules.memory = memory = self.memory
         m.d.comb += [port.rx.eq(self.rx), self.tx.eq(port.tx), port.irq.eq(accelerator.irq)]
         wiring.connect(m, port.registers, accelerator.s_axi)
         wiring.connect(m, port.memory, memory.host)

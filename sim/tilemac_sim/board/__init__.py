@@ -1,1 +1,1 @@
-"""The virtual board: a board's gateware from its UART's pins inward, behind a pseudo-terminal."""
+"""Simulated boards: the virtual one from its pins inward, and `sim?board=`, which has no link."""

@@ -6,15 +6,14 @@ import weakref
 from ctypes import c_char_p, c_double, c_uint, c_void_p
 from pathlib import Path
 
-from tilemac.errors import DeviceFault, ToolchainError
-from tilemac_build import BuildError
-from tilemac_hw.boards.board import BOARDS, find_board
-from tilemac_hw.export import Top, board_sources
+from tilemac.errors import DeviceFault
+from tilemac_hw.boards.board import find_board
 from tilemac_spec.config import Config
 from tilemac_spec.link import BITS_PER_BYTE, WAIT_BITS
 
-from ..rtl import build
 from ..rtl.library import load
+from .design import build_library
+from .wiring import Wiring
 
 #: Clocks a bit. A byte costs 40 cycles of simulation, where a real board spends up to 250.
 FAST_DIVISOR = 4
@@ -22,7 +21,7 @@ FAST_DIVISOR = 4
 _SETTLING_SLOTS = WAIT_BITS // BITS_PER_BYTE + 64
 
 _FUNCTIONS = {
-    "board_open": (c_void_p, [c_double]),
+    "board_open": (c_void_p, [c_double, c_void_p]),
     "board_close": (None, [c_void_p]),
     "board_reset": (None, [c_void_p]),
     "board_failure": (c_char_p, [c_void_p]),
@@ -32,11 +31,12 @@ _FUNCTIONS = {
 
 
 class State(enum.Flag):
-    """Whether a job is running, and the busy and fault LEDs."""
+    """Whether a job is running, the busy and fault LEDs, and whether the SDRAM is starting up."""
 
     RUNNING = 1
     BUSY = 2
     FAULT = 4
+    TRAINING = 8
 
 
 def library(
@@ -48,27 +48,19 @@ def library(
 ) -> Path:
     """Build the simulator of a board, given by its name or its file, unless that is cached."""
     config = config or find_board(board).config
-    sources = board_sources(config)
-    if board.lower() in BOARDS:
-        board = board.lower()
-    else:
-        board = str(Path(board).absolute())
-        sources.append(Path(board))
-    arguments = {"board": board, "divisor": divisor}
-    top = Top(config, "board", "tilemac_hw.boards.virtual:VirtualTop", arguments, tuple(sources))
-    try:
-        harness = Path(__file__).parent / "harness"
-        return build.library(simulator or build.preferred_simulator(), top.with_units(), harness)
-    except BuildError as error:
-        raise ToolchainError(str(error)) from None
+    return build_library(
+        board, config, "VirtualTop", "harness", simulator=simulator, divisor=divisor
+    )
 
 
 class Simulation:
     """One board, just out of reset. The host's UART takes `bit_cycles` of its clocks for a bit."""
 
-    def __init__(self, library: Path, bit_cycles: float = FAST_DIVISOR) -> None:
+    def __init__(
+        self, library: Path, bit_cycles: float = FAST_DIVISOR, wiring: Wiring | None = None
+    ) -> None:
         self._library = load(library, _FUNCTIONS)
-        self._board = self._library.board_open(bit_cycles)
+        self._board = self._library.board_open(bit_cycles, ctypes.byref(wiring or Wiring()))
         weakref.finalize(self, self._library.board_close, self._board).atexit = False
         self._quiet_slots = 0
 
@@ -79,7 +71,7 @@ class Simulation:
         count = self._library.board_run(self._board, slots, sent, len(sent), received)
         if reason := self._library.board_failure(self._board):
             raise DeviceFault(f"the virtual board stopped: {reason.decode(errors='replace')}")
-        active = sent or count or State.RUNNING in self.state
+        active = sent or count or self.state & (State.RUNNING | State.TRAINING)
         self._quiet_slots = 0 if active else self._quiet_slots + slots
         return received.raw[:count]
 

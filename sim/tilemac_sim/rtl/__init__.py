@@ -29,6 +29,10 @@ def connect(uri: uris.Uri, config: Config | None) -> RtlTransport:
         from ..probe import opening
 
         return opening.connect(dataclasses.replace(uri, target="probe"), config)
+    if "board" in uri.options:
+        from ..board import transport
+
+        return transport.connect(uri, config)
     options = Options(**uri.read_options(**READERS))
     simulator = uri.target or build.preferred_simulator()
     top = Top(config or PRESETS["default"]).with_units()

@@ -27,15 +27,24 @@ def preferred_simulator() -> str:
     return "verilator"
 
 
-def library(simulator: str, top: export.Top, harness: Path = HARNESS, trace: bool = False) -> Path:
-    """The library's path. One built to `trace` writes a waveform, and is slower."""
+def library(
+    simulator: str,
+    top: export.Top,
+    harness: Path = HARNESS,
+    trace: bool = False,
+    includes: tuple[Path, ...] = (),
+) -> Path:
+    """The library's path. One built to `trace` writes a waveform, and is slower.
+
+    `includes` are the other folders from which the harness takes headers.
+    """
     backend = SIMULATORS[simulator]
 
     def build(design: export.Top, work: Path, output: Path) -> None:
         backend.build(design, sorted(harness.glob("*.cc")), work, output, trace=trace)
 
     label = f"the {simulator} simulator ({top.label}{', with waveforms' * trace})"
-    return cached(simulator, top, build, harness, str(trace), label=label)
+    return cached(simulator, top, build, harness, *includes, str(trace), label=label)
 
 
 def cached(kind: str, top: export.Top, build: Builder, *inputs: Path | str, label: str) -> Path:

@@ -20,8 +20,8 @@ MOMENT_CYCLES = 1 << 15
 #: Python can take a Ctrl-C only between two calls.
 _CALL_CYCLES = 1 << 11
 
+_OPENING = {"sim_open": (c_void_p, [c_uint64, c_uint64, c_double, c_uint64, c_char_p])}
 _FUNCTIONS = {
-    "sim_open": (c_void_p, [c_uint64, c_uint64, c_double, c_uint64, c_char_p]),
     "sim_close": (None, [c_void_p]),
     "sim_now": (c_uint64, [c_void_p]),
     "sim_interrupt": (c_int, [c_void_p]),
@@ -48,14 +48,16 @@ class RtlTransport(Transport):
         self.timeout = 1_000_000 + 100 * options.latency
         self._library = load(library, _FUNCTIONS)
         vcd = os.fsencode(options.vcd) if options.vcd else None
-        self._handle = self._library.sim_open(
-            options.memory, options.latency, options.stall, options.seed, vcd
-        )
+        self._handle = self._open(library, options, vcd)
         if not self._handle:
             raise ValueError(f"cannot write the waveform to {options.vcd!r}")
         self._free = weakref.finalize(self, self._library.sim_close, self._handle)
         # At exit, another thread may still be inside the simulator.
         self._free.atexit = False
+
+    def _open(self, library: Path, options: Options, vcd: bytes | None) -> int:
+        sim_open = load(library, _OPENING).sim_open
+        return sim_open(options.memory, options.latency, options.stall, options.seed, vcd)
 
     def read(self, addresses: Sequence[int]) -> list[int]:
         for address in addresses:

@@ -69,7 +69,7 @@ def test_the_mapped_netlist_multiplies_exactly(tmp_path, monkeypatch, rng):
         PRESETS["tiny"], accumulator_rows=1024, contexts=1, lanes=1, depthwise=False
     )
     board = load_board("ulx3s-85f", config=config, clock=12)
-    board = dataclasses.replace(board, memory_bytes=16384)
+    board = dataclasses.replace(board, sdram="", memory_bytes=16384)
     assert board.divisor == simulation.FAST_DIVISOR
     netlist = build.synthesise(board, families.family_of(board.platform())) / "top.json"
     source = as_verilog(netlist, tmp_path)
@@ -84,7 +84,7 @@ def test_the_mapped_netlist_multiplies_exactly(tmp_path, monkeypatch, rng):
     monkeypatch.setattr(lines, "built", lambda *_, **__: library)
 
     with lines.SimulatedLine().device() as device:
-        assert device.config == config
+        assert device.config == board.config
         assert device.info()["source_hash"] == f"{export.source_hash():08x}"
         for left, right in [(np.int8, np.uint8), (np.uint8, np.int8)]:
             a = rng.integers(0, 256, (7, 13)).astype(left)

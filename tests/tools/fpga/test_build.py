@@ -76,8 +76,8 @@ def test_a_hold_violation_is_an_error(cli, tmp_path, monkeypatch):
     ("board", "arguments", "message"),
     [
         ("ulx3s-85f", ["--config", "large"], "800 multipliers of its 156"),
-        ("ulx3s-85f", ["--config", "default"], "block RAMs of its 208"),
-        ("tang-primer-20k", ["--config", "ulx3s-85f"], "flip-flops of its 15,552"),
+        ("ulx3s-85f", ["--config", "default,weight_kib=256"], "block RAMs of its 208"),
+        ("tang-primer-20k", ["--config", "default,lanes=1"], "flip-flops of its 15,552"),
         ("ulx3s-85f", ["--config", "tiny,rows=5"], "rows must be even, not 5"),
         ("ulx3s-85f", ["--clock", "20"], "cannot make 3000000 baud .* 21 MHz can"),
         ("ulx3s-85f", ["--clock", "75.5"], "cannot make 75.5 MHz"),

@@ -165,7 +165,9 @@ def test_the_best_that_fits_and_the_failures(sweep, no_cluster):
     shown = sweep("out")
     assert shown.status == 0
     lines = shown.out.splitlines()
-    assert lines[-1] == "Best that fits ulx3s-85f: ulx3s-85f,rows=16,cols=16"
+    # The SDRAM bounds products this small, so the largest array that fits is not the quickest.
+    assert lines[-1] == "Best that fits ulx3s-85f: ulx3s-85f,rows=4,cols=16"
+    assert "does not fit" not in next(line for line in lines if "rows=16,cols=16" in line)
     assert "does not fit" in next(line for line in lines if "rows=32,cols=16" in line)
     assert "Sources: cycles: estimate; area: estimate; Fmax: estimate." in lines
     assert sum("rows must be even, not 5" in line for line in lines) == 4

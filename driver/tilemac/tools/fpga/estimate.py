@@ -93,6 +93,8 @@ GOWIN = Costs(
 _OPTIONS = {Format.INT4: (7, 8), Format.SPARSE: (46, 35), Format.BF16: (223, 126)}
 #: What float32 adds to a lane of the vector unit, from the ULX3S with its one lane.
 _FLOAT_LANE = Resources(luts=13150, flip_flops=4850, multipliers=3, block_rams=9)
+#: The SDRAM's controller and its queues, on a bus of 32 bits.
+_SDRAM_LUTS, _SDRAM_FLIP_FLOPS = 1150, 800
 
 
 def likely_resources(board: "Board", costs: Costs, block_share: float = 1) -> Resources:
@@ -117,6 +119,8 @@ def likely_resources(board: "Board", costs: Costs, block_share: float = 1) -> Re
         else:
             deep = round(depth / block_share)
             blocks += count * min(ceil_div(width, w) * ceil_div(deep, d) for w, d in _BLOCK_SHAPES)
+    if board.sdram:
+        luts, flip_flops = luts + _SDRAM_LUTS, flip_flops + _SDRAM_FLIP_FLOPS
     if config.float_lanes:
         luts += config.vector_lanes * _FLOAT_LANE.luts
         flip_flops += config.vector_lanes * _FLOAT_LANE.flip_flops
@@ -130,7 +134,7 @@ def _memories(board: "Board") -> list[tuple[int, int, int]]:
     config = board.config
     readers = {Scratchpad.ACTIVATION: config.activation_bytes, Scratchpad.WEIGHT: config.cols}
     found = [
-        (config.bus_bytes, 8, board.memory_bytes // config.bus_bytes),
+        (0 if board.sdram else config.bus_bytes, 8, board.memory_bytes // config.bus_bytes),
         (1, config.bus_bits + 1, FETCH_AHEAD * COMMAND_BYTES // config.bus_bytes),
         (2, 32 * config.cols, config.accumulator_rows // 2),
     ]

@@ -1,4 +1,5 @@
 // The far end of a board's serial line: a UART with a clock of its own, so that its rate can be off.
+#include "../sdram/socket.h"
 #include "design.h"
 
 namespace {
@@ -12,7 +13,8 @@ struct Board {
     double bit_cycles;
     Pins pins{};
     uint64_t now = 0;
-    const char *failure = nullptr;
+    Failure failure{};
+    Socket socket{};
 
     // When the bit being sent ends.
     double bit_end = 0;
@@ -26,7 +28,8 @@ struct Board {
     // Runs one cycle. Returns whether it completed a byte, which is then `frame >> 1`.
     bool cycle() {
         if (const char *reason = design->cycle(pins))
-            failure = reason;
+            failure.report(broken, "%s", reason);
+        socket.clock(pins, failure);
         now++;
         if (bits_sampled < 0 && !pins.tx)
             bits_sampled = 0, frame = 0, sample_at = now + bit_cycles / 2 - 1;
@@ -48,18 +51,20 @@ EXPORT void board_reset(Board *board) {
     board->pins.rst = 0;
 }
 
-EXPORT Board *board_open(double bit_cycles) {
+EXPORT Board *board_open(double bit_cycles, const Wiring *wiring) {
     auto *board = new Board{Design::create(nullptr), bit_cycles};
     board_reset(board);
+    board->socket.fit(board->pins, *wiring);
     return board;
 }
 
 EXPORT void board_close(Board *board) { delete board; }
 
-EXPORT const char *board_failure(Board *board) { return board->failure; }
+EXPORT const char *board_failure(Board *board) { return board->failure.message; }
 
 EXPORT unsigned board_state(Board *board) {
-    return board->pins.running | board->pins.busy << 1 | board->pins.fault << 2;
+    return board->pins.running | board->pins.busy << 1 | board->pins.fault << 2 |
+           board->pins.chip_training << 3;
 }
 
 // Runs for as long as `slots` bytes take. The first `count` slots carry `sent`, and the rest are
@@ -67,7 +72,7 @@ EXPORT unsigned board_state(Board *board) {
 EXPORT unsigned board_run(Board *board, unsigned slots, const uint8_t *sent, unsigned count,
                           uint8_t *received) {
     unsigned total = 0;
-    for (unsigned slot = 0; slot < slots && !board->failure; slot++) {
+    for (unsigned slot = 0; slot < slots && !board->failure.status; slot++) {
         unsigned frame = slot < count ? 1 << stop_bit | sent[slot] << 1 : idle_frame;
         for (unsigned bit = 0; bit <= stop_bit; bit++) {
             board->pins.rx = frame >> bit & 1;

@@ -1,0 +1,42 @@
+"""The `sim?board=NAME` devices: a board's accelerator and memory in this process, with no link."""
+
+import ctypes
+import dataclasses
+from ctypes import c_char_p, c_void_p
+from pathlib import Path
+
+from tilemac.transport import uri as uris
+from tilemac_hw.boards.board import Board, find_board
+from tilemac_spec.config import Config
+
+from ..rtl import build
+from ..rtl.library import load
+from ..rtl.options import READERS, Options
+from ..rtl.transport import RtlTransport
+from .design import build_library
+from .wiring import Wiring
+
+
+class BoardTransport(RtlTransport):
+    """The host's copies take none of the board's cycles."""
+
+    def __init__(self, library: Path, uri: str, options: Options, board: Board) -> None:
+        self.board, self.clock_mhz = board, board.clock_mhz
+        super().__init__(library, uri, dataclasses.replace(options, memory=board.memory_bytes))
+
+    def _open(self, library: Path, options: Options, vcd: bytes | None) -> int:
+        opening = load(library, {"board_open": (c_void_p, [c_void_p, c_char_p])})
+        return opening.board_open(ctypes.byref(Wiring()), vcd)
+
+
+def connect(uri: uris.Uri, config: Config | None) -> BoardTransport:
+    """Build the board's simulator unless it is cached, with `config` in place of its own."""
+    given = uri.read_options(board=str, vcd=READERS["vcd"], firmware=READERS["firmware"])
+    name = given.pop("board")
+    options, board = Options(**given), find_board(name)
+    board = dataclasses.replace(board, config=config or board.config)
+    simulator, trace = uri.target or build.preferred_simulator(), options.vcd is not None
+    library = build_library(
+        name, board.config, "DirectTop", "direct", simulator=simulator, trace=trace
+    )
+    return BoardTransport(library, str(dataclasses.replace(uri, target=simulator)), options, board)
