@@ -74,13 +74,18 @@ def board_sources(config: Config) -> list[Path]:
     return [Path(__file__).with_name(layer) for layer in layers]
 
 
+def elaborate(top: Top, module: str, output: Path) -> None:
+    """Write `output` by running a module that calls `tilemac_hw.elaborate.main`."""
+    command = process.python(module, top.request(), output)
+    process.run(command, what="elaborating the gateware", timeout=_ELABORATION_SECONDS)
+
+
 def netlist(top: Top) -> Path:
     """The design's RTLIL file."""
     key = top.key()
 
     def build(folder: Path) -> None:
-        command = process.python("tilemac_hw.elaborate", top.request(), folder / "netlist.il")
-        process.run(command, what="elaborating the gateware", timeout=_ELABORATION_SECONDS)
+        elaborate(top, "tilemac_hw.elaborate", folder / "netlist.il")
         with (folder / "netlist.il").open("a", encoding="utf-8") as file:
             file.writelines(top.libraries)
         require_unchanged(top, key)

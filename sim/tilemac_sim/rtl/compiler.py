@@ -30,6 +30,10 @@ FLAGS = (
     *("-std=c++20", "-fPIC", "-fvisibility=hidden", "-g0", "-DNDEBUG", "-w"),
     *("-fno-sanitize=all", "-fno-stack-protector", "-fomit-frame-pointer"),
 )
+#: For C++ that is to link without the C++ library.
+NO_LIBRARY = ("-fno-exceptions", "-fno-rtti")
+#: For a scheduled program.
+PROGRAM_FLAGS = ("-O1",)
 
 _PORT = re.compile(r"^  wire (?:width (\d+) )?(input|output) \d+ +(?:signed )?\\(\S+)$", re.M)
 
@@ -64,15 +68,24 @@ def link(folder: Path, objects: Sequence[Path], output: Path, *, libcxx: bool) -
 def write_pins(folder: Path, netlist: Path, member: Callable[[str], str]) -> None:
     """Write pins.h for the netlist's top module. `member` gives a port's name in the model."""
     top = netlist.read_text(encoding="utf-8").partition("\nend\n")[0]
-    fields, lists = "", {"input": "", "output": ""}
+    ports, links = {}, {"input": list[tuple[str, str]](), "output": []}
     for width, direction, name in _PORT.findall(top):
         if name != "clk":
-            words = -(-int(width or 1) // 32)
-            start = " = loaded_source_hash" if name == "source_hash" else ""
-            fields += f"    uint32_t {name}{f'[{words}]' if words > 1 else ''}{start};\n"
-            lists[direction] += f" DO({name}, {member(name)})"
-    macros = "".join(f"#define EACH_{kind.upper()}(DO){ports}\n" for kind, ports in lists.items())
-    (folder / "pins.h").write_text(f"#pragma once\nstruct Pins {{\n{fields}}};\n{macros}")
+            ports[name] = -(-int(width or 1) // 32)
+            links[direction].append((name, member(name)))
+    write_header(folder, ports, inputs=links["input"], outputs=links["output"])
+
+
+def write_header(folder: Path, ports: Mapping[str, int], **links: list[tuple[str, str]]) -> None:
+    """Write pins.h for ports of so many words. `inputs` and `outputs` pair pins with members."""
+    text = "#pragma once\nstruct Pins {\n"
+    for name, words in ports.items():
+        start = " = loaded_source_hash" if name == "source_hash" else ""
+        text += f"    uint32_t {name}{f'[{words}]' if words > 1 else ''}{start};\n"
+    text += "};\n"
+    for macro, pairs in ("EACH_INPUT", links["inputs"]), ("EACH_OUTPUT", links["outputs"]):
+        text += f"#define {macro}(DO){''.join(f' DO({pin}, {member})' for pin, member in pairs)}\n"
+    (folder / "pins.h").write_text(text)
 
 
 def _zig(folder: Path) -> tools.Tool:

@@ -9,7 +9,7 @@ from tilemac_hw import export, yosys
 
 from . import compiler, cxxrtl_eval, cxxrtl_names
 
-_PLAIN = ["-O2", "-fno-exceptions", "-fno-rtti"]
+_PLAIN = ["-O2", *compiler.NO_LIBRARY]
 
 
 def version() -> str:

@@ -13,6 +13,15 @@ from . import compiler
 WAIVED = ("WIDTH", "CASEINCOMPLETE", "CASEOVERLAP", "UNOPTFLAT", "UNSIGNED", "CMPCONST")
 
 _DEFINES = ["-DVL_USER_FATAL", "-DVL_USER_STOP", "-DVL_USER_FINISH", "-DVL_TIME_CONTEXT"]
+#: A scheduled program is already in its best order, and these passes would only take time.
+_AS_WRITTEN = (
+    "-fno-split",
+    "-fno-reorder",
+    "-fno-dfg",
+    "-fno-life",
+    "-fno-table",
+    "-fno-merge-cond",
+)
 
 
 def version() -> str:
@@ -22,7 +31,6 @@ def version() -> str:
 
 def build(top: export.Top, harness: Sequence[Path], work: Path, output: Path, trace: bool) -> None:
     """Link the design and the harness's sources into `output`, with `work` to write in."""
-    verilator = tools.verilator()
     if trace:
         # Amaranth calls a signal with no name `$signal`, which some VCD readers take for a keyword.
         text = export.verilog(top).read_text(encoding="utf-8")
@@ -30,26 +38,19 @@ def build(top: export.Top, harness: Sequence[Path], work: Path, output: Path, tr
     else:
         netlist, writer = export.netlist(top), "write_verilog -noattr"
         text = yosys.run(netlist, compiler.SIMPLIFY, writer=writer, what="writing Verilog")
-    (work / "top.v").write_text(text, encoding="utf-8")
-    arguments = ["--cc", "top.v", "--top-module", top.name, "--prefix", "Vtop", "--Mdir", "."]
-    arguments += ["-O3", "--x-assign", "0", "--x-initial", "0", "--no-assert", "--no-timing"]
-    arguments += ["--output-split-cfuncs", "3000"]  # Short functions compile faster.
-    arguments += ["--timescale", "1ns/1ns", "-Wno-fatal", *(f"-Wno-{name}" for name in WAIVED)]
-    verilator.run(arguments + ["--trace"] * trace, what="running Verilator", cwd=work)
+    build_verilog(text, top, harness, work, output, trace=trace)
+
+
+def build_verilog(
+    text: str, top: export.Top, harness: Sequence[Path], work: Path, output: Path, *, trace: bool
+) -> None:
+    """Like `build`, from any Verilog that has the design's ports."""
+    always, once = _translate(text, top.name, work, ["-O3", *["--trace"] * trace])
     compiler.write_pins(work, export.netlist(top), lambda name: name.replace("__", "___05F"))
-
-    # Each file compiled spends seconds on headers, so there are two: what runs in every cycle,
-    # and what runs once.
-    parts = sorted(work.glob("Vtop*.cpp"))
-    once = [part for part in parts if part.stem.endswith("__Slow")]
-    always = [part for part in parts if part not in once]
-    shutil.copyfile(compiler.DESIGN / "verilator.cc", work / "verilator.cc")
-    _join(work / "always.cc", [*always, work / "verilator.cc"])
+    # Each file compiled spends seconds on headers, so there are two.
+    _join(work / "always.cc", always)
     _join(work / "once.cc", once)
-
-    root = verilator.run(["--getenv", "VERILATOR_ROOT"], what="locating Verilator's headers")
-    include = Path(root.splitlines()[-1], "include")
-    includes = [f"-I{include}", f"-I{include / 'vltstd'}"]
+    includes = _includes()
     flags = [*_DEFINES, *includes]
     sources = {
         work / "always.cc": ["-O2", *flags, f"-DTRACE={trace:d}"],
@@ -57,6 +58,41 @@ def build(top: export.Top, harness: Sequence[Path], work: Path, output: Path, tr
     } | {source: ["-O2"] for source in harness}
     objects = [*compiler.compile_objects(work, sources), *_runtime(includes, trace)]
     compiler.link(work, objects, output, libcxx=True)
+
+
+def compile_program(text: str, name: str, work: Path) -> list[Path]:
+    """The objects that put a scheduled program's Verilog behind `class Design`."""
+    always, once = _translate(text, name, work, _AS_WRITTEN)
+    _join(work / "always.cc", always)
+    _join(work / "once.cc", once)
+    source, includes = work / "all.cc", _includes()
+    source.write_text('#include "always.cc"\n#pragma clang optimize off\n#include "once.cc"\n')
+    flags = [*compiler.PROGRAM_FLAGS, *_DEFINES, *includes, "-DTRACE=0", "-DSCHEDULED"]
+    return [*compiler.compile_objects(work, {source: flags}), *_runtime(includes, False)]
+
+
+def _translate(
+    text: str, name: str, work: Path, options: Sequence[str]
+) -> tuple[list[Path], list[Path]]:
+    """The C++ that runs in every cycle, and that which runs once."""
+    (work / "top.v").write_text(text, encoding="utf-8")
+    arguments = ["--cc", "top.v", "--top-module", name, "--prefix", "Vtop", "--Mdir", ".", *options]
+    arguments += ["--x-assign", "0", "--x-initial", "0", "--no-assert", "--no-timing"]
+    arguments += ["--output-split-cfuncs", "3000"]  # Short functions compile faster.
+    arguments += ["--timescale", "1ns/1ns", "-Wno-fatal", *(f"-Wno-{name}" for name in WAIVED)]
+    tools.verilator().run(arguments, what="running Verilator", cwd=work)
+    parts = sorted(work.glob("Vtop*.cpp"))
+    once = [part for part in parts if part.stem.endswith("__Slow")]
+    shutil.copyfile(compiler.DESIGN / "verilator.cc", work / "verilator.cc")
+    return [*(part for part in parts if part not in once), work / "verilator.cc"], once
+
+
+def _includes() -> list[str]:
+    root = tools.verilator().run(
+        ["--getenv", "VERILATOR_ROOT"], what="locating Verilator's headers"
+    )
+    include = Path(root.splitlines()[-1], "include")
+    return [f"-I{include}", f"-I{include / 'vltstd'}"]
 
 
 def _runtime(includes: list[str], trace: bool) -> list[Path]:

@@ -1,34 +1,61 @@
 """Whatever someone writes in Amaranth must mean in both simulators what it means in Amaranth's."""
 
 import ctypes
+import functools
 import operator
 import random
 from pathlib import Path
 
 import pytest
-from amaranth import Cat, Module, Mux, Signal, signed, unsigned
+from amaranth import Cat, Const, Module, Mux, Signal, signed, unsigned
 from amaranth.lib import memory, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.sim import Simulator
 
 from tilemac_hw.export import Top
-from tilemac_sim.rtl import build
+from tilemac_sim.rtl import build, scheduled
 from tilemac_spec.config import PRESETS
+
+from . import random_modules
 
 INPUT_BITS = 448
 #: Pairs of widths on both sides of each size of machine word.
 WIDTHS = [(1, 1), (9, 5), (32, 32), (33, 16), (64, 64), (65, 130), (200, 31)]
-BINARY = ["add", "sub", "mul", "floordiv", "mod", "and_", "or_", "xor"]
+BINARY = ["add", "sub", "mul", "and_", "or_", "xor"]
 BINARY += ["eq", "ne", "lt", "le", "gt", "ge"]
 
 
-def operators(m, x):
-    for left, right in WIDTHS:
+def operands(x, widths=WIDTHS):
+    for left, right in widths:
         for cast in ("as_unsigned", "as_signed"):
-            a, b = getattr(x[3 : 3 + left], cast)(), getattr(x[230 : 230 + right], cast)()
-            yield from (getattr(operator, name)(a, b) for name in BINARY)
-            yield from (~a, -a, abs(a), a.any(), a.all(), a.xor(), a + b.as_unsigned())
-            yield from (a << x[-6:], a >> x[-8:], a.as_unsigned().bit_select(x[-8:], 7))
+            yield getattr(x[3 : 3 + left], cast)(), getattr(x[230 : 230 + right], cast)()
+
+
+def operators(m, x):
+    for a, b in operands(x):
+        yield from (getattr(operator, name)(a, b) for name in BINARY)
+        yield from (~a, -a, abs(a), a.any(), a.all(), a.xor(), a + b.as_unsigned())
+        yield from (a << x[-6:], a >> x[-8:], a.as_unsigned().bit_select(x[-8:], 7))
+
+
+def division(m, x):
+    for a, b in operands(x):
+        yield from (a // b, a % b)
+
+
+def folding(m, x):
+    # Operands with bits that are constant, or shared, or that only extend a sign.
+    for a, b in operands(x, [(1, 1), (9, 5), (32, 32), (65, 7)]):
+        for other in (Const(0), Const(-3), Const(1 << len(a)), a, Cat(a[:4], b, Const(0, 2))):
+            results = [getattr(operator, name)(other, a) for name in BINARY]
+            results += [a - other, Mux(x[0], a, other), other >> x[-3:]]
+            yield functools.reduce(operator.xor, (it << n for n, it in enumerate(results)))
+        yield from (a * b + b, a << Const(3))
+        yield from (a.as_unsigned().word_select(x[-4:], width) for width in (3, 8))
+
+
+def modules(m, x):
+    return random_modules.modules(m, x)
 
 
 def state(m, x):
@@ -68,6 +95,7 @@ class Sampler(wiring.Component):
         self.m, x = Module(), Signal(INPUT_BITS)
         self.results = [value for part in parts for value in globals()[part](self.m, x)]
         super().__init__({"x": In(INPUT_BITS), "y": Out(len(Cat(self.results)))})
+        self.m.d.sync += Signal().eq(0)  # So that there is a clock.
         self.m.d.comb += [x.eq(self.x), self.y.eq(Cat(self.results))]
 
     def elaborate(self, platform):
@@ -75,19 +103,31 @@ class Sampler(wiring.Component):
 
 
 def inputs():
-    """Random bits, with long runs of zeros and ones among them."""
+    """Random bits, with long runs of zeros and ones among them. At times most or all rest."""
     source = random.Random(0)
-    for index in range(300):
+    for index in range(200):
         bits = 0
         while bits.bit_length() <= INPUT_BITS:
             run = source.randint(1, 200 if index % 2 else 2)
             bits = (bits or 1) << run | source.choice([0, (1 << run) - 1])
-        yield bits % (1 << INPUT_BITS)
+        yield (bits := bits % (1 << INPUT_BITS))
+        for _ in range(4 * (index % 8 == 0)):
+            bits ^= source.getrandbits(30) << source.randrange(INPUT_BITS - 30)
+            yield from [bits] * source.choice([1, 2, 5, 25])
 
 
-@pytest.mark.parametrize("simulator", build.SIMULATORS)
-@pytest.mark.parametrize("parts", [("operators", "state"), ("ripple", "state")], ids="-".join)
-def test_agrees_with_amaranth(simulator, parts):
+#: The parts of each design, and whether it can have a schedule.
+DESIGNS = {
+    ("operators", "state", "modules"): True,
+    ("folding",): True,
+    ("operators", "division", "state"): False,
+    ("ripple", "state"): False,
+}
+
+
+@functools.cache
+def simulated(parts):
+    """The design, its inputs, and its outputs in Amaranth's simulator."""
     design, expected, given = Sampler(None, 0, parts), [], list(inputs())
 
     async def bench(context):
@@ -100,9 +140,17 @@ def test_agrees_with_amaranth(simulator, parts):
     reference.add_clock(1e-6)
     reference.add_testbench(bench)
     reference.run()
+    return design, given, expected
 
+
+@pytest.mark.parametrize("simulator", build.SIMULATORS)
+@pytest.mark.parametrize("parts", DESIGNS, ids="-".join)
+def test_agrees_with_amaranth(simulator, parts):
+    design, given, expected = simulated(parts)
     here = Path(__file__)
-    top = Top(PRESETS["tiny"], "sampler", f"{__name__}:Sampler", {"parts": parts}, (here,))
+    sources = here, Path(random_modules.__file__)
+    top = Top(PRESETS["tiny"], "sampler", f"{__name__}:Sampler", {"parts": parts}, sources)
+    assert bool(scheduled.program(top)) == DESIGNS[parts]
     library = ctypes.CDLL(build.library(simulator, top, here.parent / "stepper"))
     size = -(-len(design.y) // 32) * 4
     outputs = ctypes.create_string_buffer(size * len(given))

@@ -1,7 +1,7 @@
 // A Design simulated by the C++ that Yosys writes.
-#include <cstdlib>
 #include <cstring>
 
+#include "allocation.h"
 #include "design.h"
 #include "model.cc"
 
@@ -79,12 +79,3 @@ Design *Design::create([[maybe_unused]] const char *vcd_path) {
     return new Cxxrtl;
 #endif
 }
-
-// All that the model needs of the C++ library, which zig would otherwise spend a minute building.
-void *operator new(std::size_t size) { return std::malloc(size); }
-void *operator new[](std::size_t size) { return std::malloc(size); }
-void operator delete(void *block) noexcept { std::free(block); }
-void operator delete[](void *block) noexcept { std::free(block); }
-void operator delete(void *block, std::size_t) noexcept { std::free(block); }
-void operator delete[](void *block, std::size_t) noexcept { std::free(block); }
-extern "C" void __cxa_pure_virtual() { std::abort(); }

@@ -55,16 +55,25 @@ struct WaveformFile : VerilatedVcdFile {
 
 class Verilator : public Design {
 public:
+#if SCHEDULED
+    Verilator() { top.eval(); } // The first call sees no edge.
+#endif
     ~Verilator() override { Verilated::threadContextp(&context); }
 
     const char *cycle(Pins &pins) override {
         try {
 #define DRIVE(name, member) copy(top.member, pins.name);
             EACH_INPUT(DRIVE)
-            settle(0);
 #define SAMPLE(name, member) copy(pins.name, top.member);
+#if SCHEDULED
+            // A program runs a cycle at either edge, and holds the outputs from before it.
+            settle(!top.clk);
+            EACH_OUTPUT(SAMPLE)
+#else
+            settle(0);
             EACH_OUTPUT(SAMPLE)
             settle(1);
+#endif
             return nullptr;
         } catch (const std::exception &error) {
             failure = error.what();
