@@ -5,6 +5,7 @@ import pytest
 import tilemac as tm
 from tests.compiler.graph.networks import Net
 from tests.compiler.graph.test_graphs import CRAMPED, check, scheduled
+from tilemac.compiler.graph import tables
 from tilemac.compiler.tile.ir import Type
 from tilemac_spec.vector import Combine
 
@@ -26,6 +27,18 @@ def test_a_chain_with_scalars_is_one_table(type, combine):
     with tm.open("model") as device:
         for outputs in (y,), (y, gate), (term, y):
             check(device, net.graph(*outputs), net.values)
+
+
+def test_only_the_nodes_of_a_table_are_evaluated_and_only_once(monkeypatch):
+    net, evaluated, apply = Net(2), [], tables._apply
+    monkeypatch.setattr(tables, "_apply", lambda *it: evaluated.append(it[0]) or apply(*it))
+    y = net.input(100)
+    for _ in range(40):
+        y = net.combine(y, y)
+    chain = list(net.nodes)
+    too_small = net.combine(net.combine(net.input(5)))
+    scheduled(net.graph(y, too_small))
+    assert evaluated == chain
 
 
 def test_a_table_does_not_read_a_state_after_its_update():

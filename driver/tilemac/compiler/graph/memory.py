@@ -4,6 +4,8 @@ import itertools
 import math
 from collections.abc import Collection, Mapping, Sequence
 
+import numpy as np
+
 from tilemac_spec.commands import SLOTS
 from tilemac_spec.memory import round_up
 
@@ -52,16 +54,18 @@ def first_fit(
     sizes: Mapping[Tensor, int], lives: Mapping[Tensor, tuple[int, float]]
 ) -> dict[Tensor, range]:
     """Give each tensor the lowest offset that is free for its lifetime, the largest first."""
-    spans: dict[Tensor, range] = {}
-    for tensor in sorted(lives, key=lambda tensor: -sizes[tensor]):
-        born, dies = lives[tensor]
-        taken = [s for t, s in spans.items() if lives[t][0] <= dies and born <= lives[t][1]]
+    tensors = sorted(lives, key=lambda tensor: -sizes[tensor])
+    born, dies = np.reshape([lives[tensor] for tensor in tensors], (-1, 2)).T.copy()
+    spans: list[range] = []
+    for at, tensor in enumerate(tensors):
+        # A long graph has many tensors and few alive at once, so NumPy picks those out.
+        alive = np.flatnonzero((born[:at] <= dies[at]) & (born[at] <= dies[:at]))
         start, size = 0, sizes[tensor]
-        for span in sorted(taken, key=lambda span: span.start):
+        for span in sorted(map(spans.__getitem__, alive.tolist()), key=lambda span: span.start):
             if span.start < start + size:
                 start = max(start, span.stop)
-        spans[tensor] = range(start, start + size)
-    return spans
+        spans.append(range(start, start + size))
+    return dict(zip(tensors, spans, strict=True))
 
 
 class MemoryPlan:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,13 +15,29 @@ from .nodes import DTYPES, Elementwise, Graph, Node, Reshape, Tensor, Update
 _FEWEST_ELEMENTS = 64
 
 
-class _Function(NamedTuple):
-    """A tensor as a function of `source`: a value for each byte. A scalar has no source."""
+@dataclass(eq=False)
+class _Function:
+    """A tensor as a function of `source`: a value for each byte. A scalar has no source.
+
+    Most never become a table, so the values of a node's result are worked out only when needed.
+    """
 
     source: Tensor | None
-    values: Sequence[int]
-    #: The nodes that it stands for.
-    nodes: tuple[Node, ...] = ()
+    values: Sequence[int] = ()
+    node: Elementwise | None = None
+    inputs: Sequence["_Function"] = ()
+
+    def steps(self) -> dict[Elementwise, "_Function"]:
+        """The nodes that it stands for, each after those that it reads, with their functions."""
+        steps: dict[Elementwise, _Function] = {}
+        stack = [self]
+        while stack:
+            top = stack[-1]
+            if waiting := [it for it in top.inputs if it.node and it.node not in steps]:
+                stack.append(waiting[0])
+            elif node := stack.pop().node:
+                steps[node] = top
+        return steps
 
 
 def fold_tables(graph: Graph) -> dict[Node, tuple[Node, ...]]:
@@ -38,9 +54,11 @@ def fold_tables(graph: Graph) -> dict[Node, tuple[Node, ...]]:
         function = functions.get(node.output)
         if function and node.output not in needed:
             continue
-        if function and function.source and _is_worth_a_table(node, function):
+        if function and function.source and _is_worth_a_table(node, steps := function.steps()):
+            for each, step in steps.items():
+                step.values = step.values or _apply(each, [it.values for it in step.inputs])
             table = np.array(function.values, DTYPES[node.output.type])
-            inputs, nodes = (function.source,), function.nodes
+            inputs, nodes = (function.source,), tuple(steps)
             node = Elementwise(name=node.name, inputs=inputs, output=node.output, table=table)
         left[node] = nodes
         needed.update(node.inputs)
@@ -52,9 +70,9 @@ def fold_tables(graph: Graph) -> dict[Node, tuple[Node, ...]]:
     return dict(reversed(left.items()))
 
 
-def _is_worth_a_table(node: Node, function: _Function) -> bool:
+def _is_worth_a_table(node: Node, steps: Collection[Node]) -> bool:
     large = math.prod(node.output.shape) >= _FEWEST_ELEMENTS
-    return large and node.output.type.nbytes == 1 and len(function.nodes) + len(node.inputs) > 2
+    return large and node.output.type.nbytes == 1 and len(steps) + len(node.inputs) > 2
 
 
 def _functions(graph: Graph, needed: Collection[Tensor]) -> dict[Tensor, _Function]:
@@ -81,9 +99,7 @@ def _functions(graph: Graph, needed: Collection[Tensor]) -> dict[Tensor, _Functi
             sources = {it.source for it in inputs if it.source}
             fits = len(sources) < 2 and all(it.shape == node.output.shape for it in sources)
             if fits and len(inputs) == len(node.inputs):
-                nodes = dict.fromkeys(each for it in inputs for each in it.nodes)
-                values = _apply(node, [it.values for it in inputs])
-                found[node.output] = _Function(next(iter(sources), None), values, (*nodes, node))
+                found[node.output] = _Function(next(iter(sources), None), (), node, inputs)
     return found
 
 
