@@ -29,9 +29,6 @@ from ..tile.layout import (
 )
 from .problem import MatmulProblem
 
-#: The share of its cycles that a program may give up to halve its commands, which cost the host
-#: time to compile and to send.
-_HALVING_COST = 0.0015
 #: The memory may be slower than is known. Cycles that a tiling would lose at so many times its
 #: latency count with a small weight, which favours long rows where they cost next to nothing.
 _SLOW_FACTOR, _SLOW_WEIGHT = 5, 0.02
@@ -119,7 +116,7 @@ def _least_cost(tiling: Tiling, problem: MatmulProblem, stores: int, config: Con
     traffic = max(operands * problem.format.nbytes, stores)
     cycles = max(_array_cycles(m, problem, config), traffic / timing.rate(config))
     commands = m.parts * n.parts * (k.parts + 1) + k.parts * (m.parts + n.parts)
-    return _with_commands(cycles * len(problem.batch), commands)
+    return _with_commands(cycles * len(problem.batch), commands, problem)
 
 
 def _cost(tiling: Tiling, problem: MatmulProblem, config: Config, epilogue: Cycles | None) -> float:
@@ -168,7 +165,7 @@ def _cost(tiling: Tiling, problem: MatmulProblem, config: Config, epilogue: Cycl
     slow = max(a_passes * a_slow + b_passes * b_slow, c_slow, slow_fetch)
     work = _Work(a_once, b_once, load, array, store, steady)
     cycles = (items - 1) * steady + _first_product(tiling, work, config)
-    return _with_commands(cycles + _SLOW_WEIGHT * items * max(0, slow - steady), commands)
+    return _with_commands(cycles + _SLOW_WEIGHT * items * max(0, slow - steady), commands, problem)
 
 
 def _first_product(tiling: Tiling, work: _Work, config: Config) -> float:
@@ -223,5 +220,5 @@ def _array_cycles(m: Cut, problem: MatmulProblem, config: Config) -> int:
     return vectors * ceil_div(problem.n, config.cols) * steps
 
 
-def _with_commands(cycles: float, commands: int) -> float:
-    return cycles * (1 + _HALVING_COST * math.log2(commands))
+def _with_commands(cycles: float, commands: int, problem: MatmulProblem) -> float:
+    return cycles * (1 + problem.halving_cost * math.log2(commands))

@@ -9,6 +9,9 @@ from ..tile.ir import Type
 
 #: The slots that a compiled matrix product expects its buffers in.
 A_SLOT, B_SLOT, C_SLOT, BIAS_SLOT = range(4)
+#: The share of its cycles that a program may give up to halve its commands, which cost the host
+#: time to compile and to send.
+HALVING_COST = 0.0015
 
 #: For each format, the types of a and of b, signed and then unsigned, and the type of c.
 _BY_FORMAT = {
@@ -57,3 +60,4 @@ class MatmulProblem:
     #: One product for each item: the byte offsets of its a, b and c in their slots.
     batch: tuple[tuple[int, int, int], ...] = ((0, 0, 0),)
     format: Format = Format.INT8
+    halving_cost: float = HALVING_COST

@@ -37,6 +37,7 @@ class Job:
     b_rows: np.ndarray
     #: One row of n int32 values, added to every row of the result.
     bias: Matrix | None = None
+    halving_cost: float = MatmulProblem.halving_cost
     #: The first column of each product's block of `a`, or of them all.
     a_columns: np.ndarray | int = 0
 
@@ -125,6 +126,7 @@ def problems(job: Job, c_pitch: int, first_row: int) -> Iterator[MatmulProblem]:
                 a_pitch=job.a.pitch,
                 b_pitch=job.b_pitch,
                 c_pitch=c_pitch,
+                halving_cost=job.halving_cost,
                 a_unsigned=job.a.dtype == np.uint8,
                 b_unsigned=job.b.dtype == np.uint8,
                 bias=job.bias is not None and part == 0,

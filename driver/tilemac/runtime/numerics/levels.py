@@ -4,6 +4,7 @@ With the slices of `a` side by side and those of `b` one under another, that sum
 product. Fewer results then cross the bus, and a short K leaves fewer of the array's rows idle.
 """
 
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
 
@@ -15,6 +16,10 @@ from ..matmul.jobs import Job
 from ..matmul.pieces import results
 from ..matmul.shapes import Geometry
 from .slices import Pair, Slices
+
+#: The host slices and sums each row of these products, and is the slower of the two by far. So
+#: they give up more of their cycles for fewer commands than others do.
+_Job = functools.partial(Job, halving_cost=0.01)
 
 
 def multiply_levels(
@@ -35,7 +40,7 @@ def multiply_levels(
         # Narrow weights leave columns idle, so all the levels lie side by side in one product.
         chosen, depth = set(pairs), len(of_a) * k
         rows = [tuple(at - s if (s, at - s) in chosen else None for at in levels) for s in of_a]
-        job = Job(left, b.blocks(rows), m, len(levels) * n, depth, a_items * m, b_items * depth)
+        job = _Job(left, b.blocks(rows), m, len(levels) * n, depth, a_items * m, b_items * depth)
         [sums] = results(launcher, [job])
         # The blocks of zeros are padding.
         launcher.count(macs=(len(pairs) - len(of_a) * len(levels)) * len(a_items) * m * n * k)
@@ -45,7 +50,7 @@ def multiply_levels(
     for run in runs:
         s, t = run[0]
         b_rows, column = (b_items * len(of_b) + of_b.index(t)) * k, of_a.index(s) * k
-        jobs.append(Job(left, right, m, n, len(run) * k, a_items * m, b_rows, a_columns=column))
+        jobs.append(_Job(left, right, m, n, len(run) * k, a_items * m, b_rows, a_columns=column))
     yield from zip((sum(run[0]) for run in runs), results(launcher, jobs), strict=True)
 
 
