@@ -63,7 +63,7 @@ fuzz-kernels: setup ## Run 15,000 random kernels on the model and in the interpr
 	$(RUN) tests.language.random_kernels 0 10000
 	$(RUN) tests.language.random_floats 0 5000
 
-formal: $(VENV)/.dev ## Prove the AXI ports, windows, queues and tokens with SymbiYosys
+formal: $(VENV)/.dev ## Prove the AXI ports, windows, queues, tokens and overlap with SymbiYosys
 	$(RUN) pytest -n auto tests/formal/proofs.py
 
 mutate: setup ## Plant faults one at a time, and check that the tests catch each

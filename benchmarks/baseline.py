@@ -7,6 +7,8 @@ import tilemac as tm
 from tilemac.tools.bench.measure import Measurement, measure
 from tilemac.tools.bench.shapes import Shape
 
+from .targets import submission_overhead
+
 FILE = Path(__file__).with_name("baseline.json")
 VERSION = 1
 
@@ -25,6 +27,18 @@ CASES = [
     ("default", "sim", Shape(20, 20, 20_000)),
     ("default", "sim?latency=200", Shape(128, 256, 512)),
 ]
+#: Products of which a stream is measured, on `default`, and how many there are in it.
+STREAMS, STREAM_LENGTH = (Shape(16, 16, 16), Shape(64, 64, 64)), 40
+
+
+def stream_name(shape: Shape) -> str:
+    """A stream's key in the file."""
+    return f"default sim {shape}, beyond its bound in a stream of {STREAM_LENGTH}"
+
+
+def run_stream(shape: Shape) -> int:
+    """The cycles that each product of a stream takes beyond its bound."""
+    return round(submission_overhead(shape, STREAM_LENGTH))
 
 
 def name(preset: str, uri: str, shape: Shape) -> str:
@@ -49,6 +63,7 @@ def recorded() -> dict[str, int]:
 if __name__ == "__main__":
     before = recorded() if FILE.exists() else {}
     cycles = {name(*case): run(*case).cycles for case in CASES}
+    cycles |= {stream_name(shape): run_stream(shape) for shape in STREAMS}
     for key, count in cycles.items():
         change = f" (was {before[key]:,})" if before.get(key, count) != count else ""
         print(f"{key}: {count:,}{change}")

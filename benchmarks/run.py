@@ -59,11 +59,11 @@ def main(scalesim_python: Path) -> None:
     groups, shapes = zip(*parse_shapes(GROUPS), strict=True)
     rows = list(zip(groups, targets.run("sim", list(shapes)), strict=True))
     by_shape = {measured.shape: measured for _, measured in rows}
-    stream_target, stream_rows = targets.streams()
+    stream_targets, stream_rows = targets.streams()
     reached = [
         *targets.utilisation(by_shape),
         *targets.any_shape(by_shape),
-        stream_target,
+        *stream_targets,
         *peer_targets,
         *targets.host(),
     ]

@@ -51,7 +51,7 @@ def utilisation(table: dict[Shape, Measurement]) -> list[Target]:
     aims = {
         Shape(1024, 1024, 1024): 0.995,
         Shape(256, 256, 256): 0.98,
-        Shape(64, 64, 64): 0.6,
+        Shape(64, 64, 64): 0.66,
         Shape(35, 700, 512): 0.9,
     }
     cases = [(str(shape), table[shape], aim) for shape, aim in aims.items()]
@@ -91,12 +91,15 @@ def submission_overhead(shape: Shape, count: int = 200) -> float:
         return profile.cycles / count - shape.bound(device.config)
 
 
-def streams() -> tuple[Target, list[list[str]]]:
-    """The overhead of a product of one tile, and a table of it by size."""
+def streams() -> tuple[list[Target], list[list[str]]]:
+    """The overhead of a product of one tile and of one of sixteen, and a table of it by size."""
     overheads = {side: submission_overhead(Shape(side, side, side)) for side in (1, 16, 32, 64)}
     rows = [[str(Shape(side, side, side)), f"{cycles:.0f}"] for side, cycles in overheads.items()]
-    work = "Cycles beyond the bound for each submission in a stream of 16x16x16"
-    return Target(work, overheads[16], 300, "{:.0f}", at_least=False), rows
+    work = "Cycles beyond the bound for each submission in a stream of "
+    return [
+        Target(f"{work}{Shape(side, side, side)}", overheads[side], aim, "{:.0f}", at_least=False)
+        for side, aim in ((16, 300), (64, 250))
+    ], rows
 
 
 def against_scalesim(python: Path) -> tuple[list[Target], list[list[str]]]:

@@ -18,7 +18,8 @@ class Accelerator(wiring.Component):
     """The whole design: registers in, memory out, and a level interrupt.
 
     `source_hash` is shown in a register. `core_domain` names a slower clock domain for the control
-    core alone, on a part where it cannot keep up with the array. Other options go to the Engine.
+    core alone, on a part where it cannot keep up with the array. Without `overlap`, jobs run
+    strictly in turn and the firmware has no assistance. Other options go to the Engine.
     """
 
     def __init__(
@@ -27,10 +28,13 @@ class Accelerator(wiring.Component):
         *,
         source_hash: int | Signal = 0,
         core_domain: str = "sync",
+        overlap: bool = True,
         **options: Any,
     ) -> None:
-        self._control = ControlBlock(config, source_hash=source_hash, core_domain=core_domain)
-        self._engine = Engine(config, **options)
+        self._control = ControlBlock(
+            config, source_hash=source_hash, core_domain=core_domain, assists=overlap
+        )
+        self._engine = Engine(config, overlap=overlap, **options)
         #: For a board's LEDs. They are no part of the signature, so an export has no such ports.
         self.running, self.faulted = Signal(), Signal()
         super().__init__(

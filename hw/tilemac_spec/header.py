@@ -18,6 +18,7 @@ _CONSTANTS = {
         "MAX_CONTEXTS",
         "CONTEXT_STRIDE",
         "POSITION_BITS",
+        "OVERLAP",
     ),
     mailbox: (
         "FIRMWARE_VERSION",

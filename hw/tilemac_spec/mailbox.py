@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from .commands import COMMAND_BYTES, INDEX_BITS
 from .memory import PAGE_BITS, PAGE_BYTES, Window
-from .registers import HOST_RAM_BASE, MAX_CONTEXTS, RAM_BYTES, WindowRight
+from .registers import HOST_RAM_BASE, MAX_CONTEXTS, OVERLAP, RAM_BYTES, WindowRight
 
 #: The firmware writes this to `firmware_version`; the driver refuses any other.
 FIRMWARE_VERSION = 1
@@ -31,6 +31,9 @@ class Entry(NamedTuple):
     | a count of commands      | the commands, and the bindings  | a fault's command, address  |
     | TIMESTAMP                |                                 | the clock, low and high     |
     | WINDOW plus its index    | the window's two words          |                             |
+
+    A count may have the bit OVERLAP. That promises that the job's loads and fills read no memory
+    that the ring's job before it writes, and write no scratchpad byte that that job uses.
     """
 
     request: int
@@ -39,10 +42,15 @@ class Entry(NamedTuple):
     #: Stays 0, or becomes the Cause of a fault.
     outcome: int = 0
 
+    @property
+    def commands(self) -> int:
+        """How many commands a job has."""
+        return self.request & ~OVERLAP
+
     def is_job(self) -> bool:
         """Whether this asks for a job that the firmware will give to the engine."""
         aligned = not (self.first | self.second) % COMMAND_BYTES
-        return aligned and 1 <= self.request <= MAX_COMMANDS
+        return aligned and 1 <= self.commands <= MAX_COMMANDS
 
 
 class Request(enum.IntEnum):

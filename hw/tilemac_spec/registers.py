@@ -32,6 +32,8 @@ MAX_CONTEXTS = 8
 POSITION_BITS = 12
 CONTEXT_STRIDE = 0x10
 WATCHDOG_BITS = 24
+#: Beside a job's count of commands: its loads may start while the job before it still runs.
+OVERLAP = 1 << 30
 
 
 class Access(enum.Flag):
@@ -85,6 +87,7 @@ class Status(enum.IntFlag):
     BAD_FETCH = 1 << 4
     QUIET = 1 << 5
     STAGED = 1 << 6
+    ASSISTED = 1 << 7
 
 
 #: With any of these the firmware does nothing more, and no staged job starts.
@@ -101,6 +104,8 @@ class Event(enum.IntFlag):
     FAULTED = 1 << 9
     STALLED = 1 << 10
     QUIET = 1 << 11
+    TAKEN = 1 << 12
+    CAN_ASSIST = 1 << 13
 
 
 class Action(enum.IntFlag):
@@ -108,6 +113,8 @@ class Action(enum.IntFlag):
 
     ABORT = 1 << 0
     CLEAR = 1 << 1
+    ASSIST = 1 << 2
+    RETIRE = 1 << 3
 
 
 class WindowRight(enum.IntFlag):
@@ -126,16 +133,21 @@ BIT_MEANINGS: dict[type[enum.IntFlag], dict[str, str]] = {
         "BAD_FETCH": "The core was stopped for jumping out of its RAM.",
         "QUIET": "No burst is outstanding on the memory port.",
         "STAGED": "A job is staged and has not started.",
+        "ASSISTED": "The firmware has asked for ASSIST, so jobs overlap and may have OVERLAP.",
     },
     Event: {
-        "FINISHED": "A job has finished. Each write to a `fence` accounts for one.",
+        "FINISHED": "A job has finished. A write to a `fence`, or RETIRE, accounts for one.",
         "FAULTED": "The engine holds a fault, and takes no job until CLEAR.",
         "STALLED": "The engine has held a job or a fault for `watchdog` cycles without progress.",
         "QUIET": "No burst is outstanding on the memory port.",
+        "TAKEN": "Only in `take`, and alone: the context's next entry is a job, and is staged.",
+        "CAN_ASSIST": "Only in `events`: the device has `take`, ASSIST and RETIRE.",
     },
     Action: {
         "ABORT": "Stop the running job, if it is still STALLED, and start the count again.",
         "CLEAR": "Forget the engine's fault.",
+        "ASSIST": "Until the core is reset, jobs overlap, and one that ends well signals itself.",
+        "RETIRE": "Account for one FINISHED job, whose fence ASSIST has signalled.",
     },
 }
 
@@ -227,7 +239,7 @@ HOST = RegisterMap(
     Register("version", 0x04, _R, "The version of this interface."),
     Register("source_hash", 0x08, _R, "A hash of the sources that the gateware was built from."),
     Register("session", 0x0C, _STORED, "The driver's own mark. A reset or a reflash zeroes it."),
-    Register("status", 0x10, _R, "The state of the firmware and the engine: see Status.", 7),
+    Register("status", 0x10, _R, "The state of the firmware and the engine: see Status.", 8),
     Register("notices", 0x14, _R, "Rises with each fence and each change of firmware state.", 8),
     Register("noticed", 0x18, _STORED, "The interrupt is high while `notices` differs.", 8),
     Register("progress", 0x1C, _R, "Cycles in which the engine moved some data."),
@@ -251,10 +263,10 @@ HOST = RegisterMap(
 )
 
 CORE = RegisterMap(
-    Register("events", 0x00, _R, "What needs the firmware's attention: see Event.", 12),
-    Register("any_event", 0x04, _WAITS, "`events` without QUIET.", 11),
-    Register("engine_event", 0x08, _WAITS, "`events` without QUIET or the contexts' bits.", 11),
-    Register("action", 0x0C, _W, "Each bit set does something once: see Action.", 2),
+    Register("events", 0x00, _R, "What needs the firmware's attention: see Event.", 14),
+    Register("any_event", 0x04, _WAITS, "`events` up to STALLED.", 11),
+    Register("engine_event", 0x08, _WAITS, "`any_event` without the contexts' bits.", 11),
+    Register("action", 0x0C, _W, "Each bit set does something once: see Action.", 4),
     Register("state", 0x10, _W, "Sets READY and TRAPPED in the host's `status`.", 2),
     Register("job_commands", 0x14, _W, "The next job's command buffer."),
     Register("job_bindings", 0x18, _W, "The next job's bindings."),
@@ -271,12 +283,20 @@ CORE = RegisterMap(
         "stage",
         0x80,
         _W,
-        "Stages a job of this many commands under this context's windows, and advances `head`.",
-        INDEX_BITS,
+        "Stages a job of this `request` under this context's windows, and advances `head`.",
+        OVERLAP.bit_length(),
         per_context=True,
     ),
     _position("head", 0x84, _R | _W, "The position of the next entry to take."),
     _position("fence", 0x88, _R | _W, "The host's `fence`. A write raises the interrupt."),
+    Register(
+        "take",
+        0x8C,
+        _WAITS,
+        "As `any_event`. But if the only event is a job of this context, it is staged: TAKEN.",
+        13,
+        per_context=True,
+    ),
 )
 #: The size of the core's register map.
 CORE_BYTES = 0x100

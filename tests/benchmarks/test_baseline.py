@@ -3,12 +3,11 @@
 import pytest
 
 from benchmarks import baseline
-from benchmarks.targets import submission_overhead
 from tilemac.tools.bench.shapes import Shape
 from tilemac_spec.config import PRESETS
 
 #: Floors that hold whatever the baseline file says.
-UTILIZATION = {Shape(64, 64, 64): 0.6, Shape(256, 256, 256): 0.98, Shape(35, 700, 512): 0.9}
+UTILIZATION = {Shape(64, 64, 64): 0.66, Shape(256, 256, 256): 0.98, Shape(35, 700, 512): 0.9}
 
 
 @pytest.mark.parametrize("case", baseline.CASES, ids=lambda case: baseline.name(*case))
@@ -25,5 +24,8 @@ def test_cycles(case):
     )
 
 
-def test_a_stream_of_small_products_has_little_overhead():
-    assert 0 < submission_overhead(Shape(16, 16, 16), count=40) <= 300
+@pytest.mark.parametrize("shape", baseline.STREAMS, ids=str)
+def test_a_stream_of_small_products_has_little_overhead(shape):
+    overhead = baseline.run_stream(shape)
+    assert 0 < overhead <= 250
+    assert overhead == baseline.recorded()[baseline.stream_name(shape)]

@@ -51,13 +51,13 @@ def open_driver(uri, *, watchdog=None, **options):
 class Product:
     """Submits a product of random operands."""
 
-    def __init__(self, context, rng):
+    def __init__(self, context, rng, *, commands=PRODUCT, flags=0):
         a, b = rng.integers(-128, 128, (2, 4, 4), np.int8)
         self.expected = a.astype(np.int32) @ b
         self.buffers = [context.allocate(nbytes) for nbytes in (16, 16, 64)]
         for buffer, values in zip(self.buffers, (a, b, bytes(64)), strict=True):
             buffer.write(values)
-        self.fence = context.submit(context.load(encode(PRODUCT)), self.buffers)
+        self.fence = context.submit(context.load(encode(commands)), self.buffers, flags)
 
     def result(self):
         result = np.empty((4, 4), np.int32)

@@ -10,6 +10,7 @@ from tilemac_spec.encoding import encode
 from tilemac_spec.faults import Cause
 from tilemac_spec.mailbox import MAX_COMMANDS, WATCHDOG_CYCLES, Entry, Request
 from tilemac_spec.memory import PAGE_BYTES, Window
+from tilemac_spec.registers import OVERLAP
 
 LOAD = Load(target=Scratchpad.WEIGHT, local=0, length=4, slot=0)
 STORE = Store(slot=0, accumulator=0, columns=1)
@@ -64,6 +65,8 @@ def test_an_error_response_from_memory(driver, context, rng, command, cause):
     [
         Entry(0, 64, 0),
         Entry(MAX_COMMANDS + 1, 64, 0),
+        Entry(OVERLAP, 64, 0),
+        Entry(MAX_COMMANDS + 2, 64, 0),
         Entry(1, 96, 0),
         Entry(1, 64, 32),
         Entry(Request.WINDOW + 2, 64, 0),
@@ -75,6 +78,8 @@ def test_the_firmware_checks_each_entry(context, rng, entry):
     assert (fault.cause, fault.address) == (Cause.BAD_SUBMISSION, entry.first)
     before.check()
     after.check()
+    # With the engine idle, it is the gateware that sees the entry first.
+    assert fault_of(context.request(entry)).cause == Cause.BAD_SUBMISSION
 
 
 def test_a_job_that_ends_at_once_after_a_fault_is_not_lost():

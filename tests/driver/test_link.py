@@ -126,13 +126,14 @@ def test_ctrl_c_while_the_firmware_is_started_again(rng):
             driver.counters()  # By the end of this, the firmware is asleep.
             [asleep] = transport.read([HOST["core_fetch"].address])
             transport.write(HOST_RAM_BASE + asleep + 4, [0])
-            victim, survivor = Product(context, rng), Product(context, rng)
+            # A job would be taken, and would end well, with no help from the firmware.
+            victim, survivor = context.timestamp(), Product(context, rng)
             interrupted = interrupt_at(step, context.synchronize)
             later = Product(context, rng)
             survivor.check()
             later.check()
             with pytest.raises(TilemacError, match="illegal instruction"):
-                victim.fence.wait()
+                victim.wait()
             if not interrupted:
                 break
         assert step > 200

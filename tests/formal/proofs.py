@@ -3,12 +3,13 @@
 import pytest
 
 from tests.formal.memory_port import ReadProof, WriteProof
+from tests.formal.overlap import BarrierProof, DispatcherProof, SequencerProof
 from tests.formal.queues import QueueProof, TokenProof
 from tests.formal.register_port import RegisterProof
 from tests.formal.solver import planted, solve
 from tilemac_hw import pipeline
-from tilemac_hw.control import axi_lite
-from tilemac_hw.engine import ports, tokens
+from tilemac_hw.control import axi_lite, dispatcher
+from tilemac_hw.engine import ports, sequencer, tokens
 
 PROOFS = {
     "read_port": (ReadProof, ports),
@@ -16,6 +17,9 @@ PROOFS = {
     "register_port": (RegisterProof, axi_lite),
     "queue": (QueueProof, pipeline),
     "tokens": (TokenProof, tokens),
+    "sequencer": (SequencerProof, sequencer),
+    "barrier": (BarrierProof, tokens),
+    "dispatcher": (DispatcherProof, dispatcher),
 }
 
 #: Each bug's proof, a piece of the right source, and what replaces it.
@@ -37,6 +41,20 @@ BUGS = {
     "room_overstated": ("queue", "depth - slack - 1", "depth - 1"),
     "token_invented": ("tokens", "self.count != 1", "self.count != 0"),
     "token_lost": ("tokens", "self.take & ~self.give", "self.take"),
+    "next_jobs_fault_blamed": (
+        "sequencer",
+        "Mux(self.lookahead.ahead, 0, read.failed)",
+        "read.failed",
+    ),
+    "spoilt_job_goes_on": ("sequencer", "job.ready.eq(~spoilt)", "job.ready.eq(1)"),
+    "other_windows_read_ahead": ("sequencer", " & job.p.follows", ""),
+    "next_job_starts_early": ("barrier", "odd ^ self.ahead", "odd"),
+    "any_context_follows": ("dispatcher", " & (self.staged_context == context)", ""),
+    "staged_jobs_fence_signalled": (
+        "dispatcher",
+        "(running_context == n)",
+        "(self.staged_context == n)",
+    ),
 }
 
 each_proof = pytest.mark.parametrize("name", PROOFS)

@@ -6,7 +6,7 @@ import random
 import sys
 import time
 
-from tests.fuzz import rounds
+from tests.fuzz import chains, rounds
 from tilemac.driver import Driver
 from tilemac.errors import DeviceFault, TilemacError
 from tilemac.transport import connect
@@ -128,11 +128,13 @@ def main():
     turns = ("tiny", "odd", "tiny", "odd", "default", "formats", "formats")
     turns += ("floats", "floats", "one-float", "transformer")
     endings, failures, start = collections.Counter(), 0, time.monotonic()
+    chained = collections.Counter()
     for seed, done in enumerate(range(0, arguments.buffers, ROUND_BUFFERS), arguments.seed):
         name = arguments.config or turns[seed % len(turns)]
         count = min(ROUND_BUFFERS, arguments.buffers - done)
         try:
             endings += play(seed, CONFIGS[name], uri=arguments.device, buffers=count)
+            chained += chains.play(seed, CONFIGS[name], uri=arguments.device)
         except rounds.Disagreement as error:
             failures += 1
             print(f"{error}\n{replay_command(seed, name)}\n", flush=True)
@@ -140,6 +142,7 @@ def main():
             print(f"{done + count:,} buffers, {time.monotonic() - start:.0f} s", flush=True)
     for ending, count in endings.most_common():
         print(f"{count:9,} {ending}")
+    print("In chains of jobs: " + ", ".join(f"{n:,} {kind}" for kind, n in chained.most_common()))
     print(f"{endings.total():9,} buffers in rounds that agreed; {failures} rounds disagreed")
     return 1 if failures else 0
 

@@ -250,7 +250,7 @@ class Generator:
                 sender = commands[earlier].UNIT
                 if sender is command.UNIT or earlier <= waited[sender, command.UNIT]:
                     continue
-                if self.rng.random() < 0.03 or _conflict(touched[earlier], touched[later]):
+                if self.rng.random() < 0.03 or conflict(touched[earlier], touched[later]):
                     commands[earlier].signal |= command.UNIT
                     command.wait |= sender
                     waited[sender, command.UNIT] = earlier
@@ -260,7 +260,7 @@ class Generator:
         return commands
 
 
-def _conflict(first, second):
+def conflict(first, second):
     return any(
         a.space is b.space and (a.writes or b.writes) and a.grid.first_shared(b.grid) is not None
         for a in first

@@ -4,7 +4,7 @@ import collections
 
 import pytest
 
-from tests.fuzz import campaign, rounds
+from tests.fuzz import campaign, chains, rounds
 from tilemac_sim.model import arithmetic, vector
 from tilemac_sim.model.datapath import Datapath
 from tilemac_sim.model.engine import Submission
@@ -28,6 +28,19 @@ def test_the_rtl_agrees_with_the_model(name):
     if name != "default":
         reachable = {cause.name for cause in Cause if Cause.NONE < cause < Cause.WATCHDOG}
         assert set(endings) == reachable | {"exact", "race"}
+
+
+@pytest.mark.parametrize("name", ["tiny", "odd", "floats"])
+def test_chains_of_jobs_agree_with_the_model(name):
+    kinds = collections.Counter()
+    for seed in range(12):
+        try:
+            kinds += chains.play(seed, campaign.CONFIGS[name])
+        except rounds.Disagreement as error:
+            error.add_note(campaign.replay_command(seed, name))
+            raise
+    assert min(kinds["overlapping"], kinds["in turn"]) > 100
+    assert {"UNKNOWN_OPCODE", "READ_OUTSIDE_WINDOW", "WRITE_ERROR"} <= set(kinds)
 
 
 def test_a_wrong_byte_is_a_disagreement(monkeypatch):

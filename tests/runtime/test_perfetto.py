@@ -35,7 +35,7 @@ def test_a_trace_keeps_the_rules_and_adds_up_to_the_counters(device, tmp_path):
     assert about["devices"][0]["counters"] == profile.counters
     calls = [event for event in tracks["host MainThread"] if event["name"] == "matmul"]
     assert [call["args"]["arrays"] for call in calls][1:] == ["int8(5, 24), int8(24, 40)"] * 3
-    assert sum("owner->stage = count;" in event["name"] for event in tracks["firmware"]) >= 4
+    assert sum("turn.owner->take" in event["name"] for event in tracks["firmware"]) >= 4
     commands = [e for unit in ("load", "matrix", "store") for e in tracks[f"{unit} commands"]]
     assert len(tracks["submissions"]) == 4
     assert len(commands) == sum(event["args"]["commands"] for event in tracks["submissions"])

@@ -30,6 +30,9 @@ class Role(enum.StrEnum):
     CURSOR = "cursor"
 
 
+READ_ONLY = Role.INPUT, Role.CONSTANTS, Role.WEIGHTS
+
+
 class Slot(NamedTuple):
     """An array that commands address as slot `index` plus an offset.
 

@@ -82,8 +82,8 @@ class Context:
         with self._link.lock:
             self.heap.forget_commands(only)
 
-    def submit(self, commands: bytes, buffers: Sequence[Binding] = ()) -> Fence:
-        """Run commands with `buffers` bound to their slots. This waits only if the ring is full."""
+    def submit(self, commands: bytes, buffers: Sequence[Binding] = (), flags: int = 0) -> Fence:
+        """Run commands on `buffers`, waiting only for room in the ring. `flags` may be OVERLAP."""
         if len(buffers) > SLOTS:
             raise ValueError(f"a submission can bind {SLOTS} buffers, not {len(buffers)}")
         link, ring = self._link, self._ring
@@ -98,7 +98,7 @@ class Context:
             bases, blocks = self._bind(buffers)
             bindings = self._bindings + ring.submitted % RING_ENTRIES * COMMAND_BYTES
             link.write_memory(bindings, _BINDINGS.pack(*bases))
-            entry = Entry(len(commands) // COMMAND_BYTES, resident.span.start, bindings)
+            entry = Entry(len(commands) // COMMAND_BYTES | flags, resident.span.start, bindings)
             link.traffic["submissions"] += 1
             return self._post(entry, [resident, *blocks])
 

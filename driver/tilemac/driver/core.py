@@ -35,6 +35,8 @@ class Core:
     ) -> None:
         self._transport, self._read, self._watchdog = transport, read, watchdog
         self.image = _load_image(transport.firmware) if transport.has_core else None
+        #: Whether jobs may have OVERLAP, which both the gateware and the firmware must know of.
+        self.overlaps = True
 
     def hold(self) -> None:
         """Put the core in reset, which also stops any job."""
@@ -66,6 +68,7 @@ class Core:
             )
         if status & STOPPED:
             raise self.failure()
+        self.overlaps &= bool(status & Status.ASSISTED)
         [version] = self._read([MAILBOX["firmware_version"].host])
         if version != FIRMWARE_VERSION:
             raise FirmwareMismatch(

@@ -11,10 +11,11 @@ import numpy as np
 
 from tilemac_spec.commands import SLOTS
 
-from ..compiler.executable import Executable, Role, Slot
+from ..compiler.executable import READ_ONLY, Executable, Role, Slot
 from ..driver import Context, Driver, Fence
 from ..driver.context import Binding
 from ..errors import DeviceFault, DeviceTimeout, TilemacError
+from .overlap import arrange
 from .residency import Matrix, Residency
 
 if TYPE_CHECKING:
@@ -43,6 +44,7 @@ class Launcher:
         #: What is running, or has failed and not been reported, with the matrices that it writes.
         self._running: dict[Fence, list[weakref.ref[Matrix]]] = {}
         self._interrupted = False
+        self._last: tuple[Fence, bytes] | None = None
 
     def check(self) -> None:
         """Raise unless this context can be used. It takes no lock, which a fork may have lost."""
@@ -94,9 +96,7 @@ class Launcher:
             elif given := shared.get(slot.role) or arguments.get(slot.name):
                 bound.append((slot, *given) if isinstance(given, tuple) else (slot, given, 0))
         matrices = dict.fromkeys(matrix for _, matrix, _ in bound)
-        awaited = {
-            f: None for matrix in matrices for f in matrix.fences if f.error or not f.reached
-        }
+        awaited = {f: None for m in matrices for f in m.fences if f.error or not f.reached}
         for fence in awaited:
             if fence.error:
                 fence.wait()
@@ -105,13 +105,14 @@ class Launcher:
         bindings: list[Binding] = [None] * SLOTS
         for slot, matrix, offset in bound:
             bindings[slot.index] = matrix.buffer and (matrix.buffer, offset)
-        written = [
-            m for slot, m, _ in bound if slot.role not in (Role.INPUT, Role.CONSTANTS, Role.WEIGHTS)
-        ]
+        written = [matrix for slot, matrix, _ in bound if slot.role not in READ_ONLY]
         for matrix in written:
             matrix.host = None
-        commands = self.context.load(executable.commands)
-        fence = self.memory.with_room(lambda: self.context.submit(commands, bindings), matrices)
+        job, flags, last = self.context.load(executable.commands), 0, self._last
+        if last and not (last[0].reached or last[0] in awaited) and self.driver.core.overlaps:
+            job, flags = arrange(executable, *last, self.config)
+        fence = self.memory.with_room(lambda: self.context.submit(job, bindings, flags), matrices)
+        self._last = fence, job
         for matrix in written:
             matrix.fences = [*awaited, fence]
         self._running = {f: it for f, it in self._running.items() if f.error or not f.reached}

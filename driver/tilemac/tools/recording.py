@@ -143,7 +143,8 @@ class Recorder:
         if isinstance(values, Entry):
             context = (address - MAILBOX["rings"].host) // RING_BYTES
             if values.is_job():
-                self.recording.add("submit", context, *values[:3])
+                # A replay waits for each job, so OVERLAP would mean nothing to it.
+                self.recording.add("submit", context, values.commands, *values[1:3])
             elif values.request >= Request.WINDOW:
                 window = window_from_words(values.first, values.second)
                 self.recording.add("window", context, values.request - Request.WINDOW, *window)

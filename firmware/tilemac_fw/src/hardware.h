@@ -12,9 +12,11 @@ typedef volatile struct {
     _Alignas(TM_CONTEXT_STRIDE) uint32_t stage;
     uint32_t head;
     uint32_t fence;
+    uint32_t take;
 } context;
 
-_Static_assert(TM_CORE_HEAD == TM_CORE_STAGE + 4 && TM_CORE_FENCE == TM_CORE_STAGE + 8,
+_Static_assert(TM_CORE_HEAD == TM_CORE_STAGE + 4 && TM_CORE_FENCE == TM_CORE_STAGE + 8 &&
+                   TM_CORE_TAKE == TM_CORE_STAGE + 12,
                "struct context must match the register map");
 
 typedef volatile struct tm_entry entry;

@@ -137,6 +137,7 @@ class Board:
 
         savings = {
             "queue_depth": 0,
+            "overlap": False,
             "reach": Reach.just_enough(self.config, self.memory_bytes),
             "scalers": SerialScalers,
         }

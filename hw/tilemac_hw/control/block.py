@@ -45,7 +45,9 @@ _QUIET_LAG = 3
 class ControlBlock(wiring.Component):
     """Everything between the register port and the engine."""
 
-    def __init__(self, config: Config, *, source_hash: int | Signal, core_domain: str) -> None:
+    def __init__(
+        self, config: Config, *, source_hash: int | Signal, core_domain: str, assists: bool = True
+    ) -> None:
         if isinstance(source_hash, int) and not 0 <= source_hash < 1 << 32:
             raise ValueError(f"source_hash must fit 32 bits, which {source_hash!r} does not")
         self._constants: dict[str, Any] = {"magic": MAGIC_WORD, "version": INTERFACE_VERSION}
@@ -54,7 +56,7 @@ class ControlBlock(wiring.Component):
         self._file = RegisterFile(
             HOST, contexts=config.contexts, address_bits=HOST_ADDRESS_BITS, pipelined=True
         )
-        self._dispatcher = Dispatcher(config.contexts)
+        self._dispatcher = Dispatcher(config.contexts, assists=assists)
         self._core, self._ram = Core(core_domain), SharedRam()
         # Behind a clock crossing, one more cycle on each access hardly shows.
         self._guard = Guard(pipelined=core_domain != "sync")
@@ -76,6 +78,7 @@ class ControlBlock(wiring.Component):
         wiring.connect(m, core.bus, guard.core)
         wiring.connect(m, guard.ram, self._ram.core)
         wiring.connect(m, guard.registers, dispatcher.bus)
+        wiring.connect(m, dispatcher.entries, self._ram.entries)
         wiring.connect(m, dispatcher.engine, wiring.flipped(self.engine))
 
         registers = self._file.registers
@@ -122,6 +125,7 @@ class ControlBlock(wiring.Component):
         engine_state = {
             Status.QUIET: self.engine.quiet & ~stopping,
             Status.STAGED: dispatcher.staged,
+            Status.ASSISTED: dispatcher.assisted,
         }
         m.d.sync += registers.status.value.eq(core_state | flags(engine_state))
 

@@ -23,7 +23,7 @@ class RingPositions(wiring.Component):
 
     def __init__(self) -> None:
         inputs = {"run": 1, "doorbell": POSITION_BITS, "data": POSITION_BITS}
-        inputs |= {"advance_head": 1, "set_head": 1, "set_fence": 1}
+        inputs |= {"advance_head": 1, "advance_fence": 1, "set_head": 1, "set_fence": 1}
         outputs = {"head": POSITION_BITS, "fence": POSITION_BITS, "waiting": 1, "busy": 1}
         super().__init__(
             {name: In(width) for name, width in inputs.items()}
@@ -39,6 +39,8 @@ class RingPositions(wiring.Component):
             m.d.sync += head.eq(head + 1)
         with m.If(self.set_head):
             m.d.sync += head.eq(data)
+        with m.If(self.advance_fence):
+            m.d.sync += fence.eq(fence + 1)
         with m.If(self.set_fence):
             m.d.sync += fence.eq(data)
         m.d.sync += [self.waiting.eq(doorbell != head), self.busy.eq(doorbell != fence)]

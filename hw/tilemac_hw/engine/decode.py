@@ -107,7 +107,8 @@ class Decoder(wiring.Component):
     deadlock, so that is found here, with no timer. The fault of a bad command is raised 2 cycles
     after it enters its queue, long before it could reach memory.
 
-    It has `finished` when every command has been handed out.
+    It has `finished` when every command has been handed out. Something of them `lingers` until a
+    reset if a token is left over, or if a custom unit was used.
 
     Latency: none. It stalls while the command's queue is full.
     """
@@ -124,7 +125,7 @@ class Decoder(wiring.Component):
         }
         super().__init__(
             {"job": In(JOB), "record": In(RECORDS), **queues}
-            | {"finished": Out(1), "fault": Out(FAULT)}
+            | {"finished": Out(1), "lingers": Out(1), "fault": Out(FAULT)}
         )
 
     def elaborate(self, platform: Any) -> Module:
@@ -160,7 +161,7 @@ class Decoder(wiring.Component):
 
         # The checks run a cycle behind, on registers.
         unreadable, unknown, illegal = Signal(), Signal(), Signal()
-        configured = Signal()
+        configured, customised = Signal(), Signal()
         m.d.sync += [unreadable.eq(0), unknown.eq(0), illegal.eq(0)]
         with m.If(fires(self.record)):
             m.d.sync += unreadable.eq(self.record.payload.error)
@@ -171,13 +172,17 @@ class Decoder(wiring.Component):
                         m.d.sync += illegal.eq(_illegal(bits, kind, self._config) | unfit)
                         if kind is Configure:
                             m.d.sync += configured.eq(1)
+                        if kind is Custom:
+                            m.d.sync += customised.eq(1)
                 with m.Default():
                     m.d.sync += unknown.eq(1)
 
         checked = delay(m, index, 1, name="checked")
         address = record_address(self.job, delay(m, bound, 1, name="was_bound"), checked)
+        promised = self._count_tokens(m, list(outputs.values()))
+        m.d.comb += self.lingers.eq(promised.available.as_value().any() | customised)
         causes = [
-            (self._deadlock(m, list(outputs.values())), Cause.DEADLOCK),
+            ((promised.take.as_value() & ~promised.available.as_value()).any(), Cause.DEADLOCK),
             (illegal, Cause.BAD_FIELD),
             (unknown, Cause.UNKNOWN_OPCODE),
             (unreadable, Cause.READ_ERROR),
@@ -194,12 +199,12 @@ class Decoder(wiring.Component):
             problems.append(view(bits, kind).columns != unit.inputs)
         return Cat(problems).any()
 
-    def _deadlock(self, m: Module, outputs: list[Any]) -> Any:
-        """Whether the command handed out a cycle ago waits for a token that was never promised."""
+    def _count_tokens(self, m: Module, outputs: list[Any]) -> Tokens:
+        """The tokens promised so far, with those that the command of a cycle ago will take."""
         m.submodules.promised = promised = Tokens(bits=self._index_bits)
         m.d.sync += [promised.give.eq(0), promised.take.eq(0)]
         for unit, output in enumerate(outputs):
             with m.If(fires(output)):
                 m.d.sync += promised.give[unit].eq(output.p.command.signal)
                 m.d.sync += promised.take[unit].eq(output.p.command.wait)
-        return (promised.take.as_value() & ~promised.available.as_value()).any()
+        return promised

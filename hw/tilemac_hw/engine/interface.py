@@ -7,8 +7,13 @@ from tilemac_spec.commands import INDEX_BITS
 from tilemac_spec.counters import ENGINE_COUNTERS
 from tilemac_spec.memory import ADDRESS_BITS, PAGE_BITS, WINDOWS
 
-#: One submission. Both addresses are taken as aligned to a command's 64 bytes.
-JOB = data.StructLayout({"commands": ADDRESS_BITS, "count": INDEX_BITS, "bindings": ADDRESS_BITS})
+#: One submission. Both addresses are taken as aligned to a command's 64 bytes. One that `follows`
+#: has the windows of the job before it, and may be fetched while that runs. If it also `overlaps`,
+#: its loads may start then too.
+JOB = data.StructLayout(
+    {"commands": ADDRESS_BITS, "count": INDEX_BITS, "bindings": ADDRESS_BITS}
+    | {"follows": 1, "overlaps": 1}
+)
 
 _PAGE = ADDRESS_BITS - PAGE_BITS
 WINDOW = data.StructLayout({"first_page": _PAGE, "last_page": _PAGE, "readable": 1, "writable": 1})
@@ -24,7 +29,7 @@ EVENTS = data.StructLayout(
 
 #: The engine's controls, as the control block drives them.
 #:
-#: job       Taken when the engine is neither running nor stopped by a fault.
+#: job       Taken when the engine is neither running nor stopped by a fault. It may be read sooner.
 #: windows   The running job's windows, steady from the cycle after the job is taken.
 #: running   From the cycle after a job is taken until it is done or faults.
 #: done      One cycle, when a job has finished without a fault and memory holds its results.

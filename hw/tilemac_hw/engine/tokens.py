@@ -61,11 +61,32 @@ class Tokens(wiring.Component):
         return m
 
 
+class Barrier(wiring.Component):
+    """Tells the commands of two jobs apart in one queue, by a bit that alternates from job to job.
+
+    That bit is `entering` for each new command. If the `oldest` has the next job's, it must `hold`.
+    """
+
+    ahead: In(1)
+    handover: In(1)
+    entering: Out(1)
+    oldest: In(1)
+    hold: Out(1)
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        odd = Signal()
+        m.d.sync += odd.eq(odd ^ self.handover)
+        m.d.comb += [self.entering.eq(odd ^ self.ahead), self.hold.eq(self.oldest != odd)]
+        return m
+
+
 class CommandQueue(wiring.Component):
     """One unit's commands: the oldest, which starts once it can take its tokens, and `depth` more.
 
     `lacks` is the units whose tokens it still waits for. `working` says that a command has started
-    and has not yet `finished`. Latency: 3 cycles, or 1 from the last token.
+    and has not yet `finished`. None starts under `hold`, which may depend on `o`'s payload.
+    Latency: 3 cycles, or 1 from the last token.
     """
 
     def __init__(self, order: data.StructLayout, *, depth: int = QUEUE_DEPTH) -> None:
@@ -74,7 +95,7 @@ class CommandQueue(wiring.Component):
         super().__init__(
             {"i": In(channel), "o": Out(channel)}
             | {"available": In(UNITS), "take": Out(UNITS), "lacks": Out(UNITS)}
-            | {"finished": In(1), "working": Out(1)}
+            | {"finished": In(1), "working": Out(1), "hold": In(1)}
         )
 
     def elaborate(self, platform: Any) -> Module:
@@ -94,7 +115,7 @@ class CommandQueue(wiring.Component):
         ]
         starting = Signal()
         m.d.sync += [self.take.eq(0), starting.eq(0)]
-        with m.If(oldest.valid & ~self.o.valid):
+        with m.If(oldest.valid & ~self.o.valid & ~self.hold):
             m.d.comb += self.lacks.eq(missing)
             with m.If(missing == 0):
                 m.d.sync += [self.o.valid.eq(1), self.take.eq(wanted), starting.eq(1)]

@@ -91,7 +91,8 @@ class Transposer(wiring.Component):
 
         beyond = Cat(used[lane] & (lines[lane] >= limit) for lane in lanes).any()
         m.d.comb += [
-            self.scatter.enable.eq(delay(m, placing, 1, name="scattering", reset=True)),
+            # With no reset, since a write that has left must go to its own lines.
+            self.scatter.enable.eq(delay(m, placing, 1, name="scattering")),
             *(port.eq(line) for port, line in zip(self.scatter.lines, lines, strict=True)),
             self.row_start.eq(row_start),
             self.outside.eq(Mux(self.scatter.enable, beyond | (row_start[low:] >= limit), 0)),

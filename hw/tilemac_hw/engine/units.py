@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal
-from amaranth.lib import stream, wiring
+from amaranth import Cat, ClockDomain, ClockSignal, DomainRenamer, Module, Mux, Signal
+from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from tilemac_spec.commands import Scratchpad, Unit
 from tilemac_spec.config import Config
 from tilemac_spec.floats import WORD_BYTES
 
-from ..pipeline import delay, fires, holder, skid
+from ..pipeline import delay, fires, holder, link, skid
 from .accumulators import Accumulators
 from .decode import Decoder
 from .fetch import Fetcher
@@ -22,8 +22,9 @@ from .matrix.unit import MatrixUnit
 from .ports import read_beat_layout, request_layout, write_beat_layout
 from .records import Reach, passed_on, record_fault
 from .scratchpad import ScratchpadRam
+from .sequencer import LOOKAHEAD
 from .store import StoreUnit
-from .tokens import CommandQueue, Tokens
+from .tokens import Barrier, CommandQueue, TokenCounter, Tokens
 from .vector.scalers import ScalerKind
 
 
@@ -31,6 +32,9 @@ class Units(wiring.Component):
     """Runs `job` from the moment it leaves reset. A reset leaves the memories' contents alone.
 
     `retired` counts the commands that have finished. `progress` is the vector unit's.
+
+    With `overlap`, `job` may be the next one, as `lookahead` says. `retired` and `fault` are still
+    the running job's alone.
     """
 
     def __init__(
@@ -42,7 +46,9 @@ class Units(wiring.Component):
         queue_depth: int,
         custom: Sequence[Any],
         scalers: ScalerKind,
+        overlap: bool,
     ) -> None:
+        self._overlap = overlap
         self._config, self._reach, self._queue_depth = config, reach, queue_depth
         self._fetcher = Fetcher(config, reach)
         self._decoder = Decoder(config, reach)
@@ -53,6 +59,7 @@ class Units(wiring.Component):
         super().__init__(
             {
                 "job": In(JOB),
+                "lookahead": In(LOOKAHEAD),
                 "read_request": Out(request),
                 "read_beat": In(stream.Signature(read_beat_layout(config))),
                 "write_request": Out(request),
@@ -68,42 +75,97 @@ class Units(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        m.submodules.fetcher = fetcher = self._fetcher
-        m.submodules.decoder = decoder = self._decoder
-        m.submodules.load = load = self._load
+        fetcher, decoder, load = self._fetcher, self._decoder, self._load
+        for name, block in {"fetcher": fetcher, "decoder": decoder, "load": load}.items():
+            m.submodules[name] = self._in_front(block)
         m.submodules.matrix = matrix = self._matrix
         m.submodules.store = store = self._store
         m.d.comb += [fetcher.job.eq(self.job), decoder.job.eq(self.job)]
         wiring.connect(m, fetcher.record, decoder.record)
-        record_fault(m, self.fault, *(passed_on(b.fault) for b in (store, matrix, load, decoder)))
+        front = [passed_on(block.fault) for block in (load, decoder)]
+        if self._overlap:
+            m.domains += (domain := ClockDomain("front", local=True))
+            m.d.comb += [domain.clk.eq(ClockSignal()), domain.rst.eq(self.lookahead.front_halt)]
+            m.d.comb += self.lookahead.failing.eq(Cat(check.failed for check in front).any())
+            front = [check._replace(failed=check.failed & ~self._apart()) for check in front]
+            self._watch_front(m)
+        record_fault(m, self.fault, passed_on(store.fault), passed_on(matrix.fault), *front)
 
         self._connect_memories(m)
         self._connect_ports(m)
         self._count_events(m, *self._connect_queues(m))
+        self._count_retired(m)
         return m
+
+    def _in_front(self, block: Any) -> Any:
+        """The block, with the front's own reset."""
+        return DomainRenamer("front")(block) if self._overlap else block
+
+    def _apart(self) -> Any:
+        """Whether the front's faults and finishes must be kept from the running job's."""
+        return self.lookahead.ahead & ~self.lookahead.handover
+
+    def _watch_front(self, m: Module) -> None:
+        decoder = self._decoder
+        # The queue and the unit's pipeline hold far fewer than 255 commands.
+        m.submodules.loads = self._in_front(loads := TokenCounter(bits=8))
+        m.d.comb += [loads.give.eq(fires(decoder.load)), loads.take.eq(self._load.finish.valid)]
+        m.d.front += self.lookahead.drained.eq(
+            decoder.finished & ~decoder.lingers & ~loads.available
+        )
 
     def _connect_queues(self, m: Module) -> list[CommandQueue]:
         m.submodules.tokens = tokens = Tokens(bits=self._reach.command)
         units: dict[str, Any] = {"load": self._load, "matrix": self._matrix, "store": self._store}
         queues = []
         for place, (name, unit) in enumerate(units.items()):
-            queue = CommandQueue(unit.order.p.shape(), depth=self._queue_depth)
-            m.submodules[f"{name}_queue"] = queue
-            wiring.connect(m, getattr(self._decoder, name), queue.i)
-            wiring.connect(m, queue.o, unit.order)
+            queue, decoded = (
+                self._queue(m, name, unit.order.p.shape()),
+                getattr(self._decoder, name),
+            )
             m.d.comb += [
+                *link(decoded, queue.i),
+                *link(queue.o, unit.order),
+                queue.i.p.as_value()[: decoded.p.shape().size].eq(decoded.p),
+                unit.order.p.eq(queue.o.p.as_value()),
                 queue.available.eq(tokens.available[place]),
                 queue.finished.eq(unit.finish.valid),
                 tokens.take[place].eq(queue.take),
                 tokens.give[place].eq(Mux(unit.finish.valid, unit.finish.signal, 0)),
             ]
             queues.append(queue)
-
-        # A cycle late, so that a command's fault always reaches the engine before its finish.
-        finished = Signal(range(len(units) + 1))
-        m.d.sync += finished.eq(sum(unit.finish.valid for unit in units.values()))
-        m.d.sync += self.retired.eq(self.retired + finished)
         return queues
+
+    def _queue(self, m: Module, name: str, order: data.StructLayout) -> CommandQueue:
+        """A unit's queue, which holds back those of the next job's commands that must wait."""
+        lookahead, in_front = self.lookahead, name == "load"
+        tag = {"odd_job": 1} if self._overlap and not in_front else {}
+        queue = CommandQueue(data.StructLayout(order.members | tag), depth=self._queue_depth)
+        m.submodules[f"{name}_queue"] = self._in_front(queue) if in_front else queue
+        if tag:
+            m.submodules[f"{name}_barrier"] = barrier = Barrier()
+            m.d.comb += [
+                barrier.ahead.eq(lookahead.ahead),
+                barrier.handover.eq(lookahead.handover),
+                queue.i.p.odd_job.eq(barrier.entering),
+                barrier.oldest.eq(queue.o.p.odd_job),
+                queue.hold.eq(barrier.hold),
+            ]
+        elif self._overlap:
+            m.d.comb += queue.hold.eq(lookahead.ahead & ~self.job.overlaps)
+        return queue
+
+    def _count_retired(self, m: Module) -> None:
+        """A cycle late, so that a command's fault always reaches the engine before its finish."""
+        load, *others = (unit.finish.valid for unit in (self._load, self._matrix, self._store))
+        finished = Signal(range(len(Unit) + 1))
+        m.d.sync += finished.eq(sum(others) + (load & ~self._apart() if self._overlap else load))
+        m.d.sync += self.retired.eq(self.retired + finished)
+        if self._overlap:
+            loaded, early = Signal(), Signal.like(self.retired)
+            m.d.front += [loaded.eq(load), early.eq(so_far := early + loaded)]
+            with m.If(self.lookahead.handover):
+                m.d.sync += self.retired.eq(so_far)
 
     def _connect_memories(self, m: Module) -> None:
         readers = {

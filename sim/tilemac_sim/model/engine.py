@@ -21,6 +21,7 @@ from tilemac_spec.commands import (
     Matmul,
     Scratchpad,
     Store,
+    Unit,
 )
 from tilemac_spec.config import Config
 from tilemac_spec.encoding import OPCODES, IllegalCommand, check_options, decode
@@ -167,6 +168,8 @@ class Submission(Iterator[Step]):
         windows: Sequence[Window],
     ) -> None:
         self.outcome = Outcome()
+        #: Each command's index and unit, with what it touched in memory and on chip.
+        self.touched: list[tuple[int, Unit, Access | None, list[Access]]] = []
         self._datapath, self._config, self._memory = datapath, datapath.config, datapath.memory
         self._vector_unit, self._is_sound, self._can_fetch_all = vector_unit, False, False
         self._sound, self._prepared = remembered.sound, remembered.prepared
@@ -307,6 +310,7 @@ class Submission(Iterator[Step]):
             self._prepared[record] = _Prepared(command, action, memory, on_chip, base, counts)
 
     def _touch(self, command: Command, memory: Access | None, on_chip: list[Access]) -> None:
+        self.touched.append((self._index, command.UNIT, memory, on_chip))
         if not self._is_sound:
             for access in on_chip:
                 self.outcome.races += self._ordering.touch(self._index, command.UNIT, access)

@@ -1,6 +1,7 @@
 """The firmware's protocol, emulated over the model's engine. No firmware runs here."""
 
 import contextlib
+import itertools
 import signal
 import threading
 from collections import Counter
@@ -22,9 +23,10 @@ from tilemac_spec.mailbox import (
     window_from_words,
 )
 from tilemac_spec.memory import WINDOWS
-from tilemac_spec.registers import HOST, POSITION_BITS, Status
+from tilemac_spec.registers import HOST, OVERLAP, POSITION_BITS, Status
 
 from .engine import Engine, Outcome, Submission
+from .overlap import fetch_races, load_races
 
 
 @contextlib.contextmanager
@@ -54,6 +56,8 @@ class EmulatedFirmware:
         self._turn = 0
         #: A job that Ctrl-C stopped between two commands. Starting it again could repeat a change.
         self._paused: Submission | None = None
+        #: The job that each context finished last, and whether another entry was waiting then.
+        self._before: dict[int, tuple[Submission, bool]] = {}
         self.counters: Counter[str] = Counter()
         #: Why the job in the ring entry at each address raced.
         self.remarks: dict[int, str] = {}
@@ -61,9 +65,10 @@ class EmulatedFirmware:
     def start(self) -> None:
         """Do what the firmware does before it is ready."""
         self._paused = None
+        self._before.clear()
         self._words[MAILBOX["firmware_version"].host] = FIRMWARE_VERSION
         self._log(Log.STARTED, FIRMWARE_VERSION, self._words[MAILBOX["watchdog"].host])
-        self._words[HOST["status"].address] |= Status.READY.value
+        self._words[HOST["status"].address] |= (Status.READY | Status.ASSISTED).value
         self._notify()
 
     def serve(self) -> None:
@@ -90,19 +95,32 @@ class EmulatedFirmware:
         fault, job, self._paused = None, self._paused, None
         if entry.is_job():
             windows = self._windows[context]
-            job = job or self._engine.begin(entry.first, entry.request, entry.second, windows)
+            job = job or self._engine.begin(entry.first, entry.commands, entry.second, windows)
             if any(heard for _ in job):
                 self._paused = job
                 return
+            self._check_overlap(context, entry, job)
             fault = self._report(job.outcome, address)
         elif 0 <= (index := entry.request - Request.WINDOW) < WINDOWS:
             self._windows[context][index] = window_from_words(entry.first, entry.second)
             self._log(Log.WINDOW, context, index)
         elif entry.request != Request.TIMESTAMP:
             fault = Fault(Cause.BAD_SUBMISSION, 0, entry.first)
+        if not job:
+            self._before.pop(context, None)
         if fault:
             self._put(address, Entry(entry.request, fault.command, fault.address, fault.cause))
             self._log(Log.FAULT, context, fault.cause)
+
+    def _check_overlap(self, context: int, entry: Entry, job: Submission) -> None:
+        """Jobs run in turn here. Add the first race of each kind that reading ahead would cause."""
+        before, was_waiting = self._before.get(context, (None, False))
+        if before and was_waiting:
+            job.outcome.races += itertools.islice(fetch_races(before, entry), 1)
+        if before and entry.request & OVERLAP:
+            job.outcome.races += itertools.islice(load_races(before, job), 1)
+        head, doorbell = (self._words[HOST[name].of(context)] for name in ("head", "doorbell"))
+        self._before[context] = job, (doorbell - head) % (1 << POSITION_BITS) > ENTRY_BYTES
 
     def _report(self, outcome: Outcome, address: int) -> Fault | None:
         self.counters.update(outcome.counters)

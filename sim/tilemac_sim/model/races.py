@@ -28,10 +28,12 @@ class Race(NamedTuple):
     space: Space
     address: int
     remedy: str
+    #: Whether `earlier` is a command of the submission before.
+    across_jobs: bool = False
 
     def __str__(self) -> str:
         who = f"commands {self.earlier} and {self.later} race"
-        if self.earlier == self.later:
+        if self.earlier == self.later and not self.across_jobs:
             who = f"command {self.later} races with itself"
         return f"{who} for {self.space.value} {self.address:#x}: {self.remedy}"
 

@@ -27,6 +27,7 @@ STANDARD = (
     *_inside("engine", "control__running", "control__done", "control__fault.*"),
     *_inside("engine", "control__events.*", "control__job__payload.*"),
     *_inside("engine", "control__job__valid", "control__job__ready"),
+    *("engine.sequencer.lookahead__ahead", "control.dispatcher.ring_0.fence"),
     *_inside("engine.*er.guard", "granted__valid", "granted__ready", "granted__payload.fetch"),
     *_inside("engine.*er.guard", "granted__payload.burst.*"),
     *_inside("engine.units", "*_queue.starting", "*_queue.lacks", "*.order__payload.index"),

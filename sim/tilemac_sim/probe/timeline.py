@@ -15,13 +15,14 @@ from tilemac_spec.commands import COMMAND_BYTES, SLOTS, Command, Unit
 from tilemac_spec.counters import ENGINE_COUNTERS
 
 from .events import Access, Burst, Fetch, Job, Span, Stretch
-from .taps import MOST_BYTES
+from .taps import MOST_BYTES, Samples
 
 if TYPE_CHECKING:
     from .transport import ProbeTransport
 
 JOB_TAKEN = {"engine.control__job__valid": 1, "engine.control__job__ready": 1}
 _CORE, _CONTEXT = "control.guard.core__", "control.dispatcher.staged_context"
+_AHEAD = "engine.sequencer.lookahead__ahead"
 #: The signal that each counter of cycles adds up.
 STATES = {"cycles": "control.counters.busy"} | {
     name: f"engine.control__events.{name}" for name in ENGINE_COUNTERS if "bytes" not in name
@@ -80,6 +81,7 @@ class Timeline:
         }
         engine = ("engine.control__running", "engine.control__fault.cause")
         self._taps["engine"] = probe.record(engine, changes=True, most_bytes=most_bytes)
+        self._taps["ahead"] = probe.record([_AHEAD], changes=True, most_bytes=most_bytes)
         self._taps["states"] = probe.record(STATES.values(), changes=True, most_bytes=most_bytes)
         for unit in Unit:
             starting, finishing = (
@@ -111,11 +113,12 @@ class Timeline:
         return self._jobs
 
     def commands(self) -> list[Span]:
-        """Every command that started, in the order of starting."""
+        """Every command that started, in the order of starting. Loads may precede their job."""
         spans = []
         for unit in Unit:
-            starts = self._by_job(self._rows(f"{unit.name} starts"))
-            finishes = self._by_job(self._rows(f"{unit.name} finishes"))
+            ahead = self._reading_ahead() if unit is Unit.LOAD else []
+            starts = self._by_job(self._rows(f"{unit.name} starts"), ahead)
+            finishes = self._by_job(self._rows(f"{unit.name} finishes"), ahead)
             for number, job in enumerate(self._jobs):
                 # A unit finishes its commands in the order that it starts them.
                 ends = itertools.chain((row[0] for row in finishes[number]), itertools.repeat(None))
@@ -126,16 +129,15 @@ class Timeline:
     def states(self) -> list[Stretch]:
         """The stretches in which each counter of cycles counted, by counter and then by time."""
         samples = self._taps["states"].samples()
-        edges = np.append(samples.cycles, samples.full_at or self._probe.now())
-        stretches = []
-        for counter, signal in STATES.items():
-            turns = edges[np.flatnonzero(np.diff(samples[signal], prepend=0, append=0))]
-            stretches += [Stretch(counter, *pair) for pair in turns.reshape(-1, 2).tolist()]
-        return stretches
+        return [
+            Stretch(counter, high.start, high.stop)
+            for counter, signal in STATES.items()
+            for high in self._while_high(samples, signal)
+        ]
 
     def bursts(self) -> list[Burst]:
         """Every burst on the memory port, in the order of starting."""
-        bursts = []
+        bursts, ahead = [], self._reading_ahead()
         for write, port, channel in ((False, "reader", "m_axi_r"), (True, "writer", "m_axi_w")):
             beats = (row[0] for row in self._rows(channel))
             answers = (row[0] for row in self._rows("m_axi_b"))
@@ -147,6 +149,7 @@ class Timeline:
                 own = tuple(itertools.islice(beats, further + 1))
                 finish = next(answers, None) if write else (own[further:] or (None,))[0]
                 nbytes, job = last_byte - address % block + 1, self._job_at(granted)
+                job += not write and _stretch_at(ahead, granted) is not None
                 bursts.append(
                     Burst(write, bool(fetch), job, place, address, nbytes, start, own, finish)
                 )
@@ -195,9 +198,31 @@ class Timeline:
     def _job_at(self, cycle: int) -> int:
         return bisect.bisect_left(self._jobs, cycle, key=lambda job: job.start) - 1
 
-    def _by_job(self, rows: list[tuple[int, ...]]) -> list[list[tuple[int, ...]]]:
+    def _reading_ahead(self) -> list[range]:
+        """The stretches of cycles in which the engine read for the job after the running one."""
+        return self._while_high(self._taps["ahead"].samples(), _AHEAD)
+
+    def _while_high(self, samples: Samples, signal: str) -> list[range]:
+        edges = np.append(samples.cycles, samples.full_at or self._probe.now())
+        turns = edges[np.flatnonzero(np.diff(samples[signal], prepend=0, append=0))]
+        return [range(*pair) for pair in turns.reshape(-1, 2).tolist()]
+
+    def _by_job(
+        self, rows: list[tuple[int, ...]], ahead: list[range]
+    ) -> list[list[tuple[int, ...]]]:
         groups: list[list[tuple[int, ...]]] = [[] for _ in self._jobs]
         for row in rows:
-            if (number := self._job_at(row[0])) >= 0:
+            number = self._job_at(row[0])
+            if stretch := _stretch_at(ahead, row[0]):
+                number += 1
+                # Unless the next job was taken as the stretch ended, that work was dropped.
+                if number == len(self._jobs) or self._jobs[number].start != stretch[-1]:
+                    continue
+            if number >= 0:
                 groups[number].append(row)
         return groups
+
+
+def _stretch_at(stretches: list[range], cycle: int) -> range | None:
+    place = bisect.bisect(stretches, cycle, key=lambda stretch: stretch.start)
+    return stretches[place - 1] if place and cycle in stretches[place - 1] else None

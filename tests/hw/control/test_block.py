@@ -113,7 +113,7 @@ def test_the_firmware_runs_on_a_clock_of_its_own():
         await ctx.tick().repeat(20)
         await host.write(HOST["core_run"].address, 1)
         await host.interrupt()
-        assert await host.read(HOST["status"].address) == (Status.READY, OKAY)
+        assert await host.read(HOST["status"].address) == (Status.READY | Status.ASSISTED, OKAY)
 
         ring = MAILBOX["rings"].host + last * RING_BYTES
         await host.write(ring + 0xF0, *Entry(Request.WINDOW + 1, *window_words(window)))

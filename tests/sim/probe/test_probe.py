@@ -6,7 +6,7 @@ import pytest
 import tilemac as tm
 from tilemac_sim.probe.timeline import Timeline
 from tilemac_spec.commands import COMMAND_BYTES, Scratchpad, Unit
-from tilemac_spec.registers import HOST
+from tilemac_spec.registers import CORE, CORE_BASE, HOST, Event
 
 BUSY = "engine.units.matrix.busy"
 
@@ -66,6 +66,24 @@ def test_events_agree_with_the_counters(device, probe, operands):
         assert span.start < burst.start <= burst.finish < span.finish
 
 
+def test_work_that_is_read_ahead_belongs_to_its_own_job(device, probe, rng):
+    a, timeline = rng.integers(-128, 128, (24, 24), np.int8), Timeline(probe)
+    left = device.asarray(a)
+    with device.stream() as stream:
+        for columns in (24, 5, 17):
+            stream.matmul(left, a[:, :columns])
+    jobs, spans = timeline.jobs(), timeline.commands()
+    for number, job in enumerate(jobs):
+        own = [span for span in spans if span.job == number]
+        assert sorted(span.place for span in own) == list(range(len(job.records) // COMMAND_BYTES))
+        early = {span.unit for span in own if span.start <= job.start}
+        assert early == ({Unit.LOAD} if number else set())
+    by_place = {(span.job, span.place): span for span in spans}
+    for burst in (burst for burst in timeline.bursts() if not burst.fetch):
+        span = by_place[burst.job, burst.place]
+        assert span.start < burst.start <= burst.finish < span.finish
+
+
 def test_the_host_and_the_core_are_seen(device, probe, operands):
     timeline = Timeline(probe)
     device.matmul(*operands)
@@ -73,9 +91,11 @@ def test_the_host_and_the_core_are_seen(device, probe, operands):
     [doorbell] = [access for access in writes if access.address == HOST["doorbell"].address]
     [job] = timeline.jobs()
     assert doorbell.cycle < job.start
-    assert any(a.write and a.value == job.address for a in timeline.core_accesses())
+    seen = [(a.write, a.address - CORE_BASE, a.value) for a in timeline.core_accesses()]
+    assert seen[0] == (False, CORE["take"].address, Event.TAKEN)
+    assert seen[1] == (False, CORE["take"].address, Event.FINISHED)
     words = device._driver._link.core.image.words
-    assert len(timeline.fetches()) > 20
+    assert len(timeline.fetches()) > 10
     assert all(fetch.word == words[fetch.address // 4] for fetch in timeline.fetches())
 
 

@@ -141,7 +141,7 @@ def test_the_story_is_that_of_an_ordinary_run(rng):
         return text_of(run["sources"][instruction["file"]][instruction["line"] - 1])
 
     stores = [source(x) for x in run["instructions"] if x["text"].startswith("sw")]
-    assert "owner->stage = count" in stores[-2] and "owner->fence +=" in stores[-1]
+    assert "turn.owner->take" in source(run["instructions"][0]) and "_RETIRE" in stores[-1]
 
 
 def test_the_mac_is_quoted_from_the_real_sources():

@@ -23,7 +23,7 @@ from . import timing
 #: Cycles from a load's last beat to its signal, beyond the memory's latency.
 _LOAD_DELAY = 10
 #: Cycles of a submission before its first command is asked for and after its last has finished.
-_SUBMISSION_CYCLES = 183
+_SUBMISSION_CYCLES = 16
 #: Commands that a unit's queue holds.
 _QUEUE_DEPTH = 16
 # Iterating over a flag is slow, and there are only eight sets of units.

@@ -75,10 +75,12 @@ def debug(
 
     # A progress display would write over the prompt.
     with open_through(from_reset, str(target), config) as device, progress.hidden():
-        session, image = (
+        session, core = (
             Session(_machine(device), lockstep=lockstep),
-            launcher_of(device).driver.core.image,
+            launcher_of(device).driver.core,
         )
+        # The debugger follows one job at a time, so the next one's loads must wait.
+        image, core.overlaps = core.image, False
         shell = Shell(session, lines, (timelines[0], image) if image else None)
         session.pause = shell.pause
         print(f"{device.uri}, {device.config.rows} x {device.config.cols} MACs")

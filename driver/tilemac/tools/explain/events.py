@@ -9,7 +9,7 @@ import numpy as np
 
 from tilemac_sim.probe.events import Access, Burst
 from tilemac_spec.mailbox import ENTRY_BYTES, MAILBOX, Entry
-from tilemac_spec.registers import CORE, CORE_BASE, HOST
+from tilemac_spec.registers import HOST
 
 from .program import MATRICES, Data
 from .run import ACCUMULATORS, CELL_REGISTERS, COLUMN, Run, sum_delay, write_delay
@@ -27,17 +27,17 @@ def describe(run: Run, commands: list[Data]) -> Data:
     """The events of the window, and those of the fence wherever it falls."""
     end = run.start + run.window
     [doorbell] = _writes(run.mmio, HOST["doorbell"].address)
-    [fence] = _writes(run.core_accesses, CORE_BASE + CORE["fence"].address)
+    fenced, position = run.fence.rows()[-1]
     raised = int(run.interrupt.cycles[run.interrupt["irq"] == 1][-1])
     assert run.job.end is not None
     milestones = [
         (run.job.end, "the engine is done", "Memory has answered its last write."),
-        (fence.cycle, f"the firmware sets the fence to {fence.value:#x}", "It has caught up."),
+        (fenced, f"the fence moves to {position:#x}", "It has caught up."),
         (raised, "irq rises", "The driver wakes."),
     ]
     return {
         "doorbell": doorbell.cycle - run.start,
-        "fence": fence.cycle - run.start,
+        "fence": fenced - run.start,
         "milestones": [
             {"cycle": cycle - run.start, "name": name, "doc": doc}
             for cycle, name, doc in milestones
@@ -45,7 +45,7 @@ def describe(run: Run, commands: list[Data]) -> Data:
         "accesses": [
             access._asdict() | _register(access.address) | {"cycle": access.cycle - run.start}
             for access in run.mmio
-            if not end <= access.cycle < fence.cycle
+            if not end <= access.cycle < fenced
         ],
         "bursts": [_burst(run, burst) for burst in run.bursts if burst.start < end],
         "vectors": _vectors(run, commands),

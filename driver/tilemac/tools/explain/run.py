@@ -54,7 +54,7 @@ class Run:
     bursts: list[Burst]
     mmio: list[Access]
     fetches: list[Fetch]
-    core_accesses: list[Access]
+    fence: Samples
     interrupt: Samples
     #: The array and the accumulators in each cycle from `start`, until the window's last sums land.
     datapath: Samples
@@ -94,6 +94,7 @@ def record(a: np.ndarray, b: np.ndarray, config: Config) -> Run:
             cycles = range(start, start + window + write_delay(config) + 1)
             datapath = probe.record(_datapath_signals(config), cycles=cycles)
             interrupt = probe.record(["irq"], changes=True)
+            fence = probe.record(["control.dispatcher.ring_0.fence"], changes=True)
             c = device.matmul(a, b)
             end = probe.now()
         if profile.submissions != 1:
@@ -118,7 +119,7 @@ def record(a: np.ndarray, b: np.ndarray, config: Config) -> Run:
             bursts=timeline.bursts(),
             mmio=[access for access in timeline.mmio() if start <= access.cycle < end],
             fetches=timeline.fetches(),
-            core_accesses=[access for access in timeline.core_accesses() if access.cycle >= start],
+            fence=fence.samples(),
             interrupt=interrupt.samples(),
             datapath=datapath.samples(),
         )

@@ -57,10 +57,10 @@ function doing() {
   const running = ["load", "matrix", "store"].map(oldest).filter(Boolean);
   if (running.length) return running.map(describe).join("  ·  ");
   if (state.cycle <= run.doorbell) return "the driver writes the ring and the doorbell";
-  if (state.cycle < run.bursts[0].start) return "the firmware hands the job to the engine";
+  if (state.cycle < run.bursts[0].start) return "the control block hands the job to the engine";
   if (state.cycle >= run.fence) return "the driver reads the fence";
   const finished = run.commands.every(({ end }) => end !== null && end <= state.cycle);
-  return finished ? "the firmware signals the fence" : "the engine fetches commands";
+  return finished ? "the control block signals the fence" : "the engine fetches commands";
 }
 
 function showSlider() {
