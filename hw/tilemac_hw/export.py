@@ -16,6 +16,7 @@ from tilemac_spec.config import PRESETS, Config
 from . import yosys
 
 _ELABORATION_SECONDS = 900
+_LIBRARIES = ("amaranth", "sentinel-cpu", "liteeth", "litex", "migen")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,7 +65,7 @@ class Top:
 
 def elaboration_key(*sources: Path) -> str:
     """A digest of what a design is elaborated from: the gateware, its libraries and `sources`."""
-    versions = [tools.package_version(name) for name in ("amaranth", "sentinel-cpu")]
+    versions = [tools.package_version(name) for name in _LIBRARIES]
     return cache.digest(source_digest(), *sources, *versions)
 
 

@@ -97,15 +97,15 @@ def test_flash_builds_loads_finds_the_port_and_tests(
 ):
     built = []
 
-    def build(board, *, bring_up):
-        built.append((board.clock_mhz, bring_up))
+    def build(board, *, bring_up, address):
+        built.append((board.clock_mhz, bring_up, address))
         return types.SimpleNamespace(bitstream=bitstream)
 
     monkeypatch.setattr(fpga, "build_bitstream", build)
     arguments = programmer()
     plugged_in.append(usb_port(port, CP2102))
     printed = run("flash", "--board", TINY_BOARD, "--clock", "60")
-    assert built == [(60, False)]
+    assert built == [(60, False, None)]
     assert arguments.read_text().splitlines() == ["--board", "tiny", "--write-sram", str(bitstream)]
     assert "The self-test passed" in printed
     assert f"TILEMAC_DEVICE=serial:{port}\n" in printed

@@ -9,14 +9,18 @@ import typer
 
 from . import files, report
 from .options import (
+    AddressOption,
     BaudOption,
     BoardOption,
     BringUpOption,
     ClockOption,
     ConfigOption,
     JsonOption,
+    Link,
+    LinkOption,
     SeedOption,
     UnitOption,
+    parse_address,
     parse_config,
     with_units,
 )
@@ -39,19 +43,22 @@ def build(
     clock: ClockOption = None,
     seed: SeedOption = None,
     baud: BaudOption = None,
+    link: LinkOption = Link.SERIAL,
+    address: AddressOption = None,
     unit: UnitOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Make a bitstream for a board, and report its size and speed."""
     from ..tools import fpga
 
+    ip = parse_address(link, address)
     chosen = fpga.load_board(board, config=parse_config(config), clock=clock, seed=seed, baud=baud)
     chosen = dataclasses.replace(chosen, config=with_units(chosen.config, unit))
     folder = output.expanduser()
     # A build takes minutes, so a folder that cannot be written is reported before it.
     folder.mkdir(parents=True, exist_ok=True)
     with files.replacing(folder / "report.json") as report_file:
-        built = fpga.build_bitstream(chosen, bring_up=bring_up)
+        built = fpga.build_bitstream(chosen, bring_up=bring_up, address=ip)
         for path in built.files:
             with files.replacing(folder / path.name) as copy:
                 copy.write(path.read_bytes())
@@ -70,6 +77,8 @@ def _rows(result: dict[str, Any]) -> list[tuple[str, str]]:
     rows = [("part", f"{result['part']}, seed {result['seed']}")]
     if result["macs"]:
         rows.append(("array", f"{result['macs']} MACs, {result['macs'] * clock / 500:.1f} GOPS"))
+    if result["address"]:
+        rows.append(("Ethernet", f"udp:{result['address']}; Fmax {result['rmii_fmax_mhz']:g} MHz"))
     rows += [
         ("clock", f"{clock:g} MHz; Fmax {result['fmax_mhz']:g} MHz"),
         ("core clock", f"{clock / 2:g} MHz; Fmax {result['core_fmax_mhz']:g} MHz"),

@@ -8,14 +8,18 @@ import typer
 
 from . import report
 from .options import (
+    AddressOption,
     BaudOption,
     BoardOption,
     BringUpOption,
     ClockOption,
     ConfigOption,
     JsonOption,
+    Link,
+    LinkOption,
     SeedOption,
     UnitOption,
+    parse_address,
     parse_config,
     with_units,
 )
@@ -39,21 +43,26 @@ def flash(
     clock: ClockOption = None,
     seed: SeedOption = None,
     baud: BaudOption = None,
+    link: LinkOption = Link.SERIAL,
+    address: AddressOption = None,
     unit: UnitOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Load a board with openFPGALoader, then test it through its serial port."""
+    """Load a board with openFPGALoader, then test it through its serial port and any Ethernet."""
     from ..tools import flash as steps
     from ..tools import fpga
 
+    ip = parse_address(link, address)
     chosen = fpga.load_board(board, config=parse_config(config), clock=clock, seed=seed, baud=baud)
     chosen = dataclasses.replace(chosen, config=with_units(chosen.config, unit))
+    if ip:
+        chosen.require_ethernet(bring_up=bring_up)
     port = port and port.strip().removeprefix("serial:")
     # A build takes minutes, so a missing programmer or a doubt is reported before it.
     steps.find_programmer(chosen)
     steps.one_of_several(chosen, port)
     if bitstream is None:
-        file = fpga.build_bitstream(chosen, bring_up=bring_up).bitstream
+        file = fpga.build_bitstream(chosen, bring_up=bring_up, address=ip).bitstream
         if file is None:
             raise ValueError(
                 f"{chosen.name} needs its vendor's tools. Run `tilemac build`, then the script "
@@ -75,6 +84,9 @@ def flash(
         lines.append(steps.echo_test(port, chosen.baud))
     else:
         lines.append(steps.self_test(uri, None if bitstream else chosen.config))
+        if ip:
+            uri = steps.ethernet_uri(ip)
+            lines.append(steps.ethernet_test(uri))
         lines.append(f"Use it with TILEMAC_DEVICE={uri}")
     result = {"board": chosen.name, "bitstream": file, "persistent": persistent, "port": port}
     report.show(result | {"uri": None if bring_up else uri}, "\n".join(lines), as_json)

@@ -1,5 +1,7 @@
 """Options that several commands share."""
 
+import enum
+from ipaddress import IPv4Address
 from typing import Annotated
 
 import typer
@@ -61,3 +63,36 @@ UnitOption = Annotated[
         "--unit", metavar="FILE:FUNCTION", help="An hls.function as a custom unit. May be repeated."
     ),
 ]
+
+
+class Link(enum.StrEnum):
+    """How a host reaches a board."""
+
+    SERIAL = "serial"
+    ETHERNET = "ethernet"
+
+
+LinkOption = Annotated[Link, typer.Option("--link", help="How the host reaches the board.")]
+AddressOption = Annotated[
+    str | None,
+    typer.Option("--address", metavar="IP", help="The board's IPv4 address, for --link ethernet."),
+]
+
+
+def parse_address(link: Link, text: str | None) -> IPv4Address | None:
+    """The address that `--link` and `--address` give a board, or None for the serial link alone."""
+    if link == Link.SERIAL:
+        if text is not None:
+            raise ValueError("--address needs --link ethernet")
+        return None
+    if text is None:
+        raise ValueError(
+            "--link ethernet needs --address: a free one in your network, such as 192.168.1.50"
+        )
+    try:
+        address = IPv4Address(text.strip())
+    except ValueError as error:
+        raise ValueError(f"--address must look like 192.168.1.50: {error}") from None
+    if address.is_loopback or address.is_multicast or address.is_reserved or not address.packed[0]:
+        raise ValueError(f"no board can have the address {address}; take one in your network")
+    return address

@@ -13,6 +13,7 @@ from typing import Any
 from tilemac_spec.config import Config
 
 from ..soc.sdram import chips
+from .ethernet import RMII_MHZ, Rmii
 
 BOARDS = ("ulx3s-85f", "tang-primer-20k")
 #: A receiver samples the middle of each bit, which leaves about 2% of error for each end.
@@ -54,6 +55,8 @@ class Board:
     hold_high: tuple[str, ...] = ()
     #: The chip on the platform's `sdram` resource, if device memory is to be there.
     sdram: str = ""
+    #: Where a LAN8720 module is, or could be. The circuit then has Ethernet besides its UART.
+    ethernet: Rmii | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.config, Config):
@@ -78,6 +81,8 @@ class Board:
                 raise ValueError(f"{name} must be a positive number, not {value}")
         if self.sdram != "":
             chips.check(self.sdram, self.memory_bytes)
+        if not isinstance(self.ethernet, Rmii | None):
+            raise TypeError(f"Board.ethernet must be an Rmii, not {self.ethernet!r}")
         if self.share_multipliers and self.config.rows % 2:
             raise ValueError(
                 f"{self.name} shares each multiplier between two rows, so the Config's rows must "
@@ -88,6 +93,20 @@ class Board:
             raise ValueError(
                 f"a clock of {self.clock_mhz:g} MHz cannot make {self.baud} baud to within "
                 f"{WORST_BAUD_ERROR:.0%}; {nearest:g} MHz can"
+            )
+
+    def require_ethernet(self, *, bring_up: bool = False) -> None:
+        """Raise unless this board can be used over Ethernet."""
+        if bring_up:
+            raise ValueError("the bring-up design has no Ethernet")
+        if self.ethernet is None:
+            raise ValueError(
+                f"{self.name} has no Ethernet. A board of your own gets it by naming the pins of a "
+                "LAN8720 module: Board(..., ethernet=Rmii(...))"
+            )
+        if self.clock_mhz < RMII_MHZ:
+            raise ValueError(
+                f"Ethernet needs a clock of {RMII_MHZ} MHz or more, not {self.clock_mhz:g} MHz"
             )
 
     @property
@@ -114,6 +133,7 @@ class Board:
             memory=self.memory(),
             divisor=divisor or self.divisor,
             source_hash=source_hash() if stamp is None else stamp.value,
+            ethernet=self.ethernet is not None,
             **self.accelerator_options(units),
         )
 

@@ -8,6 +8,7 @@ from amaranth.lib.wiring import In, Out
 
 from ..pipeline import Queue
 from ..soc import uart
+from . import ethernet
 from .board import Board
 from .clocks import Clocks
 from .lights import request_lights
@@ -92,6 +93,8 @@ class BoardTop(Elaboratable):
             m.submodules.sdram_pads = pads = SdramPads(clocks.add_sdram_clock())
             wiring.connect(m, design.memory.pins, pads.pins)
             wiring.connect(m, design.memory.phase, pads.phase)
+        if self._board.ethernet and "ethernet" in design.signature.members:
+            ethernet.attach(m, platform, self._board.ethernet, design.ethernet, self._stamp)
 
         requested: dict[str, Any] = {}
         for held in self._board.hold_high:

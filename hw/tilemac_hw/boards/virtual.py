@@ -27,7 +27,11 @@ CHIP = wiring.Signature(
 
 
 class VirtualTop(wiring.Component):
-    """The System of the board that `find_board(board)` finds, with no PLL and no pads."""
+    """The System of the board that `find_board(board)` finds, with no PLL and no pads.
+
+    The PHY's clock rises in the cycles of `rmii_edge`. Without `ethernet`, the board's Ethernet
+    port is left out, and its pins do nothing.
+    """
 
     rx: In(1, init=1)
     tx: Out(1, init=1)
@@ -35,6 +39,12 @@ class VirtualTop(wiring.Component):
     fault: Out(1)
     running: Out(1)
     chip: Out(CHIP)
+    rmii_edge: In(1)
+    address: In(32)
+    crs_dv: In(1)
+    rxd: In(2)
+    tx_en: Out(1)
+    txd: Out(2)
 
     def __init__(
         self,
@@ -44,8 +54,11 @@ class VirtualTop(wiring.Component):
         board: str,
         divisor: int,
         units: Any = None,
+        ethernet: bool = False,
     ) -> None:
         chosen = dataclasses.replace(find_board(board), config=config)
+        if not ethernet:
+            chosen = dataclasses.replace(chosen, ethernet=None)
         self._system = chosen.system(
             divisor=divisor, units=units, stamp=SimpleNamespace(value=source_hash)
         )
@@ -54,7 +67,8 @@ class VirtualTop(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         system = self._system
-        m.submodules.system = _with_slow_core(m, system)
+        clocked = DomainRenamer({"rmii": "sync"})(EnableInserter({"rmii": self.rmii_edge})(system))
+        m.submodules.system = _with_slow_core(m, clocked)
         join_chip(m, system.memory, self.chip)
         m.d.comb += [
             system.rx.eq(self.rx),
@@ -63,6 +77,10 @@ class VirtualTop(wiring.Component):
             self.fault.eq(system.fault),
             self.running.eq(system.running),
         ]
+        if "ethernet" in system.signature.members:
+            phy = system.ethernet
+            m.d.comb += [phy.address.eq(self.address), phy.crs_dv.eq(self.crs_dv)]
+            m.d.comb += [phy.rxd.eq(self.rxd), self.tx_en.eq(phy.tx_en), self.txd.eq(phy.txd)]
         return m
 
 

@@ -1,4 +1,4 @@
-"""Everything on a board between its pins: the serial link, the accelerator and its memory."""
+"""Everything on a board between its pins: the links, the accelerator and its memory."""
 
 from typing import Any
 
@@ -9,6 +9,7 @@ from amaranth.lib.wiring import In, Out
 from tilemac_spec.config import Config
 
 from ..accelerator import Accelerator
+from .ethernet.interface import RMII
 from .host_link import HostLink
 
 #: The heartbeat's period is 2 to this many cycles: about a second at 67 MHz.
@@ -29,18 +30,23 @@ class System(wiring.Component):
         memory: Any,
         divisor: int,
         source_hash: int | Signal,
+        ethernet: bool = False,
         **accelerator_options: Any,
     ) -> None:
         #: The top joins an Sdram's pins to the chip.
         self.memory = memory
         self._port = HostLink(
-            memory_bytes=memory.size, divisor=divisor, memory_stalls=memory.stalls
+            memory_bytes=memory.size,
+            divisor=divisor,
+            memory_stalls=memory.stalls,
+            ethernet=ethernet,
         )
         self._accelerator = Accelerator(config, source_hash=source_hash, **accelerator_options)
         #: Whether a job runs in this very cycle. It is no port.
         self.running = self._accelerator.running
         lights = {"heartbeat": Out(1), "busy": Out(1), "fault": Out(1)}
-        super().__init__({"rx": In(1, init=1), "tx": Out(1, init=1)} | lights)
+        network = {"ethernet": Out(RMII)} if ethernet else {}
+        super().__init__({"rx": In(1, init=1), "tx": Out(1, init=1)} | lights | network)
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -48,6 +54,8 @@ class System(wiring.Component):
         m.submodules.accelerator = accelerator = self._accelerator
         m.submodules.memory = memory = self.memory
         m.d.comb += [port.rx.eq(self.rx), self.tx.eq(port.tx), port.irq.eq(accelerator.irq)]
+        if "ethernet" in self.signature.members:
+            wiring.connect(m, port.ethernet, wiring.flipped(self.ethernet))
         wiring.connect(m, port.registers, accelerator.s_axi)
         wiring.connect(m, port.memory, memory.host)
         wiring.connect(m, accelerator.m_axi, memory.bus)

@@ -27,6 +27,7 @@ _FUNCTIONS = {
     "board_failure": (c_char_p, [c_void_p]),
     "board_state": (c_uint, [c_void_p]),
     "board_run": (c_uint, [c_void_p, c_uint, c_char_p, c_uint, c_void_p]),
+    "board_run_rmii": (None, [c_void_p, c_double, c_uint, c_uint, c_char_p, c_void_p]),
 }
 
 
@@ -45,11 +46,20 @@ def library(
     config: Config | None = None,
     divisor: int = FAST_DIVISOR,
     simulator: str | None = None,
+    ethernet: bool = False,
 ) -> Path:
     """Build the simulator of a board, given by its name or its file, unless that is cached."""
+    if ethernet:
+        find_board(board).require_ethernet()
     config = config or find_board(board).config
     return build_library(
-        board, config, "VirtualTop", "harness", simulator=simulator, divisor=divisor
+        board,
+        config,
+        "VirtualTop",
+        "harness",
+        simulator=simulator,
+        divisor=divisor,
+        ethernet=ethernet,
     )
 
 
@@ -62,18 +72,32 @@ class Simulation:
         self._library = load(library, _FUNCTIONS)
         self._board = self._library.board_open(bit_cycles, ctypes.byref(wiring or Wiring()))
         weakref.finalize(self, self._library.board_close, self._board).atexit = False
-        self._quiet_slots = 0
+        self._quiet_slots = 0.0
 
     def run(self, slots: int, sent: bytes) -> bytes:
         """What the board sends while `slots` bytes could pass, the first of which are `sent`."""
         assert len(sent) <= slots
         received = ctypes.create_string_buffer(2 * slots)
         count = self._library.board_run(self._board, slots, sent, len(sent), received)
+        self._ran(slots, talking=bool(sent or count))
+        return received.raw[:count]
+
+    def run_rmii(self, sent: bytes, *, period: float, address: int) -> bytes:
+        """The symbols on the RMII's output pins, for those on its input pins.
+
+        Each lasts `period` cycles. The board has the IPv4 `address`.
+        """
+        received = ctypes.create_string_buffer(len(sent))
+        self._library.board_run_rmii(self._board, period, address, len(sent), sent, received)
+        slots = len(sent) * period / (FAST_DIVISOR * BITS_PER_BYTE)
+        self._ran(slots, talking=max(sent + received.raw) > 3)
+        return received.raw
+
+    def _ran(self, slots: float, *, talking: bool) -> None:
         if reason := self._library.board_failure(self._board):
             raise DeviceFault(f"the virtual board stopped: {reason.decode(errors='replace')}")
-        active = sent or count or self.state & (State.RUNNING | State.TRAINING)
+        active = talking or self.state & (State.RUNNING | State.TRAINING)
         self._quiet_slots = 0 if active else self._quiet_slots + slots
-        return received.raw[:count]
 
     def reset(self) -> None:
         """Press the reset button."""

@@ -1,17 +1,19 @@
 """The ULX3S's netlist after technology mapping runs exact products, from its pins inward.
 
 This takes minutes, so `make test-netlist` runs it. The array is small, and the UART fast.
-The other test here takes a small design through each family's tools.
+The other tests here take small designs through each family's tools.
 """
 
 import dataclasses
 import json
 import re
+from ipaddress import IPv4Address
 from pathlib import Path
 
 import numpy as np
 import pytest
-from amaranth import Module, Signal
+from amaranth import Cat, Module, Signal
+from amaranth.lib import wiring
 
 from tests.transport.serial import lines
 from tilemac.tools.fpga import build, families, load_board, programs
@@ -20,6 +22,7 @@ from tilemac_hw import export
 from tilemac_hw.boards import Board, stamp
 from tilemac_hw.boards.board import BOARDS
 from tilemac_hw.boards.top import BringUp
+from tilemac_hw.soc.ethernet.interface import RMII
 from tilemac_sim.board import simulation
 from tilemac_sim.rtl import verilator
 from tilemac_spec.config import PRESETS
@@ -69,7 +72,7 @@ def test_the_mapped_netlist_multiplies_exactly(tmp_path, monkeypatch, rng):
         PRESETS["tiny"], accumulator_rows=1024, contexts=1, lanes=1, depthwise=False
     )
     board = load_board("ulx3s-85f", config=config, clock=12)
-    board = dataclasses.replace(board, sdram="", memory_bytes=16384)
+    board = dataclasses.replace(board, sdram="", memory_bytes=16384, ethernet=None)
     assert board.divisor == simulation.FAST_DIVISOR
     netlist = build.synthesise(board, families.family_of(board.platform())) / "top.json"
     source = as_verilog(netlist, tmp_path)
@@ -118,6 +121,7 @@ class StampBlinker(BringUp):
 def test_stamping_a_layout_equals_laying_out_the_stamped_design(name, monkeypatch):
     monkeypatch.setattr(Board, "system", lambda board, stamp: StampBlinker(board, stamp=stamp))
     board = dataclasses.replace(load_board(name), name="a blinking stamp")
+    board = dataclasses.replace(board, ethernet=None, sdram="", memory_bytes=8192)
     family, value = families.family_of(board.platform()), 0x9E3779B1
 
     def bitstream(routed, value):
@@ -127,3 +131,34 @@ def test_stamping_a_layout_equals_laying_out_the_stamped_design(name, monkeypatc
     monkeypatch.setattr(family, "with_floorplan", lambda path, _: json.dumps(stamped(path, value)))
     assert bitstream(blank, value) == bitstream(build.route(board, family), None)
     assert bitstream(blank, value) != bitstream(blank, value ^ 1 << 31)
+
+
+class RmiiCounter(wiring.Component):
+    """Uses each clock, each of a PHY's pins and each bit of a stamp."""
+
+    def __init__(self, board, *, stamp):
+        self._blinker = StampBlinker(board, stamp=stamp)
+        super().__init__(dict(self._blinker.signature.members) | {"ethernet": wiring.Out(RMII)})
+
+    def elaborate(self, platform):
+        m, phy = Module(), self.ethernet
+        m.submodules.blinker = self._blinker
+        m.d.comb += self.fault.eq(self._blinker.fault)
+        total = Signal(32)
+        m.d.rmii += total.eq(total + phy.address + Cat(phy.rxd, phy.crs_dv))
+        m.d.comb += Cat(phy.txd, phy.tx_en, phy.mdc, phy.mdio).eq(total[-5:])
+        return m
+
+
+def test_every_address_shares_a_layout_whose_rmii_clock_is_timed(monkeypatch):
+    monkeypatch.setattr(Board, "system", lambda board, stamp: RmiiCounter(board, stamp=stamp))
+    board = dataclasses.replace(
+        load_board("ulx3s-85f"), name="a counter on the RMII", sdram="", memory_bytes=8192
+    )
+    addresses = [None, IPv4Address("192.0.2.2"), IPv4Address("192.0.2.3")]
+    builds = [build.build_bitstream(board, address=address) for address in addresses]
+    assert len({built.bitstream.read_bytes() for built in builds}) == 3
+    assert len({built.files[-1] for built in builds}) == 1
+    assert [built.report["link"] for built in builds] == ["serial", "ethernet", "ethernet"]
+    assert builds[0].report["rmii_fmax_mhz"] > 50
+    assert re.search(r"(rmii|lan8720).*PASS at 50.00 MHz", builds[0].files[-1].read_text())

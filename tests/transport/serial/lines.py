@@ -9,8 +9,9 @@ from pathlib import Path
 
 from tilemac.driver import Driver
 from tilemac.runtime.device import Device
-from tilemac.transport.serial.line import TICK_SECONDS
-from tilemac.transport.serial.transport import SerialTransport
+from tilemac.transport.link.line import TICK_SECONDS
+from tilemac.transport.link.transport import LinkTransport
+from tilemac.transport.serial.line import SerialLine
 from tilemac_sim.board.simulation import FAST_DIVISOR, Simulation, library
 from tilemac_sim.board.terminal import Terminal
 from tilemac_spec.link import BITS_PER_BYTE, DEFAULT_BAUD
@@ -53,7 +54,7 @@ class Noise:
         return bytes(damaged)
 
 
-class SimulatedLine:
+class SimulatedLine(SerialLine):
     """Stands where pyserial would. Time passes only in `receive`, so every run is the same.
 
     `latency` is the seconds for which an adapter holds the board's bytes back. The host's bits are
@@ -62,8 +63,10 @@ class SimulatedLine:
 
     baud = DEFAULT_BAUD
 
-    def __init__(self, board=TINY_BOARD, *, divisor=FAST_DIVISOR, error=0.0, latency=0.0):
-        self.board = Simulation(built(board, divisor=divisor), divisor * (1 + error))
+    def __init__(
+        self, board=TINY_BOARD, *, divisor=FAST_DIVISOR, error=0.0, latency=0.0, simulation=None
+    ):
+        self.board = simulation or Simulation(built(board, divisor=divisor), divisor * (1 + error))
         self.outward = self.inward = bytes
         self.seconds = 0.0
         self._latency = latency
@@ -88,7 +91,7 @@ class SimulatedLine:
         pass
 
     def transport(self):
-        return SerialTransport(self, "serial:simulated")
+        return LinkTransport(self, "serial:simulated")
 
     def device(self):
         driver = Driver(self.transport())

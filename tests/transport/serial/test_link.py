@@ -8,7 +8,7 @@ import pytest
 
 from tests.conformance.oracle import assert_exact, random_integers
 from tilemac import DeviceFault, DeviceNotFound, DeviceTimeout
-from tilemac.transport.serial.greeting import SILENCE_SECONDS
+from tilemac.transport.link.line import SILENCE_SECONDS
 from tilemac_sim.board.simulation import State
 from tilemac_spec import link
 from tilemac_spec.registers import HOST, HOST_RAM_BASE

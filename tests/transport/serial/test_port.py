@@ -16,7 +16,7 @@ import serial
 
 import tilemac as tm
 from tilemac.transport import provenance
-from tilemac.transport.serial import greeting
+from tilemac.transport.link import greeting, line
 from tilemac_spec import link
 
 from .lines import served
@@ -49,7 +49,7 @@ def impostor(answer):
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr(greeting, "SILENCE_SECONDS", 0.5)
+    monkeypatch.setattr(line, "SILENCE_SECONDS", 0.5)
 
 
 @pytest.fixture(scope="module")

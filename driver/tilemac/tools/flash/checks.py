@@ -9,8 +9,8 @@ from tilemac_spec.config import Config
 
 from ...errors import DeviceFault, DeviceNotFound
 from ...runtime.opening import open as open_device
-from ...transport.serial.greeting import SILENCE_SECONDS
-from ...transport.serial.line import Line
+from ...transport.link.line import SILENCE_SECONDS
+from ...transport.serial.line import SerialLine
 
 #: The bring-up design has little room for a host whose clock is faster than its own.
 _ECHO_BYTES = 64
@@ -44,7 +44,7 @@ def _operands(rows: int, cols: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
 
 def echo_test(port: str, baud: int) -> str:
     """Send every value of a byte to the bring-up design, and expect each back."""
-    with contextlib.closing(Line(port, baud)) as line:
+    with contextlib.closing(SerialLine(port, baud)) as line:
         # Programming wiggles the pins, which can leave a few bytes behind.
         _listen(line, _ECHO_BYTES, seconds=0.1)
         for start in range(0, 256, _ECHO_BYTES):
@@ -65,7 +65,7 @@ def echo_test(port: str, baud: int) -> str:
     return f"The echo test passed: the clock, the pins and {baud} baud all work."
 
 
-def _listen(line: Line, count: int, seconds: float) -> bytes:
+def _listen(line: SerialLine, count: int, seconds: float) -> bytes:
     heard = b""
     while len(heard) < count and seconds > 0:
         data, waited = line.receive()

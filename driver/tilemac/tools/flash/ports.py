@@ -55,7 +55,7 @@ def await_port(board: "Board", port: str | None) -> str:
     while True:
         try:
             name = port or _only_port(board)
-            line.Line(name, board.baud).close()
+            line.SerialLine(name, board.baud).close()
         except DeviceNotFound as error:
             if time.monotonic() > deadline:
                 raise DeviceNotFound(f"the bitstream is loaded, but {error}") from None

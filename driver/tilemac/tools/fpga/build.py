@@ -10,6 +10,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
+from ipaddress import IPv4Address
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -54,8 +55,15 @@ def load_board(
     return dataclasses.replace(find_board(name), **overrides)
 
 
-def build_bitstream(board: "Board", *, bring_up: bool = False) -> Build:
-    """Build for `board`. A design that does not fit or misses timing is a BuildError."""
+def build_bitstream(
+    board: "Board", *, bring_up: bool = False, address: IPv4Address | None = None
+) -> Build:
+    """Build for `board`. A design that does not fit or misses timing is a BuildError.
+
+    An `address` turns Ethernet on. It goes in after routing, so every address shares one layout.
+    """
+    if address is not None:
+        board.require_ethernet(bring_up=bring_up)
     family = family_of(board.platform())
     summary: dict[str, Any] = {
         "version": REPORT_VERSION,
@@ -65,6 +73,8 @@ def build_bitstream(board: "Board", *, bring_up: bool = False) -> Build:
         "clock_mhz": board.clock_mhz,
         "fmax_mhz": None,
         "baud": board.baud,
+        "link": "serial" if address is None else "ethernet",
+        "address": address and str(address),
     }
     if not bring_up:
         _require_room(board, family)
@@ -78,9 +88,9 @@ def build_bitstream(board: "Board", *, bring_up: bool = False) -> Build:
     routed = route(board, family, bring_up=bring_up)
     found = report.read(routed)
     clocks = report.clocks(found, board.clock_mhz)
-    _require_timing(clocks, routed)
+    _require_timing(clocks, routed, rmii=board.ethernet is not None and not bring_up)
     _require_trust(found, routed)
-    packed = _pack(board, family, routed, None if bring_up else source_hash())
+    packed = _pack(board, family, routed, None if bring_up else source_hash(), address)
 
     summary |= {
         "untested": False,
@@ -90,6 +100,7 @@ def build_bitstream(board: "Board", *, bring_up: bool = False) -> Build:
         "fmax_mhz": clocks["main"].fmax_mhz,
         "critical_path": clocks["main"].critical_path,
         "core_fmax_mhz": clocks["core"].fmax_mhz,
+        "rmii_fmax_mhz": clocks["rmii"].fmax_mhz if "rmii" in clocks else None,
         "resources": report.resources(found, family),
         "build_seconds": round(sum(float((f / "seconds").read_text()) for f in (netlist, routed))),
     }
@@ -137,12 +148,18 @@ def route(board: "Board", family: Family, *, bring_up: bool = False) -> Path:
         return run_step("layout", family.router, arguments, inputs=inputs, label=label)
 
 
-def _pack(board: "Board", family: Family, routed: Path, value: int | None) -> Path:
-    """The bitstream's folder. `value` is for the design's stamp, if it has one."""
+def _pack(
+    board: "Board",
+    family: Family,
+    routed: Path,
+    value: int | None,
+    address: IPv4Address | None = None,
+) -> Path:
+    """The bitstream's folder. `value` and `address` are for the design's stamp, if it has one."""
     from tilemac_hw.boards import stamp
 
     label = f"the bitstream for {board.name}"
-    tables = {} if value is None else stamp.tables(value)
+    tables = {} if value is None else stamp.tables(value, address)
     with _scratch_file(family.layout, family.with_tables(routed, tables)) as layout:
         arguments = family.pack_arguments()
         return run_step("bitstream", family.packer, arguments, inputs=[layout], label=label)
@@ -198,8 +215,10 @@ def _require_room(board: "Board", family: Family | None) -> None:
         )
 
 
-def _require_timing(clocks: dict[str, report.ClockResult], routed: Path) -> None:
-    for name in ("main", "core"):
+def _require_timing(
+    clocks: dict[str, report.ClockResult], routed: Path, *, rmii: bool = False
+) -> None:
+    for name in ["main", "core"] + ["rmii"] * rmii:
         if name not in clocks:
             raise BuildError(f"nextpnr did not time the {name} clock; see {routed / 'nextpnr.log'}")
         clock, path = clocks[name], clocks[name].critical_path

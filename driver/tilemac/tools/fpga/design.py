@@ -14,7 +14,7 @@ from tilemac_build import cache
 from tilemac_hw import export
 
 from . import vendors
-from .families import family_of
+from .families import Ecp5, family_of
 
 if TYPE_CHECKING:
     from tilemac_hw.boards import Board
@@ -42,11 +42,14 @@ def sources(board: "Board", *, bring_up: bool = False) -> Path:
     if platform.default_clk is None or ("uart", 0) not in platform.resources:
         raise ValueError(f"the platform of {board.name} needs a default clock and a uart resource")
     family = family_of(platform)
+    if board.ethernet and not bring_up and not isinstance(family, Ecp5):
+        raise ValueError(f"{board.name} names pins for Ethernet, which only an ECP5 can have")
     make_clocks = family.clocks if family else Clocks
 
     def write(folder: Path) -> None:
         clocks = make_clocks(platform.default_clk_frequency / 1e6, board.clock_mhz)
-        stamp = Stamp(family.lut_pins) if family and not bring_up else None
+        ethernet = board.ethernet is not None
+        stamp = Stamp(family.lut_pins, ethernet=ethernet) if family and not bring_up else None
         design = BringUp(board) if bring_up else board.system(stamp=stamp)
         os.environ.setdefault("AMARANTH_USE_YOSYS", "builtin")
         platform.prepare(BoardTop(board, design, clocks, stamp), emit_src=False).extract(folder)

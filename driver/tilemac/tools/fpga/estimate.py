@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from tilemac_spec.commands import COMMAND_BYTES, Scratchpad
 from tilemac_spec.config import Config
 from tilemac_spec.formats import Format
+from tilemac_spec.link import BUFFER_BYTES, WINDOW_BYTES
 
 from ...compiler.cost.timing import FETCH_AHEAD
 from ...compiler.tile.layout import ceil_div
@@ -95,6 +96,8 @@ _OPTIONS = {Format.INT4: (7, 8), Format.SPARSE: (46, 35), Format.BF16: (223, 126
 _FLOAT_LANE = Resources(luts=13150, flip_flops=4850, multipliers=3, block_rams=9)
 #: The SDRAM's controller and its queues, on a bus of 32 bits.
 _SDRAM_LUTS, _SDRAM_FLIP_FLOPS = 1150, 800
+#: Ethernet's stack, its buffers and its turns at the bridge.
+_ETHERNET = Resources(luts=3700, flip_flops=2800, multipliers=0, block_rams=5)
 
 
 def likely_resources(board: "Board", costs: Costs, block_share: float = 1) -> Resources:
@@ -121,6 +124,10 @@ def likely_resources(board: "Board", costs: Costs, block_share: float = 1) -> Re
             blocks += count * min(ceil_div(width, w) * ceil_div(deep, d) for w, d in _BLOCK_SHAPES)
     if board.sdram:
         luts, flip_flops = luts + _SDRAM_LUTS, flip_flops + _SDRAM_FLIP_FLOPS
+        blocks += WINDOW_BYTES // BUFFER_BYTES - 1
+    if board.ethernet:
+        luts, flip_flops = luts + _ETHERNET.luts, flip_flops + _ETHERNET.flip_flops
+        blocks += _ETHERNET.block_rams
     if config.float_lanes:
         luts += config.vector_lanes * _FLOAT_LANE.luts
         flip_flops += config.vector_lanes * _FLOAT_LANE.flip_flops

@@ -35,14 +35,18 @@ def resources(nextpnr: dict[str, Any], family: Family) -> dict[str, dict[str, in
 
 
 def clocks(nextpnr: dict[str, Any], main_mhz: float) -> dict[str, ClockResult]:
-    """The results for the "main" clock and for the "core" clock, which is half of it."""
+    """The results for the "main" clock, the "core" clock, which is half of it, and any "rmii"."""
+    from tilemac_hw.soc.ethernet.interface import RMII_MHZ
+
+    wanted = {"main": main_mhz, "core": main_mhz / 2, "rmii": RMII_MHZ}
     results = {}
     for net, timing in nextpnr["fmax"].items():
         name = "core" if "core" in net or "half" in net else "main"
+        name = "rmii" if "rmii" in net or "lan8720" in net else name
         edge = f"posedge {net}"
         path = next(p for p in nextpnr["critical_paths"] if p["from"] == p["to"] == edge)
-        wanted = main_mhz / 2 if name == "core" else main_mhz
-        results[name] = ClockResult(wanted, round(timing["achieved"], 2), _summary(path["path"]))
+        fmax = round(timing["achieved"], 2)
+        results[name] = ClockResult(wanted[name], fmax, _summary(path["path"]))
     return results
 
 

@@ -10,16 +10,18 @@ import serial
 from serial.tools import list_ports
 
 from tilemac.errors import DeviceNotFound, DeviceTimeout
-from tilemac_spec.link import BITS_PER_BYTE
+from tilemac_spec.link import BITS_PER_BYTE, BURST_BYTES, WAIT_BITS
 
-#: The longest that `receive` waits.
-TICK_SECONDS = 0.025
+from ..link.line import TICK_SECONDS, Line
+
 #: A write may wait this long, and for as long as the system's buffer of this size takes to drain.
 _WRITE_SECONDS, _BUFFERED_BYTES = 4, 4096
 
 
-class Line:
+class SerialLine(Line):
     """One open port, which no other tilemac process can open meanwhile."""
+
+    baud: int
 
     def __init__(self, name: str, baud: int) -> None:
         self.name, self.baud = name, baud
@@ -34,8 +36,12 @@ class Line:
         with contextlib.suppress(AttributeError, NotImplementedError, ValueError):
             self._port.set_low_latency_mode(True)
 
+    @property
+    def longest_pause(self) -> float:
+        """A whole request arrives, and then the board WAITs."""
+        return (WAIT_BITS + 2 * BURST_BYTES * BITS_PER_BYTE) / self.baud
+
     def send(self, data: bytes) -> None:
-        """Hand bytes to the system, which sends them while the caller goes on."""
         try:
             self._port.write(data)
         except serial.SerialTimeoutException:
@@ -46,10 +52,6 @@ class Line:
             raise self._vanished(error) from None
 
     def receive(self) -> tuple[bytes, float]:
-        """The bytes that have come, after a tick's wait at most, and the seconds that passed.
-
-        Time in which this process was not running is not the board's fault, and is not counted.
-        """
         start = time.monotonic()
         try:
             data = self._port.read(self._port.in_waiting or 1)
@@ -58,9 +60,27 @@ class Line:
         return data, min(time.monotonic() - start, 2 * TICK_SECONDS)
 
     def close(self) -> None:
-        """Let go of the port. Closing twice is harmless."""
         with contextlib.suppress(OSError):
             self._port.close()
+
+    def too_noisy(self) -> str:
+        return (
+            f"is behind a line too noisy to use at {self.baud} baud. Try another cable, or build "
+            "the board for a lower rate."
+        )
+
+    def no_board(self, heard: bytes, seconds: float) -> str:
+        if heard:
+            return (
+                f"does not answer like a tilemac at {self.baud} baud: it sent {heard[:24]!r}. It "
+                "is another device, or the baud rate is wrong (set it with ?baud=), or the line is "
+                "very noisy."
+            )
+        return (
+            f"has been silent for {seconds:g} seconds at {self.baud} baud. Check the port, the "
+            "baud rate and the power. A board forgets its bitstream when switched off: "
+            "`tilemac flash` loads it."
+        )
 
     def _vanished(self, error: OSError) -> DeviceNotFound:
         return DeviceNotFound(

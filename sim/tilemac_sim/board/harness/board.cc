@@ -1,4 +1,5 @@
-// The far end of a board's serial line: a UART with a clock of its own, so that its rate can be off.
+// The far end of a board's pins: a UART with a clock of its own, so that its rate can be off, and
+// the clock of an Ethernet PHY.
 #include "../sdram/socket.h"
 #include "design.h"
 
@@ -22,6 +23,9 @@ struct Board {
     double sample_at = 0;
     int bits_sampled = -1;
     unsigned frame = 0;
+    // The cycles that are left before the PHY's next clock edge.
+    double to_rmii_edge = 0;
+    bool has_phy = false;
 
     ~Board() { delete design; }
 
@@ -46,9 +50,10 @@ struct Board {
 
 EXPORT void board_reset(Board *board) {
     board->pins.rx = board->pins.rst = 1;
+    board->pins.rmii_edge = board->has_phy;
     for (unsigned count = 0; count < reset_cycles; count++)
         board->design->cycle(board->pins);
-    board->pins.rst = 0;
+    board->pins.rst = board->pins.rmii_edge = 0;
 }
 
 EXPORT Board *board_open(double bit_cycles, const Wiring *wiring) {
@@ -83,4 +88,24 @@ EXPORT unsigned board_run(Board *board, unsigned slots, const uint8_t *sent, uns
         }
     }
     return total;
+}
+
+// Runs for `edges` edges of the PHY's clock, which come every `period` cycles, with the UART idle.
+// At any other time that clock is stopped. A symbol is CRS_DV or TX_EN, above two bits of data.
+EXPORT void board_run_rmii(Board *board, double period, unsigned address, unsigned edges,
+                           const uint8_t *sent, uint8_t *received) {
+    Pins &pins = board->pins;
+    pins.address = address;
+    board->has_phy = true;
+    for (unsigned edge = 0; edge < edges && !board->failure.status; edge++) {
+        pins.crs_dv = sent[edge] >> 2;
+        pins.rxd = sent[edge] & 3;
+        for (board->to_rmii_edge += period; board->to_rmii_edge >= 1; board->to_rmii_edge--) {
+            pins.rmii_edge = board->to_rmii_edge < 2;
+            board->cycle();
+        }
+        received[edge] = pins.tx_en << 2 | pins.txd;
+    }
+    pins.rmii_edge = 0;
+    board->bit_end = board->now;
 }

@@ -7,10 +7,7 @@ from tilemac_spec import link
 from tilemac_spec.link import Op, Verdict
 from tilemac_spec.memory import PAGE_BYTES
 
-from .line import Line
-
-#: A board that says nothing for this long is given up on.
-SILENCE_SECONDS = 4.0
+from .line import Line, Silence
 
 _NONCE_BYTES = 8
 _GREETINGS = 24
@@ -32,36 +29,13 @@ class NoGreeting(Exception):
     """What the line did instead, as the rest of a sentence that begins with the device's name."""
 
 
-class Silence:
-    """Says when a quiet line is worth another try, and when it is dead. Tries grow rarer."""
-
-    def __init__(self, baud: int) -> None:
-        # The longest that a sound board is silent: a whole request arrives, and then it WAITs.
-        self._natural = (link.WAIT_BITS + 2 * link.BURST_BYTES * link.BITS_PER_BYTE) / baud
-        self._pause, self._quiet, self._waited = 0.05, 0.0, 0.0
-
-    def time_to_try(self, data: bytes, seconds: float) -> bool:
-        """Count one call of `Line.receive`."""
-        self._waited += seconds
-        self._quiet = 0 if data else self._quiet + seconds
-        if self._quiet < self._natural + self._pause:
-            return False
-        self._pause, self._quiet = min(2 * self._pause, 0.5), 0
-        return True
-
-    @property
-    def too_long(self) -> bool:
-        """Whether the whole wait has been, with or without stray bytes."""
-        return self._waited > self._natural + SILENCE_SECONDS
-
-
 def greet(line: Line, op: Op) -> Greeting:
     """Send HELLO or OPEN until the last one sent is answered. After that the line is empty.
 
     A line keeps bytes in order, so by then the board has dealt with everything sent before, even
     by a process that was killed. A random number in the request tells its answer from older ones.
     """
-    heard, judged, silence = bytearray(), 0, Silence(line.baud)
+    heard, judged, silence = bytearray(), 0, Silence(line)
     first = b""
     for _ in range(_GREETINGS):
         nonce = secrets.token_bytes(_NONCE_BYTES)
@@ -76,12 +50,12 @@ def greet(line: Line, op: Op) -> Greeting:
                 return greeting
             again = silence.time_to_try(data, seconds)
             if silence.too_long and _holds_a_reply(heard[judged:]):
-                judged, silence = len(heard), Silence(line.baud)
+                judged, silence = len(heard), Silence(line)
             if silence.too_long or len(heard) > _BACKLOG_BYTES or first in heard:
-                raise NoGreeting(_diagnose(heard, first, line.baud))
+                raise NoGreeting(_diagnose(heard, first, line, silence))
             if again:
                 break
-    raise NoGreeting(_diagnose(heard, first, line.baud))
+    raise NoGreeting(_diagnose(heard, first, line, silence))
 
 
 def _answer(heard: bytearray, nonce: bytes) -> Greeting | None:
@@ -105,29 +79,10 @@ def _holds_a_reply(heard: bytearray) -> bool:
     )
 
 
-def too_noisy(baud: int) -> str:
-    """The diagnosis for a board that answers, but never properly."""
-    return (
-        f"is behind a line too noisy to use at {baud} baud. Try another cable, or build the board "
-        "for a lower rate."
-    )
-
-
-def _diagnose(heard: bytearray, request: bytes, baud: int) -> str:
-    if not heard:
-        return (
-            f"has been silent for {SILENCE_SECONDS:g} seconds at {baud} baud. Check the port, the "
-            "baud rate and the power. A board forgets its bitstream when switched off: "
-            "`tilemac flash` loads it."
-        )
+def _diagnose(heard: bytearray, request: bytes, line: Line, silence: Silence) -> str:
     if request in heard:
         return (
             "echoes what it is sent, as a loopback or the bring-up bitstream does. "
             "Run `tilemac flash` without --bring-up."
         )
-    if _holds_a_reply(heard):
-        return too_noisy(baud)
-    return (
-        f"does not answer like a tilemac at {baud} baud: it sent {bytes(heard[:24])!r}. It is "
-        "another device, or the baud rate is wrong (set it with ?baud=), or the line is very noisy."
-    )
+    return line.too_noisy() if _holds_a_reply(heard) else line.no_board(bytes(heard), silence.limit)

@@ -6,6 +6,7 @@ the host greets the board, learns how far it got, and sends the rest again.
 
 import copy
 from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from tilemac.errors import (
@@ -18,8 +19,8 @@ from tilemac.errors import (
 from tilemac_spec import link
 from tilemac_spec.link import WINDOW_BYTES, Op, Outcome, Verdict
 
-from .greeting import NoGreeting, Silence, greet, too_noisy
-from .line import Line
+from .greeting import NoGreeting, greet
+from .line import Line, Silence
 
 #: Damage this many times in a row, with no request getting through, is a line too bad to use.
 _ATTEMPTS = 16
@@ -37,11 +38,23 @@ class Request:
     data: bytes = b""
     #: Its place in the sequence, which never wraps here; None until it is sent.
     number: int | None = None
+    #: The bytes of requests sent before it, once it is sent.
+    offset: int = 0
+
+    @property
+    def holds_up(self) -> bool:
+        """Whether those behind it have to queue in even a board whose memory never stalls."""
+        return bool(self.data_bytes) or self.op == Op.WAIT
+
+    @property
+    def stored_bytes(self) -> int:
+        """What it takes of the board's buffer, at most."""
+        return len(self.operands) + _REQUEST_OVERHEAD
 
     @property
     def line_bytes(self) -> int:
         """What it puts on the line, in whichever direction is the busier."""
-        return max(len(self.operands) + _REQUEST_OVERHEAD, self.data_bytes + link.REPLY_OVERHEAD)
+        return max(self.stored_bytes, self.data_bytes + link.REPLY_OVERHEAD)
 
 
 class Channel:
@@ -65,6 +78,10 @@ class Channel:
         #: Unanswered requests, oldest first. The first `_sent` of them are on their way.
         self._pending: deque[Request] = deque()
         self._sent = 0
+        #: Of those on their way: their `line_bytes`, and the ones that hold others up.
+        self._on_line = 0
+        self._holding_up: deque[Request] = deque()
+        self._offset = 0
         self._received = bytearray()
         #: Bytes in flight. Damage halves this, and success restores it.
         self._window = WINDOW_BYTES
@@ -73,9 +90,11 @@ class Channel:
         self._in_step = True
         self._ended: TilemacError | None = None
 
-    def post(self, request: Request) -> None:
-        """Send a request. This waits only until there is room for it."""
-        self._run(request)
+    def post(self, requests: Iterable[Request]) -> None:
+        """Send requests. This waits only until there is room for them."""
+        for request in requests:
+            self._run(request)
+        self._run(None, flush=True)
 
     def finish(self) -> None:
         """Wait for every reply."""
@@ -86,7 +105,7 @@ class Channel:
         self._ended = self._ended or DeviceNotFound(f"{self._uri} is closed")
         self._line.close()
 
-    def _run(self, request: Request | None) -> None:
+    def _run(self, request: Request | None, *, flush: bool = False) -> None:
         if self._ended:
             raise copy.copy(self._ended)
         in_step, self._in_step = self._in_step, False
@@ -95,11 +114,13 @@ class Channel:
         try:
             if not in_step:
                 self._recover()
-            while len(self._pending) > (self._sent if request else 0):
+            while len(self._pending) > (self._sent if request or flush else 0):
                 if self._sent < len(self._pending) and self._has_room():
                     self._send_next()
                 elif not self._take_reply():
                     self._recover()
+            if flush:
+                self._line.flush()
         except TilemacError as error:
             # Writes already posted may be lost, so nothing later could be trusted.
             self._ended = copy.copy(error)
@@ -108,13 +129,12 @@ class Channel:
 
     def _has_room(self) -> bool:
         """Whether the next request fits the window, and is sure to fit the board's buffer."""
-        on_line = queued = 0
-        for request, _ in zip(self._pending, range(self._sent + 1), strict=False):
-            on_line += request.line_bytes
-            # Writes are done as fast as they come, but a read or a WAIT holds up all behind it.
-            if queued or request.data_bytes or request.op == Op.WAIT:
-                queued += len(request.operands) + _REQUEST_OVERHEAD
-        fits = on_line <= self._window and queued <= link.BUFFER_BYTES - link.BURST_BYTES
+        request = self._pending[self._sent]
+        # A board that writes more slowly than the line has room for the whole window. In any other,
+        # only what is behind a read or a WAIT queues.
+        queued = self._offset - self._holding_up[0].offset if self._holding_up else 0
+        fits = self._on_line + request.line_bytes <= self._window
+        fits &= queued + request.stored_bytes <= link.BUFFER_BYTES - link.BURST_BYTES
         return not self._sent or (fits and self._sent < link.SEQUENCES // 2)
 
     def _send_next(self) -> None:
@@ -122,6 +142,11 @@ class Channel:
         request.number = number = self._next
         self._next += 1
         self._sent += 1
+        request.offset = self._offset
+        self._offset += request.stored_bytes
+        self._on_line += request.line_bytes
+        if request.holds_up:
+            self._holding_up.append(request)
         self._line.send(link.request(number, request.op, request.operands))
 
     def _take_reply(self) -> bool:
@@ -130,7 +155,7 @@ class Channel:
         assert request.number is not None
         head = bytes([Verdict.ACCEPTED, request.number % link.SEQUENCES])
         length = link.REPLY_OVERHEAD + request.data_bytes
-        silence = Silence(self._line.baud)
+        silence = Silence(self._line)
         while len(received) < length:
             if not head.startswith(received[:2]):
                 return False
@@ -156,6 +181,9 @@ class Channel:
         del received[:length]
         self._pending.popleft()
         self._sent -= 1
+        self._on_line -= request.line_bytes
+        if request.holds_up:
+            self._holding_up.popleft()
         self._failures = 0
         self._window = min(self._window + request.line_bytes, WINDOW_BYTES)
         return True
@@ -171,14 +199,14 @@ class Channel:
         self._window //= 2
         try:
             if self._failures > _ATTEMPTS:
-                raise NoGreeting(too_noisy(self._line.baud))
+                raise NoGreeting(self._line.too_noisy())
             greeting = greet(self._line, Op.HELLO)
         except NoGreeting as instead:
             raise DeviceTimeout(f"{self._uri} {instead}") from None
         if not greeting.opened:
             raise DeviceNotFound(
-                f"{self._uri} was reset or reprogrammed, and its device arrays are lost. "
-                "Open it again."
+                f"{self._uri} was reset or reprogrammed, or opened by another process over its "
+                "other link, and its device arrays are lost. Open it again."
             )
         reached = self._next - (self._next - greeting.expected) % link.SEQUENCES
         left = deque(
@@ -191,5 +219,6 @@ class Channel:
         self._pending = left
         for request in left:
             request.number = None
-        self._next, self._sent = reached, 0
+        self._next, self._sent, self._on_line = reached, 0, 0
+        self._holding_up.clear()
         self._received.clear()

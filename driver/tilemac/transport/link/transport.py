@@ -10,13 +10,14 @@ from tilemac_spec.link import ADDRESS_BYTES, BURST_BYTES, WINDOW_BYTES, Op
 
 from ..base import Transport
 from ..bounds import check_registers, memory_bytes
+from ..provenance import warn_of_other_sources
 from .channel import Channel, Request
 from .line import Line
 
 _BURST_WORDS = BURST_BYTES // 4
 
 
-class SerialTransport(Transport):
+class LinkTransport(Transport):
     """Only reads wait for the board, so writes, a wait and a read share one round trip."""
 
     # A poll lets the board run for WAIT_BITS, which is at least 16,000 of its cycles. So this is
@@ -38,7 +39,7 @@ class SerialTransport(Transport):
         for start in range(0, len(addresses), _BURST_WORDS):
             part = addresses[start : start + _BURST_WORDS]
             requests.append(Request(Op.READ_REGISTERS, b"".join(map(_at, part)), 4 * len(part)))
-            self.channel.post(requests[-1])
+        self.channel.post(requests)
         self.channel.finish()
         return list(struct.unpack(f"<{len(addresses)}I", b"".join(r.data for r in requests)))
 
@@ -49,11 +50,14 @@ class SerialTransport(Transport):
     def read_memory(self, address: int, into: memoryview) -> None:
         target = memory_bytes(self.memory, address, into, writable=True)
         requests = []
-        for start in self._bursts(len(target), "from"):
+
+        def read(start: int) -> Request:
             count = min(BURST_BYTES, len(target) - start)
             operands = _at(address + start) + bytes([count - 1])
             requests.append(Request(Op.READ_MEMORY, operands, count))
-            self.channel.post(requests[-1])
+            return requests[-1]
+
+        self.channel.post(map(read, self._bursts(len(target), "from")))
         self.channel.finish()
         target[:] = b"".join(request.data for request in requests)
 
@@ -62,7 +66,7 @@ class SerialTransport(Transport):
 
     def wait(self) -> None:
         self._polls += 1
-        self.channel.post(Request(Op.WAIT))
+        self.channel.post([Request(Op.WAIT)])
 
     def now(self) -> int:
         return self._polls
@@ -75,8 +79,10 @@ class SerialTransport(Transport):
             self.channel.close()
 
     def _write(self, op: Op, address: int, data: bytes | memoryview) -> None:
-        for start in self._bursts(len(data), "to"):
-            self.channel.post(Request(op, _at(address + start) + data[start : start + BURST_BYTES]))
+        self.channel.post(
+            Request(op, _at(address + start) + data[start : start + BURST_BYTES])
+            for start in self._bursts(len(data), "to")
+        )
 
     def _bursts(self, nbytes: int, direction: str) -> Iterator[int]:
         """The offset of each burst. A transfer that has to wait for the line shows its progress."""
@@ -88,6 +94,17 @@ class SerialTransport(Transport):
             for start in starts:
                 yield start
                 task.advance(BURST_BYTES)
+
+
+def open_board(line: Line, uri: str) -> LinkTransport:
+    """Greet the board on a line, which is closed if that fails."""
+    try:
+        transport = LinkTransport(line, uri)
+        warn_of_other_sources(transport, "Run `tilemac flash` to bring it up to date.")
+    except BaseException:
+        line.close()
+        raise
+    return transport
 
 
 def _at(address: int) -> bytes:
