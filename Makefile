@@ -125,9 +125,12 @@ test-minimum: $(MINIMUM)/.installed ## Run the quick tests with each dependency 
 	$(MINIMUM)/bin/python -m tilemac tools install
 	$(MINIMUM)/bin/python -m pytest $(QUICK_FILTER) $(QUICK) $(SURFACE)
 
-bench: setup $(SCALESIM)/.installed bench-edge ## Measure everything, and rewrite the docs' tables
+bench: setup $(SCALESIM)/.installed bench-edge bench-host ## Measure everything, and rewrite the docs' tables
 	$(RUN) benchmarks.run $(SCALESIM)/bin/python
 	$(RUN) benchmarks.onnx_models
+
+bench-host: setup $(RELEASED) ## Measure Python's CPU time beside the first release's, into docs/performance.md
+	$(RUN) benchmarks.host_time $(RELEASED)
 
 bench-edge: setup $(VELA)/.installed ## Run TFLite models on the RTL beside Vela's estimates, into docs/models.md
 	$(RUN) benchmarks.edge $(VELA)/bin/python

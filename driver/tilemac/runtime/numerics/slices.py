@@ -68,7 +68,8 @@ class Slices:
     def blocks(self, rows: Blocks) -> Matrix:
         """A block matrix for each matrix of the stack. Its layout varies, so only one is kept."""
         if not self._blocks or self._blocks[0] != rows:
-            cut = {it: self._cut(it) for it in set().union(*rows) if it is not None}
+            numbers = {it for row in rows for it in row if it is not None}
+            cut: dict[int | None, np.ndarray] = {it: self._cut(it) for it in numbers}
             zeros = np.zeros_like(next(iter(cut.values())))
             whole = np.block([[cut.get(number, zeros) for number in row] for row in rows])
             self._blocks = rows, Matrix.of(whole.reshape(-1, whole.shape[-1]))
