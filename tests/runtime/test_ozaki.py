@@ -93,7 +93,13 @@ def test_narrow_weights_share_the_arrays_columns(rng, shapes, monkeypatch):
 
 @pytest.mark.parametrize("spread", [0, 40], ids=["dense", "with gaps among the pairs"])
 @pytest.mark.parametrize(
-    "shapes", [[(1024, 5), (5, 20)], [(3, 1, 200, 9), (2, 9, 1)], [(300, 4, 4), (300, 4, 4)]]
+    "shapes",
+    [
+        [(1024, 5), (5, 20)],
+        [(3, 1, 200, 9), (2, 9, 1)],
+        [(300, 4, 4), (300, 4, 4)],
+        [(2, 3, 200, 9), (2, 3, 9, 1)],
+    ],
 )
 def test_the_device_sums_each_level(rng, shapes, spread, monkeypatch):
     a, b = (rng.normal(size=shape).astype(np.float32) for shape in shapes)

@@ -31,8 +31,8 @@ class Slices:
         self.unsigned = unsigned
         #: What has been built, by slice numbers. These may stay on the device between products.
         self._matrices: dict[tuple[int, ...], Matrix] = {}
-        self._wide: dict[tuple[int, ...], Matrix] = {}
-        self._blocks: tuple[Blocks, Matrix] | None = None
+        self._wide: dict[tuple[tuple[int, ...], int], Matrix] = {}
+        self._blocks: tuple[Blocks, int, Matrix] | None = None
 
     @classmethod
     def whole(cls, matrix: Matrix) -> "Slices":
@@ -56,21 +56,29 @@ class Slices:
         """Whether all are signed bytes, one to an element, so that any can share a matrix."""
         return self._format is Format.INT8 and not self.unsigned
 
-    def side_by_side(self, numbers: tuple[int, ...]) -> Matrix:
-        """These slices as the columns of one, for each matrix of the stack in turn."""
-        if len(numbers) == 1:
+    def side_by_side(self, numbers: tuple[int, ...], group: int = 1) -> Matrix:
+        """These slices as the columns of one, for each `group` of the stack's matrices in turn."""
+        if len(numbers) == group == 1:
             return self.matrix(numbers)
-        if numbers not in self._wide:
+        if (numbers, group) not in self._wide:
             wide = np.concatenate([self._cut(number) for number in numbers], axis=-1)
-            self._wide[numbers] = Matrix.of(wide.reshape(-1, wide.shape[-1]))
-        return self._wide[numbers]
+            *_, rows, columns = wide.shape
+            wide = wide.reshape(-1, group, rows, columns).swapaxes(1, 2)
+            self._wide[numbers, group] = Matrix.of(wide.reshape(-1, group * columns))
+        return self._wide[numbers, group]
 
-    def blocks(self, rows: Blocks) -> Matrix:
-        """A block matrix for each matrix of the stack. Its layout varies, so only one is kept."""
-        if not self._blocks or self._blocks[0] != rows:
+    def blocks(self, rows: Blocks, group: int) -> Matrix:
+        """A block matrix for each matrix of the stack, with each `group` of those on a diagonal.
+
+        The layout varies with the other operand's values, so only the latest is kept.
+        """
+        if not self._blocks or self._blocks[:2] != (rows, group):
             numbers = {it for row in rows for it in row if it is not None}
             cut: dict[int | None, np.ndarray] = {it: self._cut(it) for it in numbers}
             zeros = np.zeros_like(next(iter(cut.values())))
-            whole = np.block([[cut.get(number, zeros) for number in row] for row in rows])
-            self._blocks = rows, Matrix.of(whole.reshape(-1, whole.shape[-1]))
-        return self._blocks[1]
+            each = np.block([[cut.get(number, zeros) for number in row] for row in rows])
+            *_, depth, width = each.shape
+            diagonal = np.eye(group, dtype=np.int8).reshape(group, 1, group, 1)
+            whole = each.reshape(-1, group, depth, 1, width) * diagonal
+            self._blocks = rows, group, Matrix.of(whole.reshape(-1, group * width))
+        return self._blocks[2]
