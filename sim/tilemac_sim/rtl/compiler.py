@@ -32,9 +32,10 @@ FLAGS = (
 )
 #: For C++ that is to link without the C++ library.
 NO_LIBRARY = ("-fno-exceptions", "-fno-rtti")
-#: For a scheduled program.
-PROGRAM_FLAGS = ("-O1",)
+#: For a scheduled program, which -O2 compiles more slowly for no gain. zig takes -O1 to mean -O2.
+PROGRAM_FLAGS = ("-O2", "-Xclang", "-O1", "-fno-slp-vectorize", "-fno-vectorize")
 
+_COMMON = (*FLAGS, f"-DHALF_PERIOD_NS={HALF_PERIOD_NS}", f"-I{DESIGN}", "-I.")
 _PORT = re.compile(r"^  wire (?:width (\d+) )?(input|output) \d+ +(?:signed )?\\(\S+)$", re.M)
 
 
@@ -48,14 +49,20 @@ def target() -> list[str]:
 
 def compile_objects(folder: Path, sources: Mapping[Path, Sequence[str | Path]]) -> list[Path]:
     """Compile each source, with its own flags, into `folder`."""
-    common = [*FLAGS, f"-DHALF_PERIOD_NS={HALF_PERIOD_NS}", f"-I{DESIGN}", "-I."]
     objects = [folder / f"{index}-{source.stem}.o" for index, source in enumerate(sources)]
     jobs: list[list[str | Path]] = [
-        ["c++", *target(), *common, *flags, "-c", source, "-o", output.name]
+        ["c++", *target(), *_COMMON, *flags, "-c", source, "-o", output.name]
         for (source, flags), output in zip(sources.items(), objects, strict=True)
     ]
     _zig(folder).run_all(jobs, what="compiling the simulator", cwd=folder)
     return objects
+
+
+def precompile(header: Path, flags: Sequence[str], output: Path) -> None:
+    """Parse a header, for `-include-pch` in compilations with the same flags."""
+    options = ["-fpch-instantiate-templates", "-Xclang", "-fno-pch-timestamp", "-x", "c++-header"]
+    arguments = ["c++", *target(), *_COMMON, *flags, *options, str(header), "-o", output.name]
+    _zig(output.parent).run(arguments, what="compiling the simulator", cwd=output.parent)
 
 
 def link(folder: Path, objects: Sequence[Path], output: Path, *, libcxx: bool) -> None:

@@ -68,6 +68,7 @@ def compile_program(text: str, name: str, work: Path) -> list[Path]:
     source, includes = work / "all.cc", _includes()
     source.write_text('#include "always.cc"\n#pragma clang optimize off\n#include "once.cc"\n')
     flags = [*compiler.PROGRAM_FLAGS, *_DEFINES, *includes, "-DTRACE=0", "-DSCHEDULED"]
+    flags += ["-include-pch", str(_parsed_headers(flags))]
     return [*compiler.compile_objects(work, {source: flags}), *_runtime(includes, False)]
 
 
@@ -87,11 +88,14 @@ def _translate(
     return [*(part for part in parts if part not in once), work / "verilator.cc"], once
 
 
+def _include_folder() -> Path:
+    tool = tools.verilator()
+    root = tool.run(["--getenv", "VERILATOR_ROOT"], what="locating Verilator's headers")
+    return Path(root.splitlines()[-1], "include")
+
+
 def _includes() -> list[str]:
-    root = tools.verilator().run(
-        ["--getenv", "VERILATOR_ROOT"], what="locating Verilator's headers"
-    )
-    include = Path(root.splitlines()[-1], "include")
+    include = _include_folder()
     return [f"-I{include}", f"-I{include / 'vltstd'}"]
 
 
@@ -111,6 +115,20 @@ def _runtime(includes: list[str], trace: bool) -> list[Path]:
     key = cache.digest(*versions, *names, *options, *compiler.FLAGS)
     folder = cache.entry("runtime", key, build_runtime, label="Verilator's support library")
     return sorted(folder.glob("*.o"))
+
+
+def _parsed_headers(flags: list[str]) -> Path:
+    """Verilator's headers, precompiled. They take longer to parse than a design takes to build."""
+    header, name = _include_folder() / "verilated.h", "verilated.pch"
+
+    def parse(folder: Path) -> None:
+        compiler.precompile(header, flags, folder / name)
+        shutil.rmtree(folder / "zig", ignore_errors=True)
+
+    # It names the files that it was made from, so it serves only while they lie where they do.
+    versions = [version(), tools.zig().version, str(tools.zig().path), *compiler.target()]
+    key = cache.digest(*versions, *flags, Path(compiler.__file__))
+    return cache.entry("headers", key, parse, label="Verilator's headers") / name
 
 
 def _join(output: Path, parts: Sequence[Path]) -> None:

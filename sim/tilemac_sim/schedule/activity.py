@@ -21,6 +21,8 @@ from .program import Task
 
 #: The fewest statements in a burst.
 _BURST = 8
+#: The fewest comparisons that a task must save, to be worth keeping awake for longer.
+_PIPELINE = 16
 
 
 def with_activity(graph: Graph, tasks: Sequence[Block]) -> list[Task]:
@@ -84,8 +86,7 @@ class _Activity:
             return depths[name]
 
         deepest = max([depth(name) for name in registers], default=0)
-        # Staying awake pays only where it saves most of the comparisons.
-        if 2 * len(private) <= len(registers):
+        if len(private) < _PIPELINE:
             return 0
         self._unwatched |= private
         return deepest

@@ -128,7 +128,7 @@ class _Placement:
         for block in self._branches.values():
             if block.guard.bit != 1:
                 block.test = Statement("", 32, expressions.value((block.guard.bit,)))
-        tasks = sorted([self._inputs, *self._tasks.values()], key=lambda task: -task.level)
+        tasks = sorted([self._inputs, *self._tasks.values()], key=lambda it: (-it.level, it.module))
         return [task for task in tasks if task.level], [task for task in tasks if not task.level]
 
     def _task(self, module: str, level: int) -> Block:

@@ -47,6 +47,7 @@ class _Lowering:
         self._known: dict[int, Bit] = {0: 0, 1: 1}
         self._cuts: dict[int, list[int]] = {}
         self._conditions: dict[int, Bits] = {1: ()}
+        self._disjoint: dict[int, int] = {}
         self._columns: dict[tuple[int, int], int] = {}
         #: A register's inputs wait here, so that recursion follows only combinational paths.
         self._pending: list[tuple[str, Callable[[], None]]] = []
@@ -197,24 +198,32 @@ class _Lowering:
         if net not in self._conditions:
             cell = self._cells[net // _CELL] if net > 1 else None
             if isinstance(cell, nir.PriorityMatch):
-                outer, own = self._conditions_of(cell.en), self._case(cell, net % _CELL)
+                outer, own = self._conditions_of(cell.en), self._case(*divmod(net, _CELL))
             else:
                 outer, own = (), self._bit(net)
             self._conditions[net] = outer if own == 1 else (*outer, own)
         return self._conditions[net]
 
-    def _case(self, cell: Any, place: int) -> Bit:
-        """Whether this case matches, and no earlier one does."""
-        logic, (*earlier, own) = self._logic, cell.inputs[: place + 1]
-        rivals = self._bits(net for net in earlier if not self._exclusive(net, own))
-        return logic.both(self._bit(own), logic.opposite(functools.reduce(logic.either, rivals, 0)))
+    def _case(self, index: int, place: int) -> Bit:
+        """Whether this case of a switch matches, and no earlier one does."""
+        logic, cases = self._logic, self._cells[index].inputs
+        if index not in self._disjoint:
+            self._disjoint[index] = self._count_disjoint(cases)
+        earlier = self._bits(cases[:place]) if place >= self._disjoint[index] else ()
+        taken = functools.reduce(logic.either, earlier, 0)
+        return logic.both(self._bit(cases[place]), logic.opposite(taken))
 
-    def _exclusive(self, *nets: int) -> bool:
-        one, other = (self._cells[max(net, 0) // _CELL] for net in nets)
-        if not (isinstance(one, nir.Matches) and isinstance(other, nir.Matches)):
-            return False
-        pairs = itertools.product(one.patterns, other.patterns)
-        return one.value == other.value and all(a != b and "-" not in a + b for a, b in pairs)
+    def _count_disjoint(self, cases: Sequence[int]) -> int:
+        """How many of the first cases compare one value with different constants."""
+        cells = [self._cells[max(net, 0) // _CELL] for net in cases]
+        seen: set[str] = set()
+        for count, cell in enumerate(cells):
+            if not isinstance(cell, nir.Matches) or cell.value != cells[0].value:
+                return count
+            if any("-" in pattern or pattern in seen for pattern in cell.patterns):
+                return count
+            seen.update(cell.patterns)
+        return len(cells)
 
     def _all(self, conditions: Bits) -> Bit:
         return functools.reduce(self._logic.both, conditions, 1)

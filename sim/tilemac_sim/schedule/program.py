@@ -6,9 +6,12 @@ those from before the clock's edge, as a flip-flop would sample them.
 
 import json
 import re
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from .graph import Memory, Port
+
+_GROUP = 8
 
 
 class Task(NamedTuple):
@@ -53,6 +56,16 @@ class Program(NamedTuple):
             if value
         ]
 
+    def _step(self, body: Callable[[int, Task], list[str]]) -> Iterator[str]:
+        """One cycle. Most tasks are idle, so one branch skips several."""
+        for first in range(0, len(self.tasks), _GROUP):
+            group = self.tasks[first : first + _GROUP]
+            yield f"if ({' | '.join(task.counter or '1' for task in group)}) {{"
+            for number, task in enumerate(group, first):
+                yield f"if ({task.counter or 1}) {{ // {task.module}"
+                yield from (*body(number, task), "}")
+            yield "}"
+
     def cxx(self) -> str:
         """`struct Model`, which must start as zeros, with the functions `start` and `step`."""
         lines = ["struct Model {", *(f"u32 {pin};" for _, _, pin in self.pins())]
@@ -61,12 +74,11 @@ class Program(NamedTuple):
             lines.append(f"u{_storage(memory)} m{number}[{memory.depth + _padding(memory)}];")
         first = [(name, value) for name, _, value in self._state() if value] + self._contents()
         lines += ["[[clang::optnone]] void start() {", *(f"{at} = {v}ull;" for at, v in first), "}"]
-        calls = []
         for number, task in enumerate(self.tasks):
             lines.append(f"[[gnu::noinline]] void task_{number}() {{ // {task.module}")
             lines += [f"u{bits} {name};" for name, bits in task.temporaries.items()]
             lines += [*task.lines, "}"]
-            calls.append(f"if ({task.counter or 1}) task_{number}();")
+        calls = self._step(lambda number, _: [f"task_{number}();"])
         return "\n".join([*lines, "void step() {", *calls, "}", "};\n"])
 
     def verilog(self, name: str) -> str:
@@ -84,8 +96,7 @@ class Program(NamedTuple):
         first = [(it, value) for it, _, value in self._state() if value] + self._contents()
         lines += ["initial begin", *(f"{at} = 64'd{value};" for at, value in first), "end"]
         lines.append("always @(edge clk) begin")
-        for task in self.tasks:
-            lines += [f"if ({task.counter or 1}) {{ // {task.module}", *task.lines, "}"]
+        lines += self._step(lambda _, task: task.lines)
         text = "\n".join([*lines, "end", "endmodule\n"]).replace("{", "begin").replace("}", "end")
         text = re.sub(r"0x(\w+?)u(ll)?\b", lambda it: f"{64 if it[2] else 32}'h{it[1]}", text)
         # A cast alone would widen the operands inside it too.
