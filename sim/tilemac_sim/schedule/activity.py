@@ -52,7 +52,8 @@ class _Activity:
         if block.test:
             tested = tested | block.test.reads
             yield "", block.test.reads
-            large = sum(1 for _ in block.statements()) > _BURST
+            # A memory's write counts as a change in any case.
+            large = len(its := [*block.statements()]) > _BURST or any(it.index for it in its)
             if large and not self._graph.at_start((block.guard.bit,)):
                 self._bursts.add(block)
                 return
