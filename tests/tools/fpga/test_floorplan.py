@@ -58,11 +58,10 @@ def test_a_columns_multipliers_lie_above_each_other(sites):
         assert max(across) - min(across) <= 18
 
 
-def test_beside_sdram_the_queues_are_left_to_nextpnr(sites):
+def test_beside_sdram_no_block_is_left_to_nextpnr(sites):
     queue = {f"{UNITS}.store.floats.writer.steps.fifo.storage.0.0": {"type": "DP16KD"}}
-    cells = netlist(16, 16, memory_blocks=0)
-    assert floorplan.plan(cells | queue, Config(), *sites).keys() == cells.keys()
-    assert queue.keys() < floorplan.plan(netlist(16, 16) | queue, Config(), *sites).keys()
+    cells = netlist(16, 16, memory_blocks=0) | queue
+    assert floorplan.plan(cells, Config(), *sites).keys() == cells.keys()
 
 
 @pytest.mark.parametrize(("size", "memory_blocks"), [(8, 16), (18, 16), (16, 32)])

@@ -5,15 +5,15 @@ to the nearest free site, and when most sites are taken that is far away. So the
 and nextpnr places the logic around them. On the 85F, from the top down:
 
     multipliers   each column's first pairs of rows; columns run from left to right
-    block RAMs    free; the vector unit's logic finds most room here
+    block RAMs    Ethernet's at the left, by its pins, and the float lane's, whose logic finds room
     multipliers   each column's next pairs, and in the middle the vector unit's
     block RAMs    each column's accumulators
     multipliers   each column's last pairs
     block RAMs    two rows: activations at the left, where they enter the array, then weights,
-    block RAMs    parameters and the control core's
+    block RAMs    parameters, the link's and the control core's
 
 Device memory, if it is block RAM, takes the sites that are left over, since it has the fewest wires
-for each block. Without it there is room for nextpnr to place the queues of the other parts.
+for each block. No block is left to nextpnr, whose placer may never settle a few among fixed ones.
 """
 
 import json
@@ -53,12 +53,11 @@ def plan(cells: dict[str, Any], config: Config, multipliers: Rows, rams: Rows) -
         return {}
 
     memory = [name for name in blocks if name.startswith("design.memory.lane_")]
-    anywhere = (0.25, 0.5) if memory else None
-    wishes = {name: _ram_wish(name, config) or anywhere for name in blocks if name not in memory}
+    wishes = {name: _ram_wish(name, config) for name in blocks if name not in memory}
     # The last to ask may find its row full, and the weights' terms have the most time to spare.
     products.sort(key=lambda name: ".terms_" in name)
     sites = _grant({name: _multiplier_wish(name, config) for name in products}, multipliers)
-    sites |= _grant({name: wish for name, wish in wishes.items() if wish}, rams)
+    sites |= _grant(wishes, rams)
 
     # Blocks that hold the same bit of a word come together, along a path that doubles back.
     memory.sort(key=lambda name: (name.split(".")[2], cells[name]["connections"]["DIA0"]))
@@ -78,13 +77,21 @@ def _multiplier_wish(name: str, config: Config) -> Wish:
     return 0.5, 0.5
 
 
-def _ram_wish(name: str, config: Config) -> Wish | None:
+def _ram_wish(name: str, config: Config) -> Wish:
     if found := re.search(r"accumulators\.bank_\d\.\d+\.(\d+)", name):
         return 0.25, min(1, (int(found[1]) + 0.5) * 36 / (32 * config.cols))
     if found := re.search(r"\.(activations|weights|parameters)\.lane_(\d+)", name):
         across = {"activations": 0.1, "weights": 0.5, "parameters": 0.75}[found[1]]
         return (0.5, 1)[int(found[2]) % 2], across
-    return (1, 1) if ".control." in name else None
+    for owner, wish in {
+        ".control.": (1, 1),
+        ".sender.": (0, 0.05),
+        ".port.": (1, 0.65),
+        ".floats.": (0, 0.55),
+    }.items():
+        if owner in name:
+            return wish
+    return 0.25, 0.5
 
 
 def _grant(wishes: dict[str, Wish], rows: Rows) -> dict[str, str]:
