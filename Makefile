@@ -33,7 +33,7 @@ SURFACE = tests/cli/test_commands.py tests/cli/test_matmul.py tests/cli/arrays \
 .PHONY: fuzz-kernels test-netlist bitstreams circuits mutate coverage
 .PHONY: test-hls bench-hls test-browser test-tour test-minimum
 .PHONY: test-torch distilgpt2 bench-vit bench-onnx test-models
-.PHONY: bench-edge bench-formats bench-bf16 bench-perplexity bench-area bench-lm
+.PHONY: bench-board bench-edge bench-formats bench-bf16 bench-perplexity bench-area bench-lm
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile
@@ -131,6 +131,9 @@ bench: setup $(SCALESIM)/.installed bench-edge bench-host ## Measure everything,
 
 bench-host: setup $(RELEASED) ## Measure Python's CPU time beside the first release's, into docs/performance.md
 	$(RUN) benchmarks.host_time $(RELEASED)
+
+bench-board: setup ## Run models on the simulated ULX3S, into docs/board-models.md
+	$(RUN) benchmarks.board
 
 bench-edge: setup $(VELA)/.installed ## Run TFLite models on the RTL beside Vela's estimates, into docs/models.md
 	$(RUN) benchmarks.edge $(VELA)/bin/python

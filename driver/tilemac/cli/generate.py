@@ -10,12 +10,13 @@ import typer
 import tilemac
 from tilemac_build import progress
 
-from . import report
+from . import link_report, report
 from .options import ConfigOption, DeviceOption, JsonOption, parse_config
 
 if TYPE_CHECKING:
     from ..runtime.device import Device
     from ..runtime.profiling.profile import Profile
+    from ..tools.link_time import CallLog, Calls
 
 #: A model's text may hold these, but nothing else that a terminal would obey.
 _CONTROLS = {
@@ -55,24 +56,28 @@ def generate(
     """Generate text with a language model, by default on the transformer preset."""
     from ..loading import language_models
     from ..runtime.opening import open_with_float_lanes
+    from ..tools.link_time import CallLog
 
     if not prompt:
         raise ValueError("the prompt is empty; a model needs at least one token to go on from")
     messages = [{"role": "system", "content": system}] * (system is not None)
     asked = [*messages, {"role": "user", "content": prompt}] if chat or messages else prompt
-    wanted = parse_config(config)
+    wanted, log = parse_config(config), CallLog()
     with contextlib.ExitStack() as stack:
 
         def opened() -> "Device":
-            found = tilemac.open(device, config=wanted) if wanted else open_with_float_lanes(device)
-            return stack.enter_context(found)
+            with log.opening():
+                if wanted:
+                    return stack.enter_context(tilemac.open(device, config=wanted))
+                return stack.enter_context(open_with_float_lanes(device))
 
         lm = language_models().load(model, opened)
         sampling = {"temperature": temperature, "top_k": top_k, "seed": seed}
         pieces = lm.generate(asked, max_tokens, stop_tokens=stop or None, **sampling)
         profiles: list[Profile] = []
+        calls: list[Calls] = []
         texts: list[str] = []
-        for piece in _measured(pieces, lm.device, profiles):
+        for piece in _measured(pieces, lm.device, log, profiles, calls):
             if not (texts or as_json):
                 # A progress bar would wipe out the line that the text has reached.
                 stack.enter_context(progress.hidden())
@@ -88,17 +93,28 @@ def generate(
             "prompt_tokens": len(lm.encode(asked)),
             "tokens": len(profiles),
             **_costs(profiles, language_models().bound_cycles(lm)),
+            # The second token brings the program for decoding.
+            "links": link_report.rates(log, calls[:2], calls[2:], "tokens"),
         }
-    report.show(result, f"\n\n{_summary(result)}", as_json)
+    report.show(
+        result, f"\n\n{_summary(result)}{link_report.text(result['links'], 'tokens')}", as_json
+    )
 
 
-def _measured(pieces: Iterator[str], device: "Device", profiles: list["Profile"]) -> Iterator[str]:
-    """The pieces. Each token's profile is added to the list, a stop token's too."""
+def _measured(
+    pieces: Iterator[str],
+    device: "Device",
+    log: "CallLog",
+    profiles: list["Profile"],
+    calls: list["Calls"],
+) -> Iterator[str]:
+    """The pieces. Each token's profile and calls are added to the lists, a stop token's too."""
     while True:
-        with device.profile() as profile:
+        with device.profile() as profile, log.noting() as noted:
             piece = next(pieces, None)
         if profile.submissions:
             profiles.append(profile)
+            calls.append(noted)
         if piece is None:
             return
         yield piece

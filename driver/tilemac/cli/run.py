@@ -55,7 +55,8 @@ def run(
     """Run a model on the device, and show what each layer costs."""
     from ..frontends.network import runner_of
     from ..loading import read_model
-    from . import model_files, model_report
+    from ..tools.link_time import CallLog
+    from . import link_report, model_files, model_report
     from .arrays import writing
     from .labels import check_labels, read_labels, top_classes
 
@@ -70,10 +71,11 @@ def run(
     normalisation = model_files.parse_normalisation(mean, std)
     samples = model_files.read_samples(importer.inputs, inputs or [], normalisation)
     result: dict[str, Any] = {"model": model, "layers": None, "with_float_lanes": None, "runs": []}
-    saved = []
+    saved, log, calls = [], CallLog(), []
     with contextlib.ExitStack() as stack:
         file = None if output is None else stack.enter_context(files.replacing(output))
-        opened = stack.enter_context(tilemac.open(device, config=parse_config(config)))
+        with log.opening():
+            opened = stack.enter_context(tilemac.open(device, config=parse_config(config)))
         stack.enter_context(warnings.catch_warnings())
         warnings.showwarning = _show_warning
         task = stack.enter_context(progress.task("Loading", len(samples) * (1 + check) + layers))
@@ -82,11 +84,18 @@ def run(
 
         for sample in samples:
             task.describe(f"Running {report.printable(', '.join(sample.files))}")
-            with opened.profile() as profile:
+            with opened.profile() as profile, log.noting() as noted:
                 saved.append(network.run(sample.arrays))
+            calls.append(noted)
             top = top_classes(labels, names, importer.outputs, saved[-1]) if labels else {}
             result["runs"].append(model_report.of_run(sample.files, saved[-1], profile, top))
             task.advance()
+        if log.board and len(samples) == 1:
+            task.describe("Running again, with the weights on the board")
+            with log.noting() as noted:
+                network.run(samples[0].arrays)
+            calls.append(noted)
+        result["links"] = link_report.rates(log, calls[:1], calls[1:], "inferences")
         if saving := runner_of(network).saving_with_float_lanes(samples[0].arrays):
             result["with_float_lanes"] = saving._asdict()
         if layers:
@@ -103,7 +112,8 @@ def run(
         if output is not None and file is not None:
             writing.write_arrays(file, output, model_files.stacked(saved))
 
-    report.show(result, model_report.text(result), as_json)
+    text = model_report.text(result) + link_report.text(result["links"], "inferences")
+    report.show(result, text, as_json)
     if check and any(entry["check"]["first_difference"] for entry in result["runs"]):
         raise typer.Exit(1)
 

@@ -20,6 +20,9 @@ from .wiring import Wiring
 class BoardTransport(RtlTransport):
     """The host's copies take none of the board's cycles."""
 
+    # So that the runtime sends what it would send to the board itself.
+    remote = True
+
     def __init__(self, library: Path, uri: str, options: Options, board: Board) -> None:
         self.board, self.clock_mhz = board, board.clock_mhz
         super().__init__(library, uri, dataclasses.replace(options, memory=board.memory_bytes))

@@ -93,9 +93,9 @@ def test_mlperf_tiny_on_the_virtual_ulx3s(name):
 
 
 @pytest.mark.boards
-def test_streaming_over_the_virtual_ulx3s(build, same_as_litert):
-    with lines.served("ulx3s-85f") as uri, tm.open(uri) as device:
-        with pytest.warns(StreamingWarning, match=r"takes 0\.9\d s at 3,000,000 baud"):
+def test_streaming_over_the_virtual_tang_primer(build, same_as_litert):
+    with lines.served("tang-primer-20k") as uri, tm.open(uri) as device:
+        with pytest.warns(StreamingWarning, match=r"takes 1\.0\d s at 3,000,000 baud"):
             same_as_litert(build, autoencoder(build), device=device)
 
 

@@ -7,17 +7,20 @@ import subprocess
 import sys
 import threading
 import time
+from pathlib import Path
 
 import pytest
 
 import tilemac as tm
 from tests.tools.fpga.test_build import own_board
+from tests.transport.serial import sdram_board
 from tilemac.tools.bench.measure import measure
 from tilemac.tools.bench.shapes import Shape
 from tilemac.tools.config_text import parse_config
 from tilemac.tools.sweep import cluster, figures, run
 from tilemac.tools.sweep.space import PARAMETERS, File, Product
 
+NO_DRAM = "tang-primer-20k"
 # An array of 5 rows cannot share multipliers, and one of 32 x 16 needs more than the part has.
 SPACE = """\
 workloads = ["32x32x32", { name = "=thin", shape = "1x16x40" }]
@@ -101,7 +104,7 @@ def no_cluster(monkeypatch):
     def results(_, tasks):
         for key, task in tasks.items():
             done.append(task)
-            yield key, figures.attempt(figures.code_digest(), *task)
+            yield key, figures.attempt(figures.code_digest(), *task[:3], *task.subjects)
 
     monkeypatch.setattr(cluster, "connected", lambda *_: contextlib.nullcontext())
     monkeypatch.setattr(cluster, "results", results)
@@ -165,8 +168,7 @@ def test_the_best_that_fits_and_the_failures(sweep, no_cluster):
     shown = sweep("out")
     assert shown.status == 0
     lines = shown.out.splitlines()
-    # The SDRAM bounds products this small, so the largest array that fits is not the quickest.
-    assert lines[-1] == "Best that fits ulx3s-85f: ulx3s-85f,rows=4,cols=16"
+    assert lines[-1] == "Best that fits ulx3s-85f: ulx3s-85f,rows=16,cols=16"
     assert "does not fit" not in next(line for line in lines if "rows=16,cols=16" in line)
     assert "does not fit" in next(line for line in lines if "rows=32,cols=16" in line)
     assert "Sources: cycles: estimate; area: estimate; Fmax: estimate." in lines
@@ -212,12 +214,22 @@ def parameters(text):
     return {name: getattr(parse_config(text), name) for name in PARAMETERS}
 
 
+def test_a_boards_sdram_sets_the_cycles():
+    shape, board = Shape(1, 64, 64), File("board.py", Path(sdram_board.__file__).read_bytes())
+    with tm.open(f"sim?board={sdram_board.__file__}") as device:
+        measured = measure(device, shape)
+        given = {name: getattr(device.config, name) for name in PARAMETERS}
+    assert measured.cycles > 64 * 64 / 2
+    for method, cycles in {"rtl": measured.cycles, "estimate": measured.estimated_cycles}.items():
+        assert figures.cycles(given, method, Product(shape), board)["cycles"] == cycles
+
+
 def test_each_method_gives_what_a_profile_does():
     shape = Shape(9, 21, 35)
     with tm.open("sim", config="tiny") as device:
         measured = measure(device, shape)
     for method, cycles in {"rtl": measured.cycles, "estimate": measured.estimated_cycles}.items():
-        found = figures.cycles(parameters("tiny"), method, Product(shape))
+        found = figures.cycles(parameters("tiny"), method, Product(shape), NO_DRAM)
         assert found == {"cycles": cycles, "cycles_source": method, "format": "int8"}
 
 
@@ -226,7 +238,9 @@ def test_each_method_gives_what_a_profile_does():
 )
 def test_a_format_is_used_where_the_config_has_it(format, shape):
     without, with_it = (
-        figures.cycles(parameters(f"tiny,{format}={on}"), "estimate", Product(shape, format))
+        figures.cycles(
+            parameters(f"tiny,{format}={on}"), "estimate", Product(shape, format), NO_DRAM
+        )
         for on in (0, 1)
     )
     assert (without["format"], with_it["format"]) == ("int8", format)
@@ -242,10 +256,12 @@ def test_a_model_travels_as_bytes():
             y = Abs(z)
         }""")
     code, tiny = figures.code_digest(), parameters("tiny")
-    found = figures.cycles(tiny, "estimate", File("net.onnx", model.SerializeToString()))
+    found = figures.cycles(tiny, "estimate", File("net.onnx", model.SerializeToString()), NO_DRAM)
     assert found["cycles"] > 0
     assert found["host_operators"] > 0
-    damaged = figures.attempt(code, figures.cycles, tiny, "estimate", File("net.onnx", b"junk"))
+    damaged = figures.attempt(
+        code, figures.cycles, tiny, "estimate", File("net.onnx", b"junk"), NO_DRAM
+    )
     assert ": net.onnx " in damaged["error"]
 
 

@@ -51,6 +51,8 @@ class _Timeline:
         self._tokens: dict[tuple[Unit, Unit], deque[float]] = defaultdict(deque)
         self._free = dict.fromkeys(Unit, 0.0)
         self._runs: deque[_Run] = deque()
+        #: The cycles for which a DRAM has been busy, however its reads and writes fell.
+        self._dram_busy = 0.0
         #: The latest writes to a DRAM: each one's start and end, and its cycles of that memory.
         self._writes: deque[tuple[float, float, float]] = deque(maxlen=_QUEUE_DEPTH)
         #: When the last result of the FloatVectors so far has left for memory.
@@ -71,6 +73,10 @@ class _Timeline:
         else:
             start = max(start, self._drained) if unit is Unit.STORE else start
             cycles, latency = _work(command, self._config)
+        if self._config.memory_bits:
+            own = cycles if isinstance(command, Load) else _written(command, self._config)
+            self._dram_busy += self._fetch_cycles + own
+            self.end = max(self.end, self._dram_busy + latency)
         if isinstance(command, Load):
             cycles += self._making_way(command.target, start, cycles)
             for began, ended, busy in self._writes:

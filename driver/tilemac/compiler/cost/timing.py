@@ -17,8 +17,8 @@ REFERENCE_LATENCY = 40
 READ_DELAY, WRITE_DELAY, FETCH_DELAY, STORE_DELAY = 4, 13, 8, 18
 #: Bursts in flight in each direction, and commands that the engine asks for before it has room.
 BURSTS_IN_FLIGHT, FETCH_AHEAD = 32, 4
-#: The share of a DRAM's peak that long reads reach, and its cycles for a jump to another address.
-_DRAM_EFFICIENCY, _DRAM_JUMP = 0.9, 4
+#: The share of a DRAM's peak that long reads reach, and its mean cycles for a jump of address.
+_DRAM_EFFICIENCY, _DRAM_JUMP = 0.97, 2
 #: Cycles that a sum of floats takes to reach its accumulator, beyond an integer's, and for which
 #: it keeps the next pass off its row.
 FLOAT_LATENCY, FLOAT_SETTLING = 14, 8

@@ -26,7 +26,7 @@ class Task(NamedTuple):
     function: Callable[..., figures.Figures]
     parameters: dict[str, Any]
     method: str
-    subject: Any
+    subjects: tuple[Any, ...]
 
 
 @contextlib.contextmanager
@@ -66,15 +66,15 @@ def results(client: Any, tasks: Mapping[str, Task]) -> Iterator[tuple[str, figur
     from distributed import KilledWorker
 
     # A file is a task of its own: it is sent once, and the scheduler can send it again.
-    files = {task.subject for task in tasks.values() if isinstance(task.subject, File)}
+    files = {it for task in tasks.values() for it in task.subjects if isinstance(it, File)}
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
         sent = {file: client.submit(File, file.name, file.content, pure=False) for file in files}
 
     ended: queue.SimpleQueue[Any] = queue.SimpleQueue()
     waiting = {}
-    for key, (function, parameters, method, subject) in tasks.items():
-        arguments = function, parameters, method, sent.get(subject, subject)
+    for key, (function, parameters, method, subjects) in tasks.items():
+        arguments = function, parameters, method, *(sent.get(it, it) for it in subjects)
         future = client.submit(figures.attempt, figures.code_digest(), *arguments, pure=False)
         waiting[future] = key
         future.add_done_callback(ended.put)

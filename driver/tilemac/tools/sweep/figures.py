@@ -18,9 +18,9 @@ from ...compiler import MatmulProblem, compile_matmul
 from ...compiler.tile.layout import ceil_div
 from ...loading import load_model
 from ...runtime import opening
-from ...runtime.device import Device
 from ...runtime.profiling.profile import Profile
 from ...runtime.weights import quantize, sparsify
+from ...transport import Uri
 from ..bench.measure import measure
 from ..bench.shapes import Shape
 from ..operands import random_operands
@@ -56,21 +56,30 @@ def failure(error: BaseException) -> Figures:
     return {"error": f"{type(error).__name__}: {error}"}
 
 
-def cycles(parameters: dict[str, Any], method: str, what: Product | File) -> Figures:
-    """The cycles of one run of a workload, with the reference memory."""
+def cycles(
+    parameters: dict[str, Any], method: str, what: Product | File, board: str | File
+) -> Figures:
+    """The cycles of one run of a workload: with the board's SDRAM, or else the reference memory."""
     config = Config(**parameters)
-    if isinstance(what, File):
-        figures = _model_cycles(config, method, what)
-    elif what.format == "int8":
-        figures = {"cycles": _product_cycles(config, method, Shape(*what.shape)), "format": "int8"}
-    else:
-        figures = _format_cycles(config, method, what)
+    with contextlib.ExitStack() as stack:
+        uri = "sim" if method == "rtl" else "model"
+        if (found := find_board(board)).sdram:
+            config = dataclasses.replace(found, config=config).config
+            if method == "rtl":
+                name = board if isinstance(board, str) else stack.enter_context(_on_disk(board))
+                uri = str(Uri("sim", options={"board": str(name)}))
+        if isinstance(what, File):
+            figures = _model_cycles(config, uri, what)
+        elif what.format == "int8":
+            figures = {"cycles": _product_cycles(config, uri, Shape(*what.shape)), "format": "int8"}
+        else:
+            figures = _format_cycles(config, uri, what)
     return figures | {"cycles_source": method}
 
 
-def _product_cycles(config: Config, method: str, shape: Shape) -> int | None:
-    if method == "rtl":
-        with _open(config, method) as device:
+def _product_cycles(config: Config, uri: str, shape: Shape) -> int | None:
+    if uri != "model":
+        with opening.open(uri, config=config) as device:
             return measure(device, shape).cycles
 
     def pitch(nbytes: int) -> int:
@@ -81,7 +90,7 @@ def _product_cycles(config: Config, method: str, shape: Shape) -> int | None:
     return compile_matmul(problem, config).estimated_cycles
 
 
-def _format_cycles(config: Config, method: str, product: Product) -> Figures:
+def _format_cycles(config: Config, uri: str, product: Product) -> Figures:
     """The cycles in the product's format, or in int8 passes if the Config lacks that format."""
     has_format = getattr(config, product.format)
     a, b = random_operands(*product.shape)
@@ -91,29 +100,25 @@ def _format_cycles(config: Config, method: str, product: Product) -> Figures:
     elif has_format:
         weights = quantize(b) if product.format == "int4" else sparsify(b, prune=True)
     precision = "bf16" if has_format and product.format == "bf16" else None
-    with _open(config, method) as device:
+    with opening.open(uri, config=config) as device:
         left, right = device.asarray(a), device.asarray(weights)
         with device.profile() as profile:
             device.matmul(left, right, precision=precision)
-    return {"cycles": _count(profile, method), "format": product.format if has_format else "int8"}
+    return {"cycles": _count(profile), "format": product.format if has_format else "int8"}
 
 
-def _open(config: Config, method: str) -> Device:
-    return opening.open("sim" if method == "rtl" else "model", config=config)
+def _count(profile: Profile) -> int:
+    return profile.estimated_cycles if profile.cycles is None else profile.cycles
 
 
-def _count(profile: Profile, method: str) -> int | None:
-    return profile.cycles if method == "rtl" else profile.estimated_cycles
-
-
-def _model_cycles(config: Config, method: str, model: File) -> Figures:
-    with _on_disk(model) as path, _open(config, method) as device:
+def _model_cycles(config: Config, uri: str, model: File) -> Figures:
+    with _on_disk(model) as path, opening.open(uri, config=config) as device:
         network = load_model(path, device=device)
         inputs = {port.name: _zeros(port) for port in network.inputs}
         with device.profile() as profile:
             network.run(inputs)
         return {
-            "cycles": _count(profile, method),
+            "cycles": _count(profile),
             "host_operators": sum(item.where == "host" for item in network.placement),
         }
 

@@ -33,15 +33,16 @@ def run_sweep(
 
     def plan(task: cluster.Task) -> str:
         what = repr((task.function.__name__, task.parameters, task.method))
-        key = cache.digest(figures.code_digest(), what, digest(task.subject))[:24]
+        key = cache.digest(figures.code_digest(), what, *map(digest, task.subjects))[:24]
         tasks[key] = task
         return key
 
     points = []
     for design in space.designs:
-        area = plan(cluster.Task(figures.area, design.parameters, space.area, space.board))
+        area = plan(cluster.Task(figures.area, design.parameters, space.area, (space.board,)))
         for load in space.workloads:
-            cycles = plan(cluster.Task(figures.cycles, design.parameters, space.cycles, load.what))
+            subjects = load.what, space.board
+            cycles = plan(cluster.Task(figures.cycles, design.parameters, space.cycles, subjects))
             names = {"config": design.name, "workload": load.name}
             points.append((names | design.parameters, (area, cycles)))
 
