@@ -75,7 +75,7 @@ coverage: setup ## Measure the gateware's line and toggle coverage
 soak: setup ## Run 10,000 matmuls from four threads on the RTL, and check for lost memory
 	$(RUN) tests.runtime.soak
 
-test-boards: setup ## Run the conformance suite and models over the serial link of each virtual board
+test-boards: setup ## Run the conformance suite and models over each link of each virtual board
 	$(RUN) pytest -m boards tests/conformance tests/transport tests/frontends tests/tools/fpga
 
 test-models: setup ## Run the large public models of ../shared/models, and compare each layer

@@ -20,8 +20,9 @@ BULK_BYTES = 16384
 PRODUCTS = [(16, 16, 16, False), (64, 64, 64, False), (1, 128, 128, False), (1, 128, 128, True)]
 
 
-def measure(board: str, latency: float) -> None:
-    line, rng = SimulatedLine(board, latency=latency), np.random.default_rng(0)
+def measure(line, bulk_bytes: int, line_rate: float, round_trip: float) -> None:
+    """Print the times on a simulated link, whose wire carries `line_rate` bytes a second."""
+    rng = np.random.default_rng(0)
     last = 0.0
 
     def lap() -> float:
@@ -29,20 +30,20 @@ def measure(board: str, latency: float) -> None:
         seconds, last = line.seconds - last, line.seconds
         return seconds
 
-    print(f"{board}, with {1000 * latency:g} ms of latency")
-    transport, data = line.transport(), rng.bytes(BULK_BYTES)
+    transport, data = line.transport(), rng.bytes(bulk_bytes)
+    transport.read_memory(0, memoryview(bytearray(1)))  # SDRAM takes a while to start.
     lap()
     transport.write_memory(0, data)
     transport.channel.finish()
     times = {"write": lap()}
-    transport.read_memory(0, memoryview(back := bytearray(BULK_BYTES)))
+    transport.read_memory(0, memoryview(back := bytearray(bulk_bytes)))
     assert back == data
     for name, seconds in (times | {"read": lap()}).items():
-        share = BULK_BYTES * BITS_PER_BYTE / line.baud / (seconds - latency)
-        print(f"  {name} {BULK_BYTES} bytes: {1000 * seconds:.1f} ms; {share:.1%} of the line")
+        share, rate = bulk_bytes / line_rate / (seconds - round_trip), bulk_bytes / seconds / 1e6
+        print(f"  {name} {bulk_bytes} bytes: {rate:.3g} MB/s; once begun, {share:.1%} of the line")
 
     with line.device() as device:
-        print(f"  open: {1000 * lap():.1f} ms")
+        print(f"  open: {1000 * lap():.2f} ms")
         for m, k, n, resident in PRODUCTS:
             a, b = random_integers(rng, (m, k)), random_integers(rng, (k, n))
             weights = device.asarray(b) if resident else b
@@ -54,9 +55,12 @@ def measure(board: str, latency: float) -> None:
             seconds = lap()
             assert_exact(result, a, b)
             what = f"{m} x {k} x {n}" + ", weights on the board" * resident
-            print(f"  {what}: {1000 * seconds:.1f} ms; {2 * m * k * n / seconds / 1e6:.2f} MOPS")
+            print(f"  {what}: {1000 * seconds:.2f} ms; {2 * m * k * n / seconds / 1e6:.2f} MOPS")
 
 
 if __name__ == "__main__":
+    board = sys.argv[1] if sys.argv[1:] else "ulx3s-85f"
     for latency in LATENCIES:
-        measure(sys.argv[1] if sys.argv[1:] else "ulx3s-85f", latency)
+        print(f"{board}, with {1000 * latency:g} ms of latency")
+        line = SimulatedLine(board, latency=latency)
+        measure(line, BULK_BYTES, line.baud / BITS_PER_BYTE, latency)

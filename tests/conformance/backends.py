@@ -9,6 +9,7 @@ import pytest
 
 from tests.transport import uio_bench
 from tests.transport.serial import lines
+from tests.transport.udp import networks
 from tilemac.tools.recording import Recorder
 from tilemac_hw.boards.board import BOARDS
 
@@ -29,6 +30,8 @@ class Backend:
     #: Guard bytes triple the bytes moved, so on a slow link only the random products have them.
     guarded: bool = True
     marks: tuple[pytest.MarkDecorator, ...] = ()
+    #: The only tests that it runs, if not all.
+    only: tuple[str, ...] = ()
 
     @contextlib.contextmanager
     def record(self, config=None, options=""):
@@ -50,11 +53,31 @@ class Backend:
             pytest.skip(f"{self.name} leaves out cases of over {self.max_bytes} bytes")
 
 
+#: What `make test` runs over each link, on a small board.
+SHORT_PART = (
+    "test_rows_round_a_burst",
+    "test_every_pair_of_dtypes_is_one_pass",
+    "test_bias_is_exact_even_where_int32_would_wrap",
+    "test_enough_unwaited_jobs_to_wrap_the_ring",
+    "test_results_are_operands",
+    "test_a_closed_device_and_its_arrays",
+    "test_an_unknown_option",
+    "test_events_bracket_the_work_between_them",
+)
+
 BACKENDS = [
     Backend("model", presets=("tiny", "default", "large")),
     Backend("sim:verilator", presets=("tiny", "default", "large")),
     Backend("sim:cxxrtl", presets=("tiny", "default")),
     Backend("uio", serve=uio_bench.served),
+    Backend("serial:small", serve=lines.served, guarded=False, only=SHORT_PART),
+    Backend("udp:small", serve=networks.served, only=SHORT_PART),
+    Backend(
+        "udp:ulx3s-85f",
+        max_bytes=32 * 1024,
+        serve=partial(networks.served, "ulx3s-85f"),
+        marks=(pytest.mark.boards,),
+    ),
     *(
         Backend(
             f"serial:{board}",

@@ -5,7 +5,16 @@ import pytest
 
 from tilemac.tools.pytest_plugin import RECORDER
 
-from .backends import BACKENDS
+from .backends import BACKENDS, Backend
+
+
+def pytest_collection_modifyitems(items):
+    def wanted(item):
+        given = item.callspec.params.values() if hasattr(item, "callspec") else ()
+        backends = [value for value in given if isinstance(value, Backend) and value.only]
+        return all(item.originalname in backend.only for backend in backends)
+
+    items[:] = filter(wanted, items)
 
 
 @pytest.fixture(

@@ -10,12 +10,12 @@ from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.mutation import gateware, software
+from tests.mutation import gateware, link, software
 from tests.mutation.mutant import StalePattern
 from tilemac_build import BuildError, cache, process, tools
 
 ROOT = Path(__file__).parents[2]
-MUTANTS = [*gateware.MUTANTS, *software.MUTANTS]
+MUTANTS = [*gateware.MUTANTS, *link.MUTANTS, *software.MUTANTS]
 _PACKAGES = ("hw", "firmware", "driver", "sim")
 _PYTEST = (sys.executable, "-m", "pytest", "-x", "--tb=no", "-p", "tests.mutation.witness")
 

@@ -108,12 +108,14 @@ def test_what_is_no_board_is_named(impatient, answer, cause):
         tm.open(f"serial:{port}")
 
 
-def test_another_link_version(monkeypatch):
+@pytest.mark.parametrize("version", [1, 9])
+def test_another_link_version(monkeypatch, version):
+    """Version 1 had addresses of three bytes, and gave the size of its memory in bytes."""
     monkeypatch.setattr(greeting.secrets, "token_bytes", lambda count: b"n" * count)
-    reply = bytes([link.Verdict.ACCEPTED, 0, 9, 0, 0x10, 0]) + b"n" * 8 + b"\0"
+    reply = bytes([link.Verdict.ACCEPTED, 0, version, 0, 0, 4]) + b"n" * 8 + b"\0"
     reply += zlib.crc32(reply).to_bytes(4, "little")
     with impostor(lambda data: reply * bool(data)) as port:
-        with pytest.raises(tm.FirmwareMismatch, match="link version 9"):
+        with pytest.raises(tm.FirmwareMismatch, match=f"version {version}, .* Run `tilemac flash`"):
             tm.open(f"serial:{port}")
 
 

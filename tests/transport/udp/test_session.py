@@ -68,13 +68,14 @@ def test_a_write_leaves_without_waiting_for_a_read():
     assert len(sent) == 1
 
 
-def test_requests_behind_a_wait_do_not_overrun_the_board():
-    """A whole window arrives while WAIT holds the bridge, as it would while a memory stalled."""
+@pytest.mark.parametrize(("over_uart", "waits"), [(False, 4), (True, 21)])
+def test_a_whole_window_fits_a_board_that_is_held_up(over_uart, waits):
+    """WAITs hold the bridge until all has arrived, as a memory that stalled would."""
     network, data = SimulatedNetwork(), random.Random(1).randbytes(29 * 256)
-    transport = network.transport()
+    transport = (SimulatedLine(simulation=network.wire.board) if over_uart else network).transport()
     channel = transport.channel
     channel._has_room = lambda: True
-    channel.post([Request(Op.WAIT) for _ in range(4)])
+    channel.post(Request(Op.WAIT) for _ in range(waits))
     transport.write_memory(0, data)
     assert link.WINDOW_BYTES - 2 * link.BURST_BYTES < channel._on_line <= link.WINDOW_BYTES
     channel.finish()
@@ -232,8 +233,8 @@ def test_the_last_to_open_has_the_board_on_either_link():
     network = SimulatedNetwork()
     uart = SimulatedLine(simulation=network.wire.board)
     holder = None
-    for value, link_ in enumerate([network, network, uart, network]):
-        earlier, holder = holder, link_.transport()
+    for value, way in enumerate([network, network, uart, network]):
+        earlier, holder = holder, way.transport()
         holder.write(SESSION, [value])
         holder.channel.finish()
         if earlier:
