@@ -120,9 +120,11 @@ def stuff(message: bytes) -> bytes:
     """
     stuffed = bytearray()
     for run in message.split(b"\0"):
-        for start in range(0, len(run) + 1, _LONGEST_RUN):
-            part = run[start : start + _LONGEST_RUN]
-            stuffed += bytes([len(part) + 1]) + part
+        while len(run) >= _LONGEST_RUN:
+            stuffed += b"\xff" + run[:_LONGEST_RUN]
+            run = run[_LONGEST_RUN:]
+        stuffed.append(len(run) + 1)
+        stuffed += run
     return bytes(stuffed)
 
 
