@@ -2,12 +2,14 @@
 
 import importlib
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from .frontends.importer import Importer, missing_extra
 from .frontends.network import Network
+from .frontends.units import Replacements
 from .runtime.device import Device
 from .runtime.opening import open_with_float_lanes, resolve_device
 
@@ -34,13 +36,15 @@ def load_model(
     *,
     device: Device | str | None = None,
     precision: str | None = None,
+    units: Mapping[str, Any] | None = None,
 ) -> Network:
     """Load a TFLite or an ONNX model on a device.
 
     device: a Device or a URI, as for `matmul`.
     precision: for a model's float products, as for `matmul`.
+    units: custom units of the device, each by the name or the kind of operator that it replaces.
     """
-    importer = read_model(path)
+    importer = read_model(path, units)
     return Network(importer, resolve_device(device), precision)
 
 
@@ -66,7 +70,7 @@ def language_models() -> ModuleType:
         raise missing_extra("a language model", "generate", error) from None
 
 
-def read_model(path: str | os.PathLike[str]) -> Importer:
+def read_model(path: str | os.PathLike[str], units: Mapping[str, Any] | None = None) -> Importer:
     """The importer of the model in this file. It needs no device."""
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"a model is given by its path, not as {type(path).__name__}")
@@ -74,7 +78,7 @@ def read_model(path: str | os.PathLike[str]) -> Importer:
     name = _format(path)
     try:
         package = ".saved" if name == "saved" else f".frontends.{name}"
-        return importlib.import_module(package, __package__).read(path)
+        return importlib.import_module(package, __package__).read(path, Replacements(units))
     except ModuleNotFoundError as error:
         raise missing_extra(f"reading {path}", name, error) from None
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..tools.shape_text import parse_shape
-from .options import ConfigOption, DeviceOption, ShapeOption, parse_config
+from .options import ConfigOption, DeviceOption, ShapeOption, UnitOption, parse_config
 
 if TYPE_CHECKING:
     from ..tools.debug.shell import Line
@@ -38,10 +38,12 @@ def debug(
     ] = None,
     device: DeviceOption = None,
     config: ConfigOption = None,
+    unit: UnitOption = None,
 ) -> None:
     """Step through a run's commands. Exit with 1 after a fault, a difference or a bad result."""
-    from ..runtime.opening import default_uri
+    from ..runtime.opening import config_with_units, default_uri
     from ..tools import replay
+    from ..tools.config_text import load_units
     from ..tools.debug import run
     from ..tools.operands import random_operands
     from ..tools.recording import Recording
@@ -57,6 +59,7 @@ def debug(
         recording = Recording.load(inputs[0].expanduser())
         if size and not size.matches(recording.config):
             raise ValueError(f"{inputs[0]} was recorded on {recording.config}; leave out --config")
+        replay.provide_units(recording, unit)
         work, size, uri = (
             run.recorded(recording),
             recording.config,
@@ -64,6 +67,8 @@ def debug(
         )
     else:
         raise ValueError("give one thing to debug: --shape M,N,K, two arrays, or a recording")
+    if len(inputs) != 1:
+        size = config_with_units(uri, size, load_units(unit))
     lines = _scripted(execute or [], script) if execute or script else _typed()
     if not run.debug(work, uri, size, lines, lockstep=lockstep):
         raise typer.Exit(1)

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from . import report
-from .options import JsonOption, UnitOption, with_units
+from .options import JsonOption, UnitOption
 
 
 def replay(
@@ -24,10 +24,7 @@ def replay(
     from ..tools.recording import Recording
 
     recording = Recording.load(file.expanduser())
-    # A recording only describes its custom units, and holds no code.
-    for given in with_units(recording.config, unit).units:
-        if given not in recording.config.units:
-            raise ValueError(f"the recording was not made with this version of {given.name}")
+    replaying.provide_units(recording, unit)
     outcome = replaying.replay(recording, device, vcd)
 
     rows: list[list[object]] = [["submission", "context", "commands", "cycles", "fault"]]

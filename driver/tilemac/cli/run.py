@@ -48,6 +48,13 @@ def run(
     precision: Annotated[
         str | None, typer.Option(metavar="NAME", help="For float products: int8, float32 or bf16.")
     ] = None,
+    replace: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="OPERATOR=FILE:FUNCTION",
+            help="A custom unit in place of the operators of that name or kind. May be repeated.",
+        ),
+    ] = None,
     device: DeviceOption = None,
     config: ConfigOption = None,
     as_json: JsonOption = False,
@@ -60,9 +67,10 @@ def run(
     from .arrays import writing
     from .labels import check_labels, read_labels, top_classes
 
+    units = dict(map(_replacement, replace or []))
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
-        importer = read_model(model)
+        importer = read_model(model, units)
     if output is not None:
         writing.check_output(output, len({port.name for port in importer.outputs}))
     if labels is not None:
@@ -75,7 +83,8 @@ def run(
     with contextlib.ExitStack() as stack:
         file = None if output is None else stack.enter_context(files.replacing(output))
         with log.opening():
-            opened = stack.enter_context(tilemac.open(device, config=parse_config(config)))
+            size, wanted = parse_config(config), units.values()
+            opened = stack.enter_context(tilemac.open(device, config=size, units=wanted))
         stack.enter_context(warnings.catch_warnings())
         warnings.showwarning = _show_warning
         task = stack.enter_context(progress.task("Loading", len(samples) * (1 + check) + layers))
@@ -116,6 +125,15 @@ def run(
     report.show(result, text, as_json)
     if check and any(entry["check"]["first_difference"] for entry in result["runs"]):
         raise typer.Exit(1)
+
+
+def _replacement(text: str) -> tuple[str, Any]:
+    from ..tools.hls.loading import load_function
+
+    operator, equals, target = text.partition("=")
+    if not equals:
+        raise ValueError(f"--replace takes OPERATOR=FILE:FUNCTION, not {text!r}")
+    return operator.strip(), load_function(target)
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

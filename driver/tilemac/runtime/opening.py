@@ -2,7 +2,6 @@
 
 import atexit
 import contextlib
-import dataclasses
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -13,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tilemac_spec.config import Config, resolve_config
+from tilemac_spec.custom import UnitSpec
 
 from ..compiler.vector.selection import require_unit
 from ..driver import Driver
@@ -57,8 +57,8 @@ def open(
     if _redirections:
         config = config or _redirections[0].config
     wanted = tuple(dict.fromkeys(describe(unit, afresh=True) for unit in units))
-    if wanted and (config is not None or _built_to_order(uri)):
-        config = dataclasses.replace(resolve_config(config or "default"), units=wanted)
+    if wanted:
+        config = config_with_units(uri, None if config is None else resolve_config(config), wanted)
     if _redirections:
         device = _redirections[0].opener(uri, config)
     else:
@@ -75,6 +75,19 @@ def _built_to_order(uri: str) -> bool:
     """Whether the device has no Config until it is given one. A simulated board has its own."""
     parsed = Uri.parse(uri)
     return parsed.scheme in ("sim", "model") and "board" not in parsed.options
+
+
+def config_with_units(
+    uri: str, config: Config | None, units: tuple[UnitSpec, ...]
+) -> Config | None:
+    """What to ask of a device that must have these units. With no `config`, a board has its own."""
+    if units and config is None and (board := Uri.parse(uri).options.get("board")):
+        from tilemac_hw.boards.board import find_board
+
+        config = find_board(board).config
+    if not units or (config is None and not _built_to_order(uri)):
+        return config
+    return replace(resolve_config(config or "default"), units=units)
 
 
 def open_with_float_lanes(uri: str | None) -> Device:

@@ -44,8 +44,10 @@ def load_program(
     return KernelProgram(body, str(path), resolve_device(device))
 
 
-def read(path: Path) -> SavedImporter:
+def read(path: Path, units: object = None) -> SavedImporter:
     """The model in a saved program, for whatever takes a model's file."""
+    if units:
+        raise ValueError(f"{path} is compiled already, so no unit can replace one of its operators")
     body = archive.read(path)
     if isinstance(body, SavedKernel):
         raise ValueError(f"{path} is a saved kernel and not a model; load it with tm.load_program")

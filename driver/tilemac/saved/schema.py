@@ -96,7 +96,7 @@ RECORDS = {
     ),
     "matmul": Record(nodes.MatMul, f"{_NODE} a_zero b_zero bias multipliers shifts arithmetic"),
     "kernel_call": Record(nodes.KernelCall, f"{_NODE} kernel"),
-    "unit_call": Record(nodes.UnitCall, f"{_NODE} unit"),
+    "unit_call": Record(nodes.UnitCall, f"{_NODE} unit", added={"narrows": False}),
     "window": Record(Window, "taps stride dilation"),
     "arithmetic": Record(
         Arithmetic,

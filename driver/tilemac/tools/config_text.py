@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tilemac_spec.config import Config, resolve_config
+from tilemac_spec.custom import UnitSpec
 
 _SWITCHES = {"true": "1", "false": "0"}
 
@@ -33,10 +34,14 @@ def parse_config(text: str | None) -> Config | None:
 
 def with_units(config: Config, targets: Sequence[str] | None) -> Config:
     """`config` with the custom units that `--unit` names, which are compiled now."""
+    return dataclasses.replace(config, units=load_units(targets)) if targets else config
+
+
+def load_units(targets: Sequence[str] | None) -> tuple[UnitSpec, ...]:
+    """Compile the custom units that `--unit` names."""
     if not targets:
-        return config
+        return ()
     from ..transport.units import describe
     from .hls.loading import load_function
 
-    units = dict.fromkeys(describe(load_function(target)) for target in targets)
-    return dataclasses.replace(config, units=tuple(units))
+    return tuple(dict.fromkeys(describe(load_function(target)) for target in targets))

@@ -3,6 +3,7 @@
 import re
 import shlex
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 
 from ..errors import TilemacError
@@ -13,7 +14,9 @@ from .replay import replay
 MAX_TRACED_CYCLES = 100_000
 
 
-def keep(recorder: Recorder, folder: Path, test: str, seed: int | None) -> str:
+def keep(
+    recorder: Recorder, folder: Path, test: str, seed: int | None, units: Sequence[str] = ()
+) -> str:
     """Save the evidence in the test's own subfolder, and return lines that say what is there."""
     # A test's name can hold anything. The checksum keeps apart names that look alike here.
     name = re.sub(r"[^A-Za-z0-9_-]+", "_", test).strip("_-")[-100:]
@@ -28,7 +31,8 @@ def keep(recorder: Recorder, folder: Path, test: str, seed: int | None) -> str:
             (folder / "seed.txt").write_text(f"{seed}\n")
             lines.append(f"seed: {seed} (--tilemac-seed={seed})")
         recording.save(path)
-        lines.append(f"replay: tilemac replay {shlex.quote(str(path))}")
+        options = [word for unit in units for word in ("--unit", unit)]
+        lines.append(f"replay: {shlex.join(['tilemac', 'replay', str(path), *options])}")
         if not recording.uri.startswith("sim"):
             lines.append("waveform: add --device sim --vcd FILE to that command")
         elif sum(s["cycles"] for s in replay(recording).submissions) > MAX_TRACED_CYCLES:

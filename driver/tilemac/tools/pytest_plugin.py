@@ -43,6 +43,12 @@ def seed(text: str) -> int:
     return int(text)
 
 
+def _unit_targets(config: pytest.Config) -> list[str]:
+    """Each `--tilemac-unit`, with a path that holds in any folder."""
+    given = config.getoption("tilemac_unit") or []
+    return [str(config.invocation_params.dir / Path(it.strip()).expanduser()) for it in given]
+
+
 @pytest.fixture
 def tilemac_seed(request: pytest.FixtureRequest) -> int:
     """The seed of the simulator's random stalls. Use it for the test's own data too."""
@@ -56,12 +62,11 @@ def tilemac_seed(request: pytest.FixtureRequest) -> int:
 @pytest.fixture
 def tilemac_device(request: pytest.FixtureRequest, tilemac_seed: int) -> Iterator[Device]:
     """A freshly opened device. If the test fails, what it ran there is kept for replay."""
-    from tilemac_spec.config import Config
-
+    from ..compiler.vector.selection import require_unit
     from ..errors import TilemacError
-    from ..runtime.opening import default_uri
+    from ..runtime.opening import config_with_units, default_uri
     from ..transport import Uri
-    from .config_text import parse_config, with_units
+    from .config_text import load_units, parse_config
     from .recording import Recorder
 
     try:
@@ -69,9 +74,13 @@ def tilemac_device(request: pytest.FixtureRequest, tilemac_seed: int) -> Iterato
         if uri.scheme == "sim" and "stall" in uri.options:
             uri = Uri(uri.scheme, uri.target, {"seed": str(tilemac_seed), **uri.options})
         config = parse_config(request.config.getoption("tilemac_config"))
-        if units := request.config.getoption("tilemac_unit"):
-            config = with_units(config or Config(), units)
-        recorder = Recorder(str(uri), config)
+        units = load_units(_unit_targets(request.config))
+        recorder = Recorder(str(uri), config_with_units(str(uri), config, units))
+        with contextlib.ExitStack() as unless_all_are_there:
+            unless_all_are_there.callback(recorder.device.close)
+            for unit in units:
+                require_unit(unit, recorder.device.config)
+            unless_all_are_there.pop_all()
     except (ValueError, TilemacError) as error:
         raise pytest.fail.Exception(f"tilemac_device: {error}", pytrace=False) from None
     request.node.stash[RECORDER] = recorder
@@ -116,7 +125,8 @@ def pytest_runtest_makereport(
 
         folder = Path(item.config.getoption("tilemac_artifacts")).expanduser()
         folder = item.config.invocation_params.dir / folder
-        kept = keep(item.stash[RECORDER], folder, item.nodeid, item.stash.get(_SEED, None))
+        used, units = item.stash.get(_SEED, None), _unit_targets(item.config)
+        kept = keep(item.stash[RECORDER], folder, item.nodeid, used, units)
         report.sections.append(("tilemac", kept))
         item.user_properties.append(("tilemac", kept))
     elif report.when == "call" and report.passed and _UNCHECKED in item.stash:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from ..errors import DeviceFault, DeviceTimeout
 from ..runtime.device import Device, launcher_of
 from ..runtime.opening import open as open_device
 from ..transport import Uri
+from .config_text import load_units
 from .recording import STEPS, Recording
 
 
@@ -57,6 +59,13 @@ def play(recording: Recording, device: Device) -> Outcome:
             getattr(player, step["kind"])(*(step[name] for name in STEPS[step["kind"]]))
             task.advance()
     return player.outcome
+
+
+def provide_units(recording: Recording, targets: Sequence[str] | None) -> None:
+    """Compile what `--unit` names. A recording only describes its units, and holds no code."""
+    for given in load_units(targets):
+        if given not in recording.config.units:
+            raise ValueError(f"the recording was not made with this version of {given.name}")
 
 
 def target(recording: Recording, uri: str | None, vcd: Path | None = None) -> str:

@@ -113,7 +113,8 @@ def _output_shape(node: Node) -> Shape:
             return (*np.broadcast_shapes(shape[:-2], other[:-2]), shape[-2], other[-1])
         case UnitCall(unit=unit):
             takes, gives = unit_bounds(unit)
-            _need(Bounds(*node.inputs[0].type.limits).within(takes), f"{unit.name} takes {takes}")
+            fits = node.narrows or Bounds(*node.inputs[0].type.limits).within(takes)
+            _need(fits, f"{unit.name} takes {takes}")
             _need(gives.within(node.output.type.limits), f"{unit.name} gives {gives}")
             if unit.elementwise:
                 return shape

@@ -114,6 +114,8 @@ class UnitCall(Node):
     """A custom unit on each element, or each row. The types must suit the unit's own."""
 
     unit: UnitSpec
+    #: Whether the input may be wider than the unit's, which then takes its low bits.
+    narrows: bool = False
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -18,7 +18,7 @@ from ...runtime.operand import Operand
 from ..execution import LoadedPlan
 from ..network import Placement
 from ..weights import Weights
-from . import integers, rules  # noqa: F401  The rules register themselves.
+from . import integers, rules, units  # noqa: F401  The rules register themselves.
 from .lowering import Lowering
 from .trace import Trace, Value
 from .tracer import Tracer

@@ -14,6 +14,7 @@ from ...compiler import compose, origins
 from ...compiler.compose import GraphBuilder, Policy, Weights, functions
 from ...compiler.graph.nodes import DTYPES, TYPES, Graph, MatMul, Node, Tensor
 from ...compiler.tile.ir import Type
+from ...compiler.vector.bounds import unit_bounds
 from ...runtime.dtypes import is_native
 from ..plan import DeviceStep, Plan, Step
 from . import integers, lanes
@@ -107,6 +108,8 @@ class Lowering:
     def _lower(self, call: Call) -> Tensor:
         g, output = self._g, call.output
         whole = is_integer(output.dtype)
+        if call.op == "unit":
+            return self._unit(call)
         if whole:
             found = integers.of_result(call, self._ranges) or self._refuse(call, " of integers")
             self._ranges[output.name] = found
@@ -164,6 +167,13 @@ class Lowering:
         if b not in self._weights:
             self._weights[b] = Weights.from_float(b.values)
         return compose.linear(self._g, a, self._weights[b])
+
+    def _unit(self, call: Call) -> Tensor:
+        (x,), unit = call.inputs, dict(call.attributes)["unit"]
+        if x.name in self._rounded:
+            self._refuse_inexact(call, self._ranges[x.name].largest)
+        self._ranges[call.output.name] = Range(*unit_bounds(unit.spec)[1])
+        return unit.apply(self._g, self._g.convert(self._tensor(x), self._stored_type(x)))
 
     def _move(self, call: Call) -> Tensor:
         g, options = self._g, dict(call.attributes)

@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...compiler import origins
+from ...compiler.compose import GraphBuilder
+from ...compiler.graph.nodes import TYPES, Tensor
 from ...errors import CompileError
 from ...runtime.dtypes import check_dtype
-from ..plan import HostStep, Plan, ProductStep
+from ..plan import DeviceStep, HostStep, Plan, ProductStep, Step
 from .host import evaluate
 
 Shape = tuple[int, ...]
@@ -81,7 +83,9 @@ class Trace:
         if not all(math.prod(it.shape) for it in inputs):
             zeros = (np.zeros(it.shape, it.dtype) for it in inputs)
             return self.constant(evaluate(op, *zeros, **attributes).astype(dtype))
-        if op not in ("matmul", "compose") and all(it.name in self.constants for it in inputs):
+        if op not in ("matmul", "compose", "unit") and all(
+            it.name in self.constants for it in inputs
+        ):
             arrays = (self.constants[it.name] for it in inputs)
             return self.constant(evaluate(op, *arrays, **attributes))
         output = Value(f"{op}_{len(self.calls)}", shape, dtype)
@@ -105,14 +109,18 @@ class Trace:
         return tuple(self.inputs), tuple(self.calls)
 
     def plan(self) -> Plan:
-        """With the products on the device, and all else on the host."""
+        """With the products and custom units on the device, and all else on the host."""
         return Plan(tuple(map(step_of, self.calls)), self.constants)
 
 
-def step_of(call: Call) -> HostStep | ProductStep:
+def step_of(call: Call) -> Step:
     """A call as a step that needs no float lanes."""
     name, inputs = call.output.name, tuple(value.name for value in call.inputs)
     common: dict[str, Any] = {"name": name, "op": call.op, "inputs": inputs, "outputs": (name,)}
+    if call.op == "unit":
+        (x,), g = call.inputs, GraphBuilder(prefix=f"{name} %")
+        y = dict(call.attributes)["unit"].apply(g, Tensor(x.name, x.shape, TYPES[x.dtype]))
+        return DeviceStep(name=name, op="unit", nodes=g.nodes({Tensor(name, y.shape, y.type): y}))
     if call.op == "matmul":
         return ProductStep(**common)
     return HostStep(framework="numpy", attributes=dict(call.attributes), **common)

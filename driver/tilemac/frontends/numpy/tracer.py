@@ -107,6 +107,10 @@ class Tracer(NDArrayOperatorsMixin):
             raise AttributeError(f"an array has no attribute {name!r}")
         raise refusal(f"tm.compile cannot trace an array's .{name}")
 
+    def __tilemac_unit__(self, function: Any) -> "Tracer":
+        """What a custom unit does when it is called on a traced array."""
+        return FUNCTIONS["unit"](self, function)
+
     def __len__(self) -> int:
         return len(stub(self))
 

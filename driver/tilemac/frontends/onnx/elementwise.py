@@ -11,6 +11,7 @@ from tilemac_spec.vector import Combine, Rounding
 
 from ...compiler.graph import nodes
 from ...compiler.vector.arithmetic import Arithmetic, fixed_point
+from ..units import GraphUnit
 from . import host
 from .draft import Draft
 from .layers import Layer
@@ -76,6 +77,29 @@ def table(draft: Draft, layer: Layer) -> None:
         values[name] = known(draft, name).reshape(())
     steps = [host.step_of(op, draft.model.opsets) for op in layer.ops]
     _add(draft, layer, [x], y, table=host.runner(steps, [y.name])(values)[y.name])
+
+
+def on_unit(draft: Draft, layer: Layer, unit: GraphUnit) -> None:
+    """A custom unit in a layer's place. It gets the integers of the input that is no constant."""
+    for op in layer.core, *layer.tail:
+        draft.learn(op)
+    stored = map(layer.stored, layer.core.inputs)
+    varying = [n for n, name in enumerate(stored) if name and name not in draft.constants]
+    try:
+        require(len(varying) == len(layer.outputs) == 1)
+        x, y = operand(draft, layer, varying[0]), result(draft, layer)
+    except Unsupported:
+        raise ValueError("a unit needs a layer from one 8-bit tensor to another") from None
+    if math.prod(unit.shape(x.shape)) != math.prod(y.shape):
+        raise ValueError(f"{unit.spec.name} gives {unit.shape(x.shape)}, and {y.shape} is needed")
+    source, target = Layout.plain(x.shape), Layout.plain(y.shape)
+    if unit.spec.elementwise and x.shape == y.shape:
+        source = target = Layout(y.shape, shared_axes(draft, [x], y))
+    g, given = draft.own_builder(layer), draft.tensor(x.name, source)
+    output = draft.result(layer, target)
+    draft.take_nodes(g, {output: g.reshape(unit.apply(g, given, output.type), output.shape)})
+    draft.finish(layer)
+    draft.device_layers.append(layer)
 
 
 def binary(draft: Draft, layer: Layer) -> None:

@@ -10,6 +10,7 @@ from onnx import ModelProto
 
 from ..importer import Arrays, Comparison, Importer, Target
 from ..plan import Plan
+from ..units import Replacements
 from .check import compare_layers
 from .draft import Draft
 from .dynamic import with_float_products
@@ -24,9 +25,9 @@ from .ports import with_scales
 _LIKELY_SIZE = 224
 
 
-def read(path: Path) -> Importer:
+def read(path: Path, units: Replacements | None = None) -> Importer:
     """The model in this file."""
-    return OnnxImporter(read_proto(path), str(path))
+    return OnnxImporter(read_proto(path), str(path), units)
 
 
 class OnnxImporter(Importer):
@@ -34,12 +35,14 @@ class OnnxImporter(Importer):
 
     reference = "onnxruntime"
 
-    def __init__(self, proto: ModelProto, source: str) -> None:
+    def __init__(self, proto: ModelProto, source: str, units: Replacements | None = None) -> None:
         self._model = Model(proto, source)
         self.inputs = with_scales(self._model.inputs, self._model.ops, self._model.constants)
         self.outputs = with_scales(self._model.outputs, self._model.ops, self._model.constants)
         self._layers, self._target = find_layers(self._model, self._model.ops), Target()
-        self._is_quantised = any(layer.quantize for layer in self._layers)
+        self._units = units or Replacements()
+        self._units.require_among(source, {layer.name: layer.op for layer in self._layers})
+        self._is_quantised = bool(units) or any(layer.quantize for layer in self._layers)
         self._has_fusions = any(op.is_fused(self._model.opsets) for op in self._model.ops)
         self._memo: dict[Any, Any] = {}
 
@@ -92,4 +95,4 @@ class OnnxImporter(Importer):
         layers = self._layers
         if self._target.takes_floats:
             layers = find_layers(self._model, with_float_products(self._model))
-        return draft_of(self._model, layers, kinds, self._memo, self._target)
+        return draft_of(self._model, layers, kinds, self._memo, self._target, self._units)

@@ -10,6 +10,7 @@ import numpy as np
 from ...runtime.limits import check_fits_host
 from ..importer import Target, refusal
 from ..plan import DeviceStep, Plan, Step
+from ..units import Replacements
 from . import composed, elementwise, float_ops, lowering, movement
 from .draft import Draft
 from .float_lanes import FloatLanes
@@ -56,6 +57,7 @@ def draft_of(
     inputs: Mapping[str, Kind],
     memo: dict[Any, Any],
     target: Target,
+    units: Replacements,
 ) -> Draft:
     """The steps for inputs of these kinds."""
     draft = Draft(model, inputs, memo)
@@ -70,7 +72,11 @@ def draft_of(
             draft.images.update(map(layer.stored, layer.core.inputs))
     for layer in layers:
         try:
-            _plan_layer(draft, layer, lanes)
+            if unit := units.of(layer.name, layer.op):
+                elementwise.on_unit(draft, layer, unit)
+                _note(layer, lanes)
+            else:
+                _plan_layer(draft, layer, lanes)
         except (ValueError, IndexError, TypeError) as error:
             raise ValueError(
                 f"{layer.op} {layer.name!r} of {model.source} cannot take its inputs: {error}"
@@ -106,8 +112,12 @@ def _plan_layer(draft: Draft, layer: Layer, lanes: FloatLanes | None) -> None:
             return _plan_nodes(draft, parts, lanes)
         if layer.tail or not (lanes and lanes.place(core)):
             _place_otherwise(draft, layer)
+    _note(layer, lanes)
+
+
+def _note(layer: Layer, lanes: FloatLanes | None) -> None:
     if lanes:
-        for op in core, *layer.tail:
+        for op in layer.core, *layer.tail:
             lanes.note(op)
 
 

@@ -1,5 +1,6 @@
 """From a TFLite file to a plan."""
 
+import math
 import warnings
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from ..importer import Arrays, Comparison, Importer, Port, refusal
 from ..plan import Plan
+from ..units import GraphUnit, Replacements
 from . import converters, flatbuffer, folding, litert, variables
 from .fallback import Fallback
 from .model import Model, Operator, Steps, Unsupported, Value, require
@@ -21,11 +23,11 @@ class TFLiteImporter(Importer):
 
     reference = "LiteRT's reference kernels"
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, units: Replacements | None = None) -> None:
         self._data = path.read_bytes()
         self._model = model = flatbuffer.parse(path, self._data)
         self.inputs = tuple(_port(path, value) for value in model.inputs)
-        converted = _convert(path, model, Fallback(self._data))
+        converted = _convert(path, model, Fallback(self._data), units or Replacements())
         # An operator whose output served only to give a shape has nothing left to do.
         self._operators = _needed(model, [it for it, steps in converted.items() if steps])
         steps = [step for operator in self._operators for step in converted[operator]]
@@ -75,17 +77,26 @@ def _needed(model: Model, operators: list[Operator]) -> list[Operator]:
     return needed[::-1]
 
 
-def _convert(path: Path, model: Model, fallback: Fallback) -> dict[Operator, Steps]:
+def _convert(
+    path: Path, model: Model, fallback: Fallback, units: Replacements
+) -> dict[Operator, Steps]:
     """The steps of each operator. One that is folded into a constant has none."""
     converted, refused = {}, []
     operators = _needed(model, model.operators)
     ready, resources = _given(model, operators), variables.Variables(model, operators)
+    units.require_among(path, {operator.name: operator.op for operator in operators})
     for operator in operators:
         try:
+            unit = units.of(operator.name, operator.op)
+            require(
+                unit or not operator.op.startswith("CUSTOM"), "custom operators are not supported"
+            )
             _check_operands(operator, ready)
             # A damaged scale overflows on its way to being refused.
             with np.errstate(all="ignore"):
-                if operator.op in variables.OPERATORS:
+                if unit:
+                    converted[operator] = _on_unit(operator, unit)
+                elif operator.op in variables.OPERATORS:
                     converted[operator] = resources.steps(operator)
                 else:
                     converted[operator] = _steps(operator, fallback)
@@ -113,7 +124,6 @@ def _given(model: Model, operators: list[Operator]) -> set[Value]:
 
 def _check_operands(operator: Operator, ready: set[Value]) -> None:
     """What holds for every operator, wherever it runs."""
-    require(not operator.op.startswith("CUSTOM"), "custom operators are not supported")
     unknown = " and ".join(operator.unknown_options)
     require(not unknown, f"it sets {unknown}, which is newer than this reader")
     require(ready.isdisjoint(operator.outputs), "its output already has a value")
@@ -148,6 +158,23 @@ def _steps(operator: Operator, fallback: Fallback) -> Steps:
         return fallback.steps(operator)
     except ValueError as error:
         raise ValueError(f"{reason}{error}") from None
+
+
+def _on_unit(operator: Operator, unit: GraphUnit) -> Steps:
+    """The unit gets the stored integers of the one input that is no constant."""
+    varying = [value for value in operator.inputs if value and value.constant is None]
+    require(len(varying) == len(operator.outputs) == 1, "a unit has one input and one output")
+    x, y, g = varying[0], operator.output, operator.builder()
+    for value in x, y:
+        is_whole = value.type in ("int8", "uint8", "int16", "int32") and not value.is_dynamic
+        require(
+            is_whole,
+            f"a unit works on integers of a known shape, and {value.name!r} is {value.type}",
+        )
+    result = unit.apply(g, x.tensor, y.tensor.type)
+    given, needed = math.prod(result.shape), y.size
+    require(given == needed, f"{unit.spec.name} gives {given:,} values, and {needed:,} are needed")
+    return operator.built(g, g.reshape(result, y.shape))
 
 
 def _port(path: Path, value: Value) -> Port:
