@@ -31,7 +31,7 @@ SURFACE = tests/cli/test_commands.py tests/cli/test_matmul.py tests/cli/arrays \
 
 .PHONY: help demo setup bench baseline test quick lint fuzz formal soak test-boards test-install
 .PHONY: fuzz-kernels test-netlist bitstreams circuits mutate coverage
-.PHONY: test-hls bench-hls test-browser test-tour test-minimum
+.PHONY: test-hls test-hls-timing bench-hls test-browser test-tour test-minimum
 .PHONY: test-torch distilgpt2 bench-vit bench-onnx test-models
 .PHONY: bench-board bench-edge bench-formats bench-bf16 bench-perplexity bench-area bench-lm
 
@@ -90,6 +90,10 @@ bitstreams: $(VENV)/.dev ## Place and route each board, into build/
 
 test-hls: setup ## Co-simulate 500 random programs of the HLS subset
 	$(RUN) tests.hls.campaign
+	TILEMAC_HLS_SEEDS=100 $(RUN) pytest -q tests/hls/test_released.py
+
+test-hls-timing: $(VENV)/.dev ## Route the HLS examples and 30 random programs, against the delay model
+	$(RUN) tests.hls.timing
 
 bench-hls: $(VENV)/.dev ## Compare the HLS dot product's LUTs and Fmax with a hand-written one's
 	$(RUN) benchmarks.hls_dot

@@ -13,8 +13,11 @@ _RECORD = struct.Struct(f"<{NAME_BYTES}sHB?HB?I")
 #: Registers that describe one unit.
 UNIT_WORDS = _RECORD.size // 4
 
+#: For a name and a signature, pairs of hashes that this process has found to mean the same.
+_equal: set[tuple[object, frozenset[int]]] = set()
 
-@dataclass(frozen=True, kw_only=True)
+
+@dataclass(frozen=True, kw_only=True, eq=False)
 class UnitSpec:
     """A function from `inputs` integers to `outputs` integers. With 1 and 1 it is element-wise."""
 
@@ -46,6 +49,15 @@ class UnitSpec:
         if not 0 <= self.hash < 1 << 32:
             raise ValueError(f"the hash of unit {self.name} must fit 32 bits, not be {self.hash}")
 
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, UnitSpec) or _signature(self) != _signature(other):
+            return False
+        hashes = frozenset((self.hash, other.hash))
+        return len(hashes) == 1 or (_signature(self), hashes) in _equal
+
+    def __hash__(self) -> int:
+        return hash(_signature(self))
+
     @property
     def elementwise(self) -> bool:
         """Whether it takes rows of any length."""
@@ -62,3 +74,12 @@ class UnitSpec:
         name, *numbers = _RECORD.unpack(struct.pack(f"<{UNIT_WORDS}I", *words))
         values = (name.rstrip(b"\0").decode(errors="replace"), *numbers)
         return cls(**dict(zip(cls.__dataclass_fields__, values, strict=True)))
+
+
+def declare_equal(unit: UnitSpec, stored: UnitSpec) -> None:
+    """Let an earlier version's description of a unit, in a file or a device, stand for it."""
+    _equal.add((_signature(unit), frozenset((unit.hash, stored.hash))))
+
+
+def _signature(unit: UnitSpec) -> tuple[object, ...]:
+    return tuple(vars(unit).values())[:-1]

@@ -10,23 +10,38 @@ import time
 from collections import Counter
 from pathlib import Path
 
+from tests.hls.later_programs import LaterProgram, RegionProgram
 from tests.hls.programs import Program
 from tilemac.tools.hls.cosim import Mismatch, cosimulate_many
 from tilemac_hw.hls import HlsError
+from tilemac_hw.hls.ir.graph import Kind
 
 #: Designs in one Verilog file and one run of the simulator.
 BATCH = 25
 CALLS = 6
+KINDS = [Program, LaterProgram, RegionProgram, *[LaterProgram] * 4, Program]
+OPERATIONS = ("bits", "concat", "bit_count", "bit_length", "isqrt", "sqrt", "reciprocal", "exp")
 
 
-def compile_seed(seed, folder, tally):
+def load(kind, seed, folder):
+    """The function of a generator's program."""
+    path = folder / f"program_{seed.replace('.', '_')}.py"
+    path.write_text(kind(seed).source())
+    return runpy.run_path(str(path))["program"]
+
+
+def relaxed(function):
+    """With "min" in the place of every II."""
+    loops = dict.fromkeys(function.directives.pipeline, "min")
+    return function.with_directives(ii="min", pipeline=loops)
+
+
+def compile_seed(seed, folder, tally, **directives):
     """The seed's first program that is not refused. An II that cannot be met becomes "min"."""
     for attempt in range(100):
-        path = folder / f"program_{seed}_{attempt}.py"
-        path.write_text(Program(f"{seed}.{attempt}").source())
-        function = runpy.run_path(str(path))["program"]
-        loops = dict.fromkeys(function.directives.pipeline, "min")
-        for variant in (function, function.with_directives(ii="min", pipeline=loops)):
+        function = load(KINDS[seed % len(KINDS)], f"{seed}.{attempt}", folder)
+        function = function.with_directives(**directives)
+        for variant in [function] if function.is_region else (function, relaxed(function)):
             try:
                 return variant.compile()
             except HlsError as error:
@@ -35,6 +50,30 @@ def compile_seed(seed, folder, tally):
                 if not unmet:
                     break
     raise AssertionError(f"every program of seed {seed} was refused")
+
+
+def features(design):
+    """What a design has, of the things that the campaign must cover."""
+    source = Path(design.function.place.file).read_text()
+    found = {name for name in OPERATIONS if f".{name}(" in source}
+    if design.function.is_region:
+        return {*found, "a dataflow region"}
+    effects, report = list(design.program.effects()), design.report()
+    conditional = {(op.kind, op.detail.is_stream) for op in effects if op.condition}
+    has = {
+        "overlapping calls": design.ii < design.schedule.depth,
+        "a shared multiplier": any(len(m.ops) > 1 for m in design.binding),
+        "a RAM": any(m["kind"] == "RAM" for m in report["memories"]),
+        "a loop": any(not s.region.implicit for s in design.schedule.walk()[1:]),
+        "a loop that pipelining unrolled": report["unrolled"],
+        "a static register": any(op.kind is Kind.STATE for op in design.program.ops()),
+        "a static RAM": any(op.kind is Kind.LOAD and op.detail.initial for op in effects),
+        "a stream that is read under a condition": (Kind.READ, True) in conditional,
+        "a stream that is written under a condition": (Kind.WRITE, True) in conditional,
+        "an argument that is read under a condition": (Kind.READ, False) in conditional,
+        "a result that is written under a condition": (Kind.WRITE, False) in conditional,
+    }
+    return found | {name for name, holds in has.items() if holds}
 
 
 def run(seeds, folder):
@@ -48,10 +87,7 @@ def run(seeds, folder):
             if isinstance(found, Mismatch):
                 failures.append(f"{design.function.place.file}: {found}")
             tally["failed" if isinstance(found, Mismatch) else "passed"] += 1
-            tally["with overlapping calls"] += design.ii < design.schedule.depth
-            tally["with a shared multiplier"] += any(len(m.ops) > 1 for m in design.binding)
-            tally["with a RAM"] += any(m["kind"] == "RAM" for m in design.report()["memories"])
-            tally["with a loop"] += any(not s.region.implicit for s in design.schedule.walk()[1:])
+            tally.update(f"with {feature}" for feature in features(design))
     return failures, tally
 
 
@@ -63,7 +99,7 @@ if __name__ == "__main__":
     started, folder = time.monotonic(), Path(tempfile.mkdtemp(prefix="tilemac-hls-"))
     gc.set_threshold(200_000)  # Most of what is made stays in use, and collecting takes time.
     failures, tally = run(range(first, first + count), folder)
-    print(*failures, dict(tally), f"{time.monotonic() - started:.0f} s", sep="\n")
+    print(*failures, dict(sorted(tally.items())), f"{time.monotonic() - started:.0f} s", sep="\n")
     if failures:
         sys.exit(1)
     shutil.rmtree(folder)

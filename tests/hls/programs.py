@@ -1,4 +1,8 @@
-"""Seeded random programs in the HLS subset, as source text, with random directives."""
+"""Seeded random programs in the HLS subset, as source text, with random directives.
+
+released.json names programs by their seeds, so what a seed gives here must not change. Later
+constructs are in later_programs.py.
+"""
 
 import math
 import random
@@ -234,6 +238,7 @@ class Program:
             parameters.append(f"{name}: {self.type(whole)}")
         inputs = [self.name("a") for _ in range(self.pick(0, 1, 1, 2))]
         parameters += [f"{name}: hls.Array({self.array(name)})" for name in inputs]
+        parameters += self.streams()
         header = len(self.lines)
         results = self.body(inputs)
         types = ", ".join(results.values())
@@ -245,6 +250,9 @@ class Program:
         }
         self.lines.append(f"program = hls.function(**{self.directives})(program)")
         return "\n".join(self.lines) + "\n"
+
+    def streams(self):
+        return []
 
     def body(self, inputs):
         """Write it, and return each result's expression and type."""

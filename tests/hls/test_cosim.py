@@ -1,34 +1,22 @@
 """The Verilog equals the Python, and has the II and the latency that the report gives."""
 
 import math
-import runpy
+import zlib
 from collections import Counter
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from benchmarks.dot_by_hand import DotByHand
-from tests.hls import campaign, corners
+from tests.hls import campaign, corners, examples
+from tests.hls.examples import functions
 from tilemac.tools.hls.cosim import Mismatch, cosimulate_many
-from tilemac_hw.hls.language.function import Function
+from tilemac_hw import hls
 
-FOLDER = Path(__file__).parents[2] / "examples" / "hls"
-SOURCES = ("dot_product", "fir", "matrix_product", "cordic", "histogram", "gelu")
-
-
-def functions(names):
-    return {name: value for name, value in names.items() if isinstance(value, Function)}
-
-
-EXAMPLES = {}
-for source in SOURCES:
-    EXAMPLES |= functions(runpy.run_path(str(FOLDER / f"{source}.py")))
-del EXAMPLES["dot"]
-
-
+#: A frame of the large Sobel filter takes minutes here.
+EXAMPLES = {name: function for name, function in examples.EXAMPLES.items() if name != "sobel"}
 CORNERS = functions(vars(corners))
-SEEDS = range(4)
+SEEDS = range(5)
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +42,19 @@ def simulated(tmp_path_factory):
 def test_it_equals_its_python(simulated, name):
     design, found = simulated[name]
     assert not isinstance(found, Mismatch), found
-    assert (found["ii"], found["latency"]) == (design.ii, design.latency)
+    if design.is_exact:
+        assert (found["ii"], found["latency"]) == (design.ii, design.latency)
+    else:
+        assert found["latency"] <= design.latency
+
+
+def test_the_streaming_examples_take_a_sample_a_cycle(simulated):
+    assert simulated["fir_stream"][1]["ii"] == 1
+    assert simulated["crc32"][1]["ii"] == 16
+    # One cycle passes between frames of 8 x 16, and a stage by itself takes as long.
+    pipeline = simulated["image_pipeline"][1]
+    assert (pipeline["ii"], pipeline["shallow_fifos"]) == (8 * 16 + 1, [])
+    assert pipeline["latency"] < 8 * 16 + 16
 
 
 @pytest.mark.parametrize("ii", [1, 8, 64])
@@ -92,3 +92,32 @@ def test_the_examples_compute_what_they_say():
     for x in range(-2048, 2048, 7):
         exact = x / 2 * (1 + math.erf(x / 256 / math.sqrt(2)))
         assert abs(EXAMPLES["gelu"](x) - exact) < 0.022 * 256
+
+
+def test_the_later_examples_compute_what_they_say():
+    rng = np.random.default_rng(0)
+    data = rng.bytes(16)
+    assert EXAMPLES["crc32"](data) == zlib.crc32(data)
+
+    image = rng.integers(0, 64, (6, 10))
+    windows = np.lib.stride_tricks.sliding_window_view(image, (3, 3))
+    kernel = np.outer([1, 2, 1], [-1, 0, 1])
+    size = sum(np.abs((windows * each).sum(axis=(2, 3))) for each in (kernel, kernel.T))
+    assert np.array_equal(EXAMPLES["sobel_small"](image), size.clip(max=255))
+
+    fir = EXAMPLES["fir_stream"].with_directives()
+    x = rng.uniform(-1, 1, 40)
+    source, sink = fir.parameters["x"](x), fir.parameters["y"]()
+    while len(source):
+        fir(source, sink)
+    weights = np.array(fir.python.__globals__["WEIGHTS"])
+    assert list(map(float, sink)) == pytest.approx(np.convolve(x, weights)[:40], abs=1e-4)
+
+    image = rng.integers(0, 128, (8, 16))
+    marks = hls.Stream(hls.UInt(1))
+    EXAMPLES["image_pipeline"](hls.Stream(hls.UInt(8))(image.flat), marks)
+    smooth = np.array([np.convolve(row, [1, 2, 1])[:16] for row in image]) >> 2
+    slopes = np.abs(np.diff(smooth, axis=0))[:, 1:] + np.abs(np.diff(smooth, axis=1))[1:]
+    assert np.array_equal(np.reshape(list(marks), (8, 16)), np.pad(slopes > 40, ((1, 0), (1, 0))))
+
+    assert list(map(float, EXAMPLES["normalise"](3, -4))) == pytest.approx([0.6, -0.8], abs=0.02)

@@ -10,12 +10,12 @@ from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.mutation import gateware, link, software
+from tests.mutation import gateware, hls, link, software
 from tests.mutation.mutant import StalePattern
 from tilemac_build import BuildError, cache, process, tools
 
 ROOT = Path(__file__).parents[2]
-MUTANTS = [*gateware.MUTANTS, *link.MUTANTS, *software.MUTANTS]
+MUTANTS = [*gateware.MUTANTS, *hls.MUTANTS, *link.MUTANTS, *software.MUTANTS]
 _PACKAGES = ("hw", "firmware", "driver", "sim")
 _PYTEST = (sys.executable, "-m", "pytest", "-x", "--tb=no", "-p", "tests.mutation.witness")
 
@@ -33,7 +33,7 @@ class Sandbox:
 
     def __init__(self, folder, sources=ROOT):
         self._folder, self._clean = folder, folder / "clean"
-        for name in (*_PACKAGES, "tests"):
+        for name in (*_PACKAGES, "tests", "examples", "benchmarks"):
             shutil.copytree(sources / name, self._clean / name)
         shutil.copy(sources / "pyproject.toml", self._clean)
         builds = folder / "cache" / "builds"

@@ -38,7 +38,7 @@ def sandbox(tmp_path, empty_cache, monkeypatch):
         "tests/__init__.py": "",
         "tests/test_it.py": TESTS,
         "tests/mutation/witness.py": (campaign.ROOT / "tests/mutation/witness.py").read_text(),
-        **{f"{name}/empty": "" for name in ("firmware", "driver", "sim")},
+        **{f"{name}/empty": "" for name in ("firmware", "driver", "sim", "examples", "benchmarks")},
     }
     for name, text in files.items():
         (tmp_path / "project" / name).parent.mkdir(parents=True, exist_ok=True)

@@ -1,6 +1,7 @@
 """`tilemac hls`."""
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -28,6 +29,15 @@ def hls(
     calls: Annotated[
         int | None, typer.Option("--calls", min=1, help="Calls with stalls, for --cosim.")
     ] = None,
+    vectors: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FILE.npz|FILE:FUNCTION", help="Your own data for --cosim, in place of random."
+        ),
+    ] = None,
+    vcd: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Keep --cosim's waveform.")
+    ] = None,
     seed: Annotated[
         int, typer.Option("--seed", min=0, help="The seed of --cosim's data and --synth's layout.")
     ] = 1,
@@ -39,6 +49,10 @@ def hls(
     folder = output.expanduser()
     if folder.exists() and not folder.is_dir():
         raise ValueError(f"{folder} is a file, and --output needs a folder")
+    if vectors and calls:
+        raise ValueError("--vectors decides the number of calls, so leave out --calls")
+    if vcd and (vcd := vcd.expanduser()).is_dir():
+        raise ValueError(f"{vcd} is a folder, and --vcd needs a file")
     # One source may have several sets of directives, so the module gets the name that was typed.
     name = target.rpartition(":")[2].strip()
     function = loading.load_function(target).with_directives(name=name)
@@ -58,10 +72,14 @@ def hls(
         return text
 
     write()  # If a check below fails, the Verilog is there to look at.
-    if cosim:
+    if cosim or vectors or vcd:
         from ..tools.hls.cosim import cosimulate
+        from ..tools.hls.vectors import load_vectors
 
-        result["cosim"] = cosimulate(design, verilog, calls=calls, seed=seed)
+        own = load_vectors(vectors, design) if vectors else None
+        if vcd:
+            vcd.parent.mkdir(parents=True, exist_ok=True)
+        result["cosim"] = cosimulate(design, verilog, calls=calls, seed=seed, vectors=own, vcd=vcd)
     if synth:
         from ..tools.hls import synthesis
 
@@ -77,14 +95,21 @@ def _describe(result: dict[str, Any]) -> str:
         clock += ", since one operation takes longer than a cycle"
     rows = [
         ("module", result["name"]),
-        ("II", _count(result["ii"], "cycle")),
-        ("latency", _count(result["latency"], "cycle")),
+        (
+            "II",
+            _count(result["ii"], "cycle") + ", that of its slowest stage" * ("stages" in result),
+        ),
+        ("latency", "at most " * (not result["exact"]) + _count(result["latency"], "cycle")),
         ("multipliers", result["multipliers"]),
         ("target clock", clock),
     ]
     if found := result.get("cosim"):
-        measured = f"measured II {found['ii']:,} and latency {found['latency']:,}"
-        rows.append(("co-simulation", f"{found['calls']:,} calls equal the Python; {measured}"))
+        figures = {"II": found["ii"], "latency": found["latency"]}
+        measured = " and ".join(f"{name} {value:,.10g}" for name, value in figures.items() if value)
+        measured = measured and f"; measured {measured}"
+        rows.append(("co-simulation", f"{found['calls']:,} calls equal the Python{measured}"))
+        if shallow := found.get("shallow_fifos"):
+            rows.append(("too shallow", f"{', '.join(shallow)}: full at times, which costs cycles"))
     if found := result.get("synth"):
         kinds = {"luts": "LUT", "flip_flops": "flip-flop", "multipliers": "multiplier"}
         counts = [
@@ -95,13 +120,29 @@ def _describe(result: dict[str, Any]) -> str:
     tables = [report.table(rows)]
     for heading, items, keys in (
         ("port", result["ports"], ("name", "direction", "type", "lanes", "beats")),
+        ("stage", result.get("stages"), ("name", "ii", "latency", "multipliers")),
+        ("FIFO", result.get("fifos"), ("name", "from", "to", "depth", "bits")),
         ("operator", result["operators"], ("kind", "operations", "operators", "bits")),
         ("memory", result["memories"], ("name", "kind", "count", "words", "bits")),
     ):
         if items:
-            body = [[item[key] for key in keys] for item in items]
+            body = [["-" if item[key] is None else item[key] for key in keys] for item in items]
             tables.append(report.table([(heading, *keys[1:]), *body]))
-    return "\n\n".join(tables)
+    return "\n\n".join(filter(None, [*tables, "\n".join(_notes(result))]))
+
+
+def _notes(result: dict[str, Any]) -> Iterator[str]:
+    for loop in result["unrolled"]:
+        yield (
+            f"`{loop['name']}` (line {loop['line']}) is unrolled into {loop['copies']:,} copies, "
+            f"for the II of {loop['ii']:,} of `{loop['inside']}`."
+        )
+    for memory in result["memories"]:
+        if "reason" in memory:
+            yield (
+                f"{memory['name']!r} needs a RAM, since {memory['reason']}. What would avoid it: "
+                f"{memory['remedy']}."
+            )
 
 
 def _count(number: int, noun: str) -> str:

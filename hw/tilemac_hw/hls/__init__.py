@@ -10,25 +10,39 @@ Read the source in the order in which a function passes through it:
     bind.py     gives each multiply a multiplier
     emit/       writes the datapath and its control in Amaranth
     report.py   says what was built
+
+design.py takes a function through these, and unrolling.py again where its II needs that. region/
+joins several designs by FIFOs. unit.py makes a custom unit of one.
 """
 
 from .errors import HlsError
 from .language.arrays import Array, table, zeros
 from .language.directives import block, complete, cyclic
-from .language.function import function
+from .language.function import dataflow, function
+from .language.operations import bits, concat, exp, reciprocal, sqrt
 from .language.scalars import Fixed, Int, UFixed, UInt
+from .language.statics import static
+from .language.streams import Stream
 
 __all__ = [
     "Array",
     "Fixed",
     "HlsError",
     "Int",
+    "Stream",
     "UFixed",
     "UInt",
+    "bits",
     "block",
     "complete",
+    "concat",
     "cyclic",
+    "dataflow",
+    "exp",
     "function",
+    "reciprocal",
+    "sqrt",
+    "static",
     "table",
     "zeros",
 ]

@@ -1,70 +1,140 @@
 """A compiled function: the passes in their order, and what came of them."""
 
+import abc
 import contextlib
 import sys
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import frontend, passes
 from .bind import bind
-from .schedule import schedule
+from .errors import IntervalError
+from .ir.graph import Kind, Port, Program
+from .schedule import Schedule, schedule, schedule_by, timing
+from .unrolling import Loop, Unrolling
 
 if TYPE_CHECKING:
+    from amaranth.lib import wiring
+
     from .emit import Component
     from .language.function import Function
 
 _DEEPEST_RECURSION = 100_000
 
 
-class Design:
+class Compiled(abc.ABC):
     """What `Function.compile` gives."""
 
-    def __init__(self, function: "Function") -> None:
-        self.function = function
-        with _deep_recursion():
-            self.program = frontend.trace(function)
-            passes.optimise(self.program)
-            self.schedule = schedule(self.program, function.directives)
-        self.binding = bind(self.schedule)
+    function: "Function"
+    inputs: list[Port]
+    outputs: list[Port]
+    #: The cycles from the start of one call to the start of the next.
+    ii: int
+    #: The cycles from offering the arguments to being offered the last beat of the results.
+    latency: int
+    #: Each fits one 18 x 18 hard multiplier.
+    multipliers: int
+    #: Whether the last beat of every call comes exactly at the latency, whatever the data.
+    is_exact: bool
+    #: Whether it starts calls that no input has asked for.
+    runs_free: bool
 
-    @property
-    def ii(self) -> int:
-        """The cycles from the start of one call to the start of the next."""
-        return self.schedule.ii
-
-    @property
-    def latency(self) -> int:
-        """The cycles from offering the arguments to being offered the last beat of the results."""
-        spans = self.schedule.spans().values()
-        return 1 + max(use.last for use in spans if use.resource.of in self.program.outputs)
-
-    @property
-    def multipliers(self) -> int:
-        """Each fits one 18 x 18 hard multiplier."""
-        return len(self.binding)
-
-    def component(self) -> "Component":
+    @abc.abstractmethod
+    def component(self) -> "wiring.Component":
         """A new Amaranth component."""
-        from .emit import Component
 
-        return Component(self.program, self.schedule, self.binding)
+    @abc.abstractmethod
+    def report(self) -> dict[str, Any]:
+        """What `tilemac hls --json` prints."""
 
     def verilog(self) -> str:
         """One file, whose top module has the function's name."""
         from ..convert import to_verilog
 
-        with _deep_recursion():
+        with deep_recursion():
             return to_verilog(self.component(), self.function.name)
 
+
+class Scheduled(NamedTuple):
+    """A function's IR, and the schedule of its body."""
+
+    program: Program
+    body: Schedule
+
+
+class Design(Compiled):
+    """One function as one pipeline. The parameters among `constants` have no ports."""
+
+    def __init__(self, function: "Function", constants: Mapping[str, Any] | None = None) -> None:
+        self.function, self._constants = function, constants or {}
+        self.unrolling = _unrolling(function)
+        with deep_recursion():
+            self.program, self.schedule = self.unrolling.until_met(self._attempt)
+        self.binding = bind(self.schedule)
+        program = self.program
+        self.inputs, self.outputs = program.inputs, program.outputs
+        self.ii, self.multipliers = self.schedule.ii, len(self.binding)
+        self.latency = 1 + max(map(self._last_beat, self.outputs))
+        self.runs_free = not program.certain_inputs
+        writes = (op for op in program.effects() if op.kind is Kind.WRITE and op.condition)
+        varying = any(op.detail.is_stream for op in writes)
+        self.is_exact = not varying and None not in program.last_beats.values()
+
+    def _attempt(self) -> Scheduled:
+        """With arrays connected to their ports under conditions, unless RAMs give a smaller II."""
+        found, errors = list[Scheduled](), list[IntervalError]()
+        for conditional_ports in True, False:
+            program = frontend.trace(self.function, self.unrolling, self._constants)
+            connected = passes.optimise(program, conditional_ports=conditional_ports)
+            self.unrolling.require_modest(program)
+            try:
+                body = schedule(program, self.function.directives)
+                found.append(Scheduled(program, body))
+            except IntervalError as error:
+                errors.append(error)
+            if not connected or self.unrolling.chosen:
+                break
+        if not found:
+            raise errors[0]
+        return min(found, key=lambda it: it.body.ii)
+
+    def _last_beat(self, port: Port) -> int:
+        if not (last := self.program.last_beats.get(port)):
+            return max(
+                use.last for use in self.schedule.spans().values() if use.resource.of is port
+            )
+        cycle, here = 0, self.schedule
+        for region, iteration in last.iterations.items():
+            loop = next(op for op in here.loops if op.detail is region)
+            cycle, here = cycle + here.start[loop].cycle, here.loops[loop]
+            cycle += iteration * here.ii
+        return cycle + here.start[last.op].cycle
+
+    def component(self) -> "Component":
+        from .emit import Component
+
+        return Component(self.program, self.schedule, self.binding)
+
     def report(self) -> dict[str, Any]:
-        """What `tilemac hls --json` prints."""
         from .report import summary
 
         return summary(self)
 
 
+def as_released(function: "Function") -> Scheduled:
+    """The function as the released versions compiled it, or an HlsError."""
+    with deep_recursion():
+        program = frontend.trace(function, _unrolling(function), {})
+        passes.optimise(program, conditional_ports=False)
+        return Scheduled(program, schedule_by(timing.RELEASED, program, function.directives))
+
+
+def _unrolling(function: "Function") -> Unrolling:
+    return Unrolling(Loop(function.name, function.place, 1, function.directives.ii, rolled=False))
+
+
 @contextlib.contextmanager
-def _deep_recursion() -> Iterator[None]:
+def deep_recursion() -> Iterator[None]:
     """Walking back from a value recurses once for each operation before it."""
     limit = sys.getrecursionlimit()
     sys.setrecursionlimit(max(limit, _DEEPEST_RECURSION))

@@ -1,6 +1,7 @@
 """Places in the user's source, and the error that points at one."""
 
 import linecache
+from collections.abc import Hashable
 from typing import NamedTuple
 
 
@@ -29,5 +30,19 @@ class HlsError(ValueError):
         return f"{self.file}, line {self.line}: {self.reason}{quoted}"
 
 
+class LimitError(HlsError):
+    """The error for a `TooLarge`."""
+
+
+class IntervalError(HlsError):
+    """The II of the loop at the end of `nest` cannot be met. With none, it is the function's."""
+
+    nest: tuple[Hashable, ...] = ()
+
+
 class Refusal(Exception):
     """A reason for an HlsError, from code that does not know which line it is working on."""
+
+
+class TooLarge(Refusal):
+    """A design is past one of the limits on its size."""

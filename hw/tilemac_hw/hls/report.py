@@ -3,11 +3,11 @@
 from collections import Counter, defaultdict
 from typing import TYPE_CHECKING, Any
 
-from .ir.graph import Kind, Op, Port, width
+from .ir.graph import Kind, Op, Port, Program, width
 from .schedule import Schedule, timing
 
 if TYPE_CHECKING:
-    from .design import Design
+    from .design import Compiled, Design
 
 VERSION = 1
 _LOGIC = (Kind.ADD, Kind.SUB, Kind.LT, Kind.EQ, Kind.SELECT, Kind.AND, Kind.OR, Kind.XOR)
@@ -22,13 +22,45 @@ def summary(design: "Design") -> dict[str, Any]:
         "latency": design.latency,
         "multipliers": design.multipliers,
         "clock_mhz": function.directives.clock_mhz,
-        "estimated_mhz": round(1000 / (design.schedule.longest_ns + timing.REGISTER), 1),
-        "ports": [_port(port, "in") for port in program.inputs]
-        + [_port(port, "out") for port in program.outputs],
+        "estimated_mhz": round(1000 / _slowest_path(design), 1),
+        "exact": design.is_exact,
+        "ports": ports(design),
         "operators": _operators(design),
-        "memories": _memories(list(program.ops())),
+        "memories": _memories(program),
+        "unrolled": _unrolled(design),
         "schedule": [_region(schedule) for schedule in design.schedule.walk()],
     }
+
+
+def _slowest_path(design: "Design") -> float:
+    starts = {op: time for each in design.schedule.walk() for op, time in each.start.items()}
+    shared = [
+        starts[op].ns + timing.delay(op) + timing.sharing(len(multiplier.ops))
+        for multiplier in design.binding
+        for op in multiplier.ops
+    ]
+    return timing.REGISTER + max(design.schedule.longest_ns, timing.STALL, *shared)
+
+
+def _unrolled(design: "Design") -> list[dict[str, Any]]:
+    """The loops that pipelining has unrolled, and the II that needed each."""
+    loops = design.unrolling.loops
+    found = {(loops[nest], loops[outer]): None for nest, outer in design.unrolling.chosen.items()}
+    return [
+        {
+            "name": loop.name,
+            "line": loop.place.line,
+            "copies": loop.count,
+            "inside": outer.name,
+            "ii": outer.wanted_ii,
+        }
+        for loop, outer in sorted(found, key=lambda pair: pair[0].place)
+    ]
+
+
+def ports(design: "Compiled") -> list[dict[str, Any]]:
+    inputs = [_port(port, "in") for port in design.inputs]
+    return inputs + [_port(port, "out") for port in design.outputs]
 
 
 def _port(port: Port, direction: str) -> dict[str, Any]:
@@ -38,7 +70,7 @@ def _port(port: Port, direction: str) -> dict[str, Any]:
         "type": str(port.type),
         "bits": port.bits,
         "lanes": port.layout.banks,
-        "beats": port.layout.depth,
+        "beats": None if port.is_stream else port.layout.depth,
     }
 
 
@@ -60,17 +92,23 @@ def _operators(design: "Design") -> list[dict[str, Any]]:
     ]
 
 
-def _memories(ops: list[Op]) -> list[dict[str, Any]]:
+def _memories(program: Program) -> list[dict[str, Any]]:
+    """A RAM that holds an argument or a result has a `reason` and a `remedy`."""
+    ops = list(program.ops())
     banks = dict.fromkeys(op.detail for op in ops if op.kind is Kind.LOAD)
-    rams = Counter(("RAM", b.name.partition("[")[0], b.depth, width(b.low, b.high)) for b in banks)
+    rams = Counter(
+        ("RAM", b.name.partition("[")[0], b.depth, width(b.low, b.high), program.obstacles.get(b))
+        for b in banks
+    )
     tables = Counter(
-        ("table", f"line {op.place.line}", len(op.detail), op.bits)
+        ("table", f"line {op.place.line}", len(op.detail), op.bits, None)
         for op in ops
         if op.kind is Kind.LOOKUP
     )
     return [
         {"kind": kind, "name": name, "count": count, "words": words, "bits": bits}
-        for (kind, name, words, bits), count in (rams + tables).items()
+        | (obstacle._asdict() if obstacle else {})
+        for (kind, name, words, bits, obstacle), count in (rams + tables).items()
     ]
 
 

@@ -1,19 +1,21 @@
 """A function as a custom unit of the accelerator: its description, its Python and its circuit."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+import dataclasses
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tilemac_build import cache
-from tilemac_spec.custom import LONGEST_ROW, UnitSpec
+from tilemac_spec.custom import LONGEST_ROW, UnitSpec, declare_equal
 from tilemac_spec.mailbox import WATCHDOG_CYCLES
 
+from . import identity
 from .design import Design
 from .errors import HlsError
-from .ir.graph import Kind, Memory, Op, Port, Region
+from .ir.graph import Kind
 from .language.arrays import Array
 from .language.directives import MIN
+from .language.scalars import Scalar
+from .language.streams import Stream
 
 if TYPE_CHECKING:
     from .emit.serial import Serial
@@ -32,6 +34,10 @@ class Unit:
         # The vector unit offers an element every cycle, so a unit is pipelined unless it says how.
         self.design = Design(function.with_directives(ii=function.directives.ii or MIN))
         (self._input,), (self._output,) = self.design.program.inputs, self.design.program.outputs
+        for op in self.design.program.ops():
+            if op.kind is Kind.STATE or (op.kind is Kind.LOAD and op.detail.initial is not None):
+                reason = "a unit is given its rows in any order, so it can have no hls.static"
+                raise HlsError(reason, op.place)
         if self._input.layout.in_blocks or self._output.layout.in_blocks:
             reason = (
                 "a unit's rows move in order, so they can be partitioned cyclically, not in blocks"
@@ -51,8 +57,11 @@ class Unit:
             outputs=getattr(self._output.type, "size", 1),
             output_bits=self._output.element.bits,
             output_signed=self._output.element.signed,
-            hash=int(cache.digest(*map(repr, _circuit(self.design)))[:8], 16),
+            hash=0,
         )
+        self.spec = dataclasses.replace(self.spec, hash=identity.of_function(self.design, self.run))
+        if (released := identity.of_released_circuit(self.design.function)) is not None:
+            declare_equal(self.spec, dataclasses.replace(self.spec, hash=released))
         _units[self.spec] = self
 
     @property
@@ -64,7 +73,8 @@ class Unit:
         """Its Python, on each row of `spec.inputs` integers."""
         distinct, places = np.unique(rows, axis=0, return_inverse=True)
         results = np.empty((len(distinct), self.spec.outputs), np.int64)
-        source, sink = self._input.type, self._output.type
+        (source,), sink = self._function.parameters.values(), self._function.result
+        assert not isinstance(source, Stream)
         for row, result in zip(distinct.tolist(), results, strict=True):
             given = source.from_raws(row) if isinstance(source, Array) else source.from_raw(row[0])
             found = self._function.call_in_order([given])
@@ -89,13 +99,17 @@ def find_unit(spec: UnitSpec) -> Unit:
 
 
 def _check_types(function: "Function") -> None:
-    def suits(type: "Type") -> bool:
+    def suits(type: "Type | Stream") -> bool:
+        if isinstance(type, Stream):
+            return False
         if isinstance(type, Array):
             return len(type.shape) == 1 and type.size <= LONGEST_ROW and suits(type.element)
         return type.bits <= 32
 
     types = [*function.parameters.values(), *function.results]
-    if len(function.parameters) != 1 or isinstance(function.result, tuple):
+    if function.is_region:
+        problem = "is one function, and not a dataflow region"
+    elif len(function.parameters) != 1 or not isinstance(function.result, Scalar | Array):
         problem = "has one parameter and one result"
     elif unsuitable := [type for type in types if not suits(type)]:
         problem = (
@@ -105,22 +119,3 @@ def _check_types(function: "Function") -> None:
     else:
         return
     raise HlsError(f"{function.name} cannot be a custom unit, which {problem}", function.place)
-
-
-def _circuit(design: Design) -> Iterator[object]:
-    """All that decides the circuit, with no names or lines: a function may move in its file."""
-    numbers: dict[object, int] = {}
-
-    def plain(value: Any) -> object:
-        if isinstance(value, Op) and value.is_const:
-            return str(value.low)
-        if isinstance(value, Op | Memory | Port | Region):
-            return numbers.setdefault(value, len(numbers)), getattr(value, "layout", None)
-        return value
-
-    for schedule in design.schedule.walk():
-        yield schedule.ii, schedule.region.trips
-        for op in schedule.region.ops:
-            detail = None if op.kind is Kind.CARRY else plain(op.detail)
-            yield plain(op), op.kind.name, [plain(arg) for arg in op.needs()], detail, op.range
-            yield schedule.start[op].cycle, [copy for _, copy in schedule.held.get(op, [])]

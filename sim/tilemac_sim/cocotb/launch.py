@@ -28,15 +28,16 @@ def run_bench(
     seed: int = 0,
     env: Mapping[str, str] | None = None,
     timeout: float = 600,
+    vcd: Path | None = None,
 ) -> list[str]:
     """Run the cocotb tests of the importable `module`, and return their names.
 
     The top module has the file's name, and only its ports are sure to be visible. A failure, or a
-    module with no test, is an AssertionError that holds the simulator's log.
+    module with no test, is an AssertionError that holds the simulator's log. `vcd` gets a waveform.
     """
     if simulator not in SIMULATORS:
         raise ValueError(f"simulator must be {' or '.join(SIMULATORS)}, not {simulator!r}")
-    build = _build(Path(verilog), simulator)
+    build = _build(Path(verilog), simulator, waves=vcd is not None)
     with tempfile.TemporaryDirectory() as folder:
         results = Path(folder, "results.xml")
         keywords = {
@@ -50,7 +51,13 @@ def run_bench(
         }
         # Under pytest the runner would exit on a failure, and the log would be cut short.
         env = {"PYTEST_CURRENT_TEST": "", "PYTHONWARNINGS": _QUIET, **(env or {})}
+        if vcd:
+            # Verilator's file has this name anyway. Icarus writes the last format that it is given.
+            keywords |= {"waves": True, "plusargs": ["+dumpfile_path=dump.vcd"]}
+            env |= {"SIM_CMD_SUFFIX": "-vcd"} if simulator == "icarus" else {}
         log = _call(simulator, "test", keywords, env, what=f"running {module}", timeout=timeout)
+        if vcd:
+            shutil.move(Path(folder, "dump.vcd"), vcd)
         cases = list(ElementTree.parse(results).iter("testcase")) if results.exists() else []
 
     def names(*marks: str) -> list[str]:
@@ -87,18 +94,20 @@ def _toolchain(simulator: str) -> list[str | Path]:
     return [str(tool.path), tool.version, *cocotb, *WAIVED, Path(__file__)]
 
 
-def _build(verilog: Path, simulator: str) -> Path:
+def _build(verilog: Path, simulator: str, *, waves: bool = False) -> Path:
     name = verilog.stem
     # The banner carries a hash of all the gateware. Without it an edit rebuilds only what changed.
     source = re.sub(rb"\A(//.*\n)+", b"", verilog.read_bytes())
 
     def build(folder: Path) -> None:
         if simulator == "icarus":
-            _compile(simulator, name, source, folder, keep="sim.vvp")
+            _compile(simulator, name, source, folder, keep="sim.vvp", waves=waves)
+        elif waves:  # Tracing needs more of Verilator's runtime than the shared one has.
+            _compile(simulator, name, source, folder, keep=name, waves=True)
         else:
             _compile(simulator, name, source, folder, keep=name, runtime=_verilator_runtime())
 
-    key = cache.digest(name, source, *_toolchain(simulator))
+    key = cache.digest(name, source, str(waves), *_toolchain(simulator))
     return cache.entry("cocotb", key, build, label=f"a cocotb bench ({name}, {simulator})")
 
 
@@ -113,7 +122,14 @@ def _verilator_runtime() -> Path:
 
 
 def _compile(
-    simulator: str, name: str, source: bytes, into: Path, *, keep: str, runtime: Path | None = None
+    simulator: str,
+    name: str,
+    source: bytes,
+    into: Path,
+    *,
+    keep: str,
+    runtime: Path | None = None,
+    waves: bool = False,
 ) -> None:
     # Verilator's makefiles cannot work under a path with a space, which the cache's may have.
     with tempfile.TemporaryDirectory() as scratch:
@@ -136,6 +152,7 @@ def _compile(
             "build_dir": folder,
             "build_args": arguments,
             "timescale": ["1ns", "1ps"],
+            "waves": waves,
         }
         env = {"MAKEFLAGS": " ".join(variables)}
         _call(simulator, "build", keywords, env, what=f"building {name} for cocotb in {simulator}")

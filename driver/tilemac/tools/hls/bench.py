@@ -1,7 +1,7 @@
 """The cocotb bench of co-simulation. It plays beats into streams, and records what comes out.
 
-The file that $TILEMAC_COSIM names has, for each design, the beats of its inputs and how many to
-expect of each output. They come in two rounds: one at full rate, and one with gaps and stalls.
+The file that $TILEMAC_COSIM names has, for each design, the beats of its inputs and how many each
+output should have given by then. They come in two rounds: at full rate, and with gaps and stalls.
 """
 
 import json
@@ -74,16 +74,17 @@ def _exercise(dut: Any, job: dict[str, Any], rng: random.Random) -> Iterator[Non
     """Yields twice a cycle: after driving the inputs, and after sampling. Fills job["seen"]."""
     sources = {name: _Source(dut, job["prefix"] + name, rng) for name in job["inputs"]}
     sinks = {name: _Sink(dut, job["prefix"] + name, rng) for name in job["outputs"]}
-    job["seen"] = []
+    job["seen"] = {name: sink.taken for name, sink in sinks.items()}
+    status = job["status"] and getattr(dut, job["prefix"] + job["status"])
+    job["filled"] = job["stuck"] = 0
     yield
     for stalls in (False, True):
         for name, source in sources.items():
-            source.waiting = job["inputs"][name][stalls][::-1]
+            source.waiting = job["inputs"][name][stalls][::-1] + source.waiting
+        due = {sink: job["outputs"][name][stalls] for name, sink in sinks.items()}
         cycle = idle = 0
         # It ends when nothing has moved for longer than a call takes: so a beat too many shows.
-        while idle <= job["patience"] + 100 * stalls * any(
-            len(sink.taken) < job["outputs"][name][stalls] for name, sink in sinks.items()
-        ):
+        while idle <= job["timeout"] + 100 * stalls * _lacking(due):
             for source in sources.values():
                 source.drive(stalls)
             for sink in sinks.values():
@@ -93,12 +94,22 @@ def _exercise(dut: Any, job: dict[str, Any], rng: random.Random) -> Iterator[Non
                 s.sample(cycle) for s in sinks.values()
             ]
             cycle, idle = cycle + 1, 0 if any(moved) else idle + 1
+            if job["status"]:
+                job["stuck"] = int(status.value)
+                job["filled"] |= 0 if stalls else job["stuck"]
             yield
-            if any(len(sink.taken) > job["outputs"][name][stalls] for name, sink in sinks.items()):
+            # A design that starts calls unasked may never stop giving.
+            if job["runs_free"]:
+                if not _lacking(due) or cycle > job["most_cycles"]:
+                    break
+            elif any(len(sink.taken) > count for sink, count in due.items()):
                 break
-        job["seen"].append({name: sink.taken for name, sink in sinks.items()})
-        for sink in sinks.values():
-            sink.taken = []
+        if _lacking(due):
+            return
+
+
+def _lacking(due: dict[_Sink, int]) -> bool:
+    return any(len(sink.taken) < count for sink, count in due.items())
 
 
 @cocotb.test()

@@ -20,14 +20,15 @@ from tilemac_hw.convert import flat_ports, to_rtlil
 
 from ..fpga import report
 from ..fpga.build import run_step
-from ..fpga.estimate import Resources, shortfalls
-from ..fpga.families import ECP5_PARTS
+from ..fpga.estimate import ECP5_PARTS, Resources, shortfalls
 
 #: Left alone, Yosys merges adders that are chained into full adders of LUTs. A carry chain for
-#: each is smaller, and `keep` is what stops it.
+#: each is smaller, and `keep` is what stops it. It also turns the choice of a constant into a
+#: flip-flop's reset, which with an enable takes a LUT more than the choice did.
 _SYNTHESIS = (
     "read_rtlil top.il; proc; flatten; opt -nosdff -nodffe; wreduce; "
-    "setattr -set keep 1 t:$add t:$sub; synth_ecp5 -top top -nowidelut -json top.json"
+    "setattr -set keep 1 t:$add t:$sub; synth_ecp5 -top top -nowidelut -run :map_ffs; "
+    "dffunmap -srst-only t:$_SDFFCE_*; synth_ecp5 -top top -nowidelut -run map_ffs: -json top.json"
 )
 #: The LUT4s in each cell: a carry cell has two, and a 16 x 4 RAM takes three slices.
 _LUTS = {"LUT4": 1, "CCU2C": 2, "TRELLIS_DPR16X4": 6}
@@ -62,6 +63,7 @@ def speed(
         *("-q", "-l", "nextpnr.log", "--json", "top.json", "--report", "nextpnr.json"),
         *(f"--{part[:2]}k", "--package", "CABGA381", "--speed", "6", "--seed", str(seed)),
         *("--freq", str(clock_mhz), "--timing-allow-fail"),
+        *("--placer-heap-timingweight", "40", "--placer-heap-critexp", "4"),
         # The default placer leaves a large design so congested that routing takes many minutes.
         *(("--placer", "static") if part != "25F" else ()),
     ]

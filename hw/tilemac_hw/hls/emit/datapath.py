@@ -4,22 +4,20 @@ import operator
 from collections import defaultdict
 from collections.abc import Callable
 
-from amaranth import Cat, Module, Mux, Value
+from amaranth import Cat, Const, Module, Mux, Signal, Value
 
 from ..bind import Multiplier
 from ..ir.graph import Kind, Memory, Op, Port
 from ..schedule import Schedule, timing
-from . import control, shared
+from . import arithmetic, control, shared
 from .shared import Turn
-from .stages import Stages
+from .stages import Stages, name_of
 
 _OPERATORS: dict[Kind, Callable[..., Value]] = {
-    Kind.ADD: operator.add,
-    Kind.SUB: operator.sub,
     Kind.AND: operator.and_,
     Kind.OR: operator.or_,
     Kind.XOR: operator.xor,
-    Kind.LT: operator.lt,
+    Kind.LT: arithmetic.less_than,
     Kind.EQ: operator.eq,
     Kind.SELECT: Mux,
     Kind.WRAP: Value.cast,
@@ -61,14 +59,30 @@ class Datapath:
                     m.d.sync += signal.eq(given[op.detail][1])
             elif loop and op.kind in (Kind.COUNTER, Kind.FIRST):
                 m.d.comb += signal.eq(loop.counter if op.kind is Kind.COUNTER else loop.first)
+            elif op.kind is Kind.STATE:
+                m.d.comb += signal.eq(self._state(here, op, cycle))
             elif op in here.schedule.held:
-                self._take_turn(op, Turn(here.pulse(cycle), self._args(here, op, cycle), signal))
+                args = self._args(here, op, cycle)
+                when = here.pulse(cycle) & args[-1][0] if op.condition else here.pulse(cycle)
+                self._take_turn(op, Turn(when, args, signal))
             else:
                 m.d.comb += signal.eq(self._logic(here, op, cycle))
         here.finish()
 
     def _args(self, here: Stages, op: Op, cycle: int) -> list[Value]:
         return [here.value(arg, cycle) for arg in op.args]
+
+    def _state(self, here: Stages, op: Op, cycle: int) -> Value:
+        """Calls may be any distance apart, so a static has a register of its own."""
+        assert op.next is not None
+        shape = here.signal(op).shape()
+        kept = Signal(shape, init=Const(op.detail.initial, shape).value, name=f"{name_of(op)}_held")
+        written = cycle if op.next.is_const else max(cycle, here.schedule.ready[op.next].cycle)
+        new = here.value(op.next, written)
+        with self.m.If(here.pulse(written)):
+            self.m.d.sync += kept.eq(new)
+        # The call before may be writing it in this very cycle.
+        return Mux(here.pulse(written), new, kept) if written == cycle + here.schedule.ii else kept
 
     def _loop(self, outer: Stages, op: Op) -> Stages:
         schedule, cycle = outer.schedule.loops[op], outer.schedule.start[op].cycle
@@ -92,6 +106,8 @@ class Datapath:
     def _logic(self, here: Stages, op: Op, cycle: int) -> Value:
         args = self._args(here, op, cycle)
         match op.kind:
+            case Kind.ADD | Kind.SUB:
+                return arithmetic.add(args[0], args[1], op.bits, subtract=op.kind is Kind.SUB)
             case Kind.SHL:
                 return args[0].shift_left(op.detail)
             case Kind.SHR:

@@ -22,29 +22,51 @@ def any_turn(turns: Sequence[Turn]) -> Value:
 
 
 def by_turn(turns: Sequence[Turn], operand: int) -> Value:
-    """That operand of whichever operation has its turn. Between turns it is any of them."""
+    """That operand of whichever operation has its turn. Between turns it is anything."""
     if all(turn.operands[operand] is turns[0].operands[operand] for turn in turns):
         return turns[0].operands[operand]
-    early, late = turns[: len(turns) // 2], turns[len(turns) // 2 :]
-    return Mux(any_turn(early), by_turn(early, operand), by_turn(late, operand))
+    if len(turns) == 2:
+        return Mux(turns[0].when, *(turn.operands[operand] for turn in turns))
+    # Only one has its turn, so AND and OR select it, in fewer levels than multiplexers would.
+    return _either([Mux(turn.when, turn.operands[operand], 0) for turn in turns])
+
+
+def _either(values: Sequence[Value]) -> Value:
+    half = len(values) // 2
+    return _either(values[:half]) | _either(values[half:]) if half else values[0]
 
 
 def multiplier(m: Module, turns: list[Turn], name: str) -> None:
     """A shared multiplier. A product comes in the cycle after its turn."""
     turns = [t._replace(operands=sorted(t.operands, key=len)) for t in turns]
-    product = by_turn(turns, 0) * by_turn(turns, 1)
+    product = _operand(m, turns, 0, name) * _operand(m, turns, 1, name)
     held = Signal(product.shape(), name=name, reset_less=True)
     m.d.sync += held.eq(product)
     m.d.comb += [turn.result.eq(held) for turn in turns]
 
 
+def _operand(m: Module, turns: list[Turn], operand: int, name: str) -> Value:
+    """Synthesis does not time a hard multiplier, and would deepen the logic in front of it."""
+    if len(turns) <= 2 or all(t.operands[operand] is turns[0].operands[operand] for t in turns):
+        return by_turn(turns, operand)
+    pairs = []
+    for start in range(0, len(turns), 2):
+        pair = _either([Mux(t.when, t.operands[operand], 0) for t in turns[start : start + 2]])
+        pairs.append(Signal(pair.shape(), name=f"{name}_pair", attrs={"keep": 1}))
+        m.d.comb += pairs[-1].eq(pair)
+    return _either(pairs)
+
+
 def ram(m: Module, bank: Memory, loads: list[Turn], stores: list[Turn]) -> None:
     """A read-first RAM. A word comes in the cycle after its turn."""
     shape = Shape(width(bank.low, bank.high), signed=bank.low < 0)
-    m.submodules += (words := memory.Memory(shape=shape, depth=bank.depth, init=[]))
-    read, write = words.read_port(), words.write_port()
+    m.submodules += (words := memory.Memory(shape=shape, depth=bank.depth, init=bank.initial or []))
+    read = words.read_port()
     m.d.comb += read.addr.eq(by_turn(loads, 0))
     m.d.comb += [turn.result.eq(read.data) for turn in loads]
+    if not stores:
+        return
+    write = words.write_port()
     m.d.comb += [write.addr.eq(by_turn(stores, 0)), write.data.eq(by_turn(stores, 1))]
     m.d.comb += write.en.eq(Cat(turn.when & turn.operands[2] for turn in stores).any())
 

@@ -91,6 +91,7 @@ class Stages:
                     self.m.d.sync += left.eq(step)
                 with self.m.Elif(left != 0):
                     self.m.d.sync += left.eq(left - 1)
-                pulse = left == 1
+                pulse = Signal(name=f"{self.name}_timeout")
+                self.m.d.sync += pulse.eq(left == 2)
             cycles -= step
         return pulse

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ..errors import Refusal
+from ..errors import Refusal, TooLarge
 from ..ir.graph import Memory, Transfer
 from ..ir.layout import Layout
 from ..language.arrays import Array
@@ -16,7 +16,7 @@ def layout_of(t: Tracer, type: Array, name: str) -> Layout:
     """The layout that the directives give to the array of that name."""
     layout = Layout.of(type.shape, t.directive("partition", [name]), name)
     if layout.banks > MOST_COPIES:
-        raise Refusal(
+        raise TooLarge(
             f"{name!r} would be partitioned into {layout.banks:,} parts, and the most is "
             f"{MOST_COPIES:,}"
         )

@@ -5,7 +5,7 @@ import math
 from collections.abc import Hashable, Iterator, Sized
 from dataclasses import dataclass, field
 
-from ..errors import Refusal
+from ..errors import TooLarge
 
 MOST_OPERATIONS = 200_000
 #: Statements and expressions evaluated. Work on constants takes steps, and makes no operations.
@@ -39,7 +39,7 @@ class Budget:
     def step(self) -> None:
         self._steps += 1
         if self._steps > MOST_STEPS or len(self._operations) > MOST_OPERATIONS:
-            raise Refusal("the design is too large to compile; unroll less, or inline less")
+            raise TooLarge("the design is too large to compile; unroll less, or inline less")
         self.forecast(self._expected)
 
     def mark(self) -> tuple[int, int]:
@@ -51,8 +51,13 @@ class Budget:
 
     def forecast(self, size: float) -> None:
         """Refuse the design if it looks like reaching `size`."""
-        if size > _MARGIN and self._steps > _FORECAST_AFTER:
-            raise Refusal(
+        if self._steps > _FORECAST_AFTER:
+            self.foresee(size)
+
+    def foresee(self, size: float) -> None:
+        """The same, for a size that is no guess."""
+        if size > _MARGIN:
+            raise TooLarge(
                 f"the design is too large to compile: it would be over {_MARGIN} times the "
                 "limit, at the rate that it grows; unroll less, or inline less"
             )

@@ -12,13 +12,17 @@ from ..ir import arithmetic
 from ..language import arrays as python_arrays
 from ..language.arrays import Array
 from ..language.scalars import Fixed, Int, Scalar, UFixed, UInt
-from . import arrays, iteration, loops, numbers, sequences, source
+from ..language.statics import static
+from ..language.streams import Stream
+from . import arrays, iteration, loops, numbers, operations, sequences, source, statics, streams
 from .tracer import NO_JUMP, RESULT, RETURNED, Frame, Tracer
 from .values import (
     Banked,
     Cells,
+    Method,
     Number,
     Several,
+    Streamed,
     Unusable,
     describe,
     is_constant_number,
@@ -56,6 +60,17 @@ def call(t: Tracer, node: ast.Call, name: str) -> Any:
         raise Refusal("** is not supported in a call; name each argument")
     keywords = {str(k.arg): t.evaluate(k.value) for k in node.keywords}
 
+    if isinstance(callee, Method):
+        if isinstance(callee.owner, Streamed):
+            return streams.call(t, callee.owner.port, callee.name, [*args, *keywords.values()])
+        callee, args = getattr(int, callee.name), [callee.owner, *args]
+    if operations.has_rule(callee):
+        return operations.call(t, callee, args, keywords)
+    if callee is static:
+        known = {key: _constant(value) for key, value in keywords.items()}
+        return statics.call(t, node, name, list(map(_constant, args)), known)
+    if callee is Stream or isinstance(callee, Stream) or getattr(callee, "is_region", False):
+        raise Refusal("FIFOs and dataflow regions belong in a function marked with @hls.dataflow")
     if _among(callee, _TYPES):
         known = {key: _constant(value) for key, value in keywords.items()}
         return numbers.in_python(callee, *map(_constant, args), **known)
@@ -78,8 +93,8 @@ def call(t: Tracer, node: ast.Call, name: str) -> Any:
         return found
     raise Refusal(
         f"{ast.unparse(node.func)} cannot be called like this in hardware. What can: functions "
-        "written with def, hls types, abs, min, max, sum, len, int, bool, round and divmod, and "
-        "math's functions on constants"
+        "written with def, hls's types and functions, abs, min, max, sum, len, int, bool, round, "
+        "divmod and math.isqrt, and math's other functions on constants (see hls.sqrt and hls.exp)"
     )
 
 
@@ -115,6 +130,10 @@ def inline(t: Tracer, frame: Frame) -> Any:
 
 def results_of(function: "Function", value: Any) -> list[Any]:
     """What a function's body returned, as one item for each of its result's types."""
+    if function.result is None:
+        if value is not None:
+            raise Refusal(f"{function.name} returns a value, so its result needs a type")
+        return []
     if not isinstance(function.result, tuple):
         return [value]
     if type(value) is not tuple or len(value) != len(function.results):
@@ -138,20 +157,25 @@ def _call_function(
     frame = Frame(function.python, {}, function.directives, t.frame)
     for parameter, value in _bind(function.python, args, keywords).items():
         type = function.parameters[parameter]
-        if isinstance(value, Cells | Banked) and value.type == type:
+        if isinstance(type, Stream):
+            if not isinstance(value, Streamed) or value.port.element != type.element:
+                found = value.port.type if isinstance(value, Streamed) else describe(value)
+                raise Refusal(f"{parameter!r} of {function.name} takes a {type}, not {found}")
+        elif isinstance(value, Cells | Banked) and value.type == type:
             frame.borrowed += sequences.storage(value)
         else:
             value = _convert(t, type, value, f"{function.name}.{parameter}")
         frame.variables[parameter] = value
-    taken, results = list(frame.borrowed), []
-    for type, value in zip(function.results, results_of(function, inline(t, frame)), strict=True):
+    returned = results_of(function, inline(t, frame))
+    taken, results = [*frame.borrowed, *statics.storage(t)], []
+    for type, value in zip(function.results, returned, strict=True):
         parts = sequences.storage(value)
         if parts and value.type == type and not any(_among(part, taken) for part in parts):
             taken += parts
             results.append(value)
         else:
             results.append(_convert(t, type, value, name))
-    return tuple(results) if isinstance(function.result, tuple) else results[0]
+    return tuple(results) if isinstance(function.result, tuple) else next(iter(results), None)
 
 
 def _convert(t: Tracer, type: "Type", value: Any, name: str) -> Any:

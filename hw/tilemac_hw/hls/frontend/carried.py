@@ -33,23 +33,33 @@ class _Guess:
 
 def trace_loop(t: Tracer, template: Region, body: Callable[[Op], None]) -> None:
     """Add a loop like `template`, whose body is traced by calling `body` with its counter."""
-    loop = _Loop(t, template, body)
+    loop, start = _Loop(t, template, body), t.budget.mark()
+    t.open_loops.append(loop)
+    _settle(loop, template.trips)
+    t.open_loops.pop()
+    # Each loop around this one that has yet to learn of a change made here will be traced again.
+    again = sum(outer.will_learn_from(loop) for outer in t.open_loops)
+    t.budget.foresee(t.budget.size_since(start) * 2**again if again else 0)
+    loop.finish()
+
+
+def _settle(loop: "_Loop", trips: int) -> None:
     #: The iterations that the guessed ranges are known to cover.
     covered, tried_turns = 1, False
     for _ in range(_MOST_TRACES):
         loop.trace()
         if loop.learn_what_changes():
             covered = 1
-        elif covered >= template.trips:
-            return loop.finish()
+        elif covered >= trips:
+            return
         elif loop.widen(covered):
             covered += 1
         elif not tried_turns and loop.guess_turning_points():
             covered, tried_turns = 1, True
         elif loop.tighten():
-            covered = template.trips
+            covered = trips
         else:
-            return loop.finish()
+            return
     raise _grows(loop.last_changed)
 
 
@@ -72,13 +82,18 @@ class _Loop:
     def __init__(self, t: Tracer, template: Region, body: Callable[[Op], None]) -> None:
         self._t, self._template, self._body = t, template, body
         self._counts = len(t.cells), len(t.transfers), len(t.deferred)
-        self._before = self._slots()
+        self._frame, self._before = t.frame, self._slots()
         self._guesses: dict[_Slot, _Guess] = {}
         self._unusable = Unusable(
             f"changes in the loop at line {template.place.line}, and only integers and fixed-point "
             "numbers can, unless the loop is unrolled fully"
         )
         self.last_changed: _Slot = RESULT
+
+    def will_learn_from(self, inner: "_Loop") -> bool:
+        """Whether a loop inside it carries something that it has too, and does not carry yet."""
+        shared = (s for s in inner._guesses if self._frame is inner._frame or type(s) is tuple)  # noqa: SLF001
+        return any(is_number(self._before.get(s)) and s not in self._guesses for s in shared)
 
     def _slots(self) -> dict[_Slot, Any]:
         slots: dict[Any, Any] = dict(self._t.frame.variables)

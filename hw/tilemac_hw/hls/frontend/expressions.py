@@ -10,10 +10,21 @@ from ..ir.graph import Op
 from ..language.arrays import Array
 from ..language.fixed import FixedValue
 from ..language.scalars import Scalar
-from . import calls, iteration, numbers, sequences
+from . import calls, iteration, numbers, operations, sequences
 from .branches import condition
 from .tracer import MOST_COPIES, Tracer
-from .values import Cells, Number, Sort, Unusable, describe, is_traced
+from .values import (
+    Boxed,
+    Cells,
+    Method,
+    Number,
+    Sort,
+    Streamed,
+    Unusable,
+    describe,
+    is_number,
+    is_traced,
+)
 
 _UNSUPPORTED: dict[type[ast.AST], str] = {
     ast.Dict: "a dict is not supported; use a tuple or hls.table",
@@ -63,7 +74,7 @@ def evaluate(t: Tracer, node: ast.expr, name: str = "array") -> Any:
                     raise Refusal("a slice's ends must be known at compile time")
                 return slice(*ends)
             case ast.Attribute(owner, attribute):
-                return _attribute(evaluate(t, owner), attribute)
+                return _attribute(t, evaluate(t, owner), attribute)
             case ast.Call():
                 return calls.call(t, node, name)
         raise Refusal(_UNSUPPORTED.get(type(node), f"{type(node).__name__} is not supported"))
@@ -131,13 +142,20 @@ def _either(t: Tracer, test: Op, if_true: Callable[[], Any], if_false: Callable[
     return merged
 
 
-def _attribute(owner: Any, name: str) -> Any:
+def _attribute(t: Tracer, owner: Any, name: str) -> Any:
+    if isinstance(owner, Streamed) or (is_number(owner) and name in operations.METHODS):
+        return Method(owner, name)
+    if isinstance(owner, Boxed) and name == "value":
+        return sequences.get(t, owner.cells, 0)
+    if owner is int and name in operations.METHODS:
+        return getattr(int, name)
     if name == "raw" and isinstance(owner, Number) and owner.sort is Sort.FIXED:
         return Number(owner.op)
     if not isinstance(owner, types.ModuleType | Scalar | Array | FixedValue):
         raise Refusal(
             f"the attribute .{name} of {describe(owner)} is not supported; only those of modules "
-            "and of types such as hls.Int(8) are, and .raw of a fixed-point number of one format"
+            "and of types such as hls.Int(8) are, .raw of a fixed-point number of one format, "
+            ".bit_count and .bit_length of an integer, and .value of a static"
         )
     try:
         return getattr(owner, name)

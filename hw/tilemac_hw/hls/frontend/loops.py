@@ -6,6 +6,7 @@ from typing import Any
 from ..errors import Refusal
 from ..ir.graph import Op, Region
 from ..language.directives import FULL
+from ..unrolling import Loop
 from . import branches, carried, iteration, numbers, sequences
 from .tracer import LEAVING, RETURNED, SKIPPING, Tracer
 from .values import Number
@@ -22,8 +23,12 @@ def run_for(t: Tracer, node: ast.For) -> None:
         raise Refusal("a loop's `else` is not supported; set a variable before the `break`")
     unroll, ii = directives_of(t, node)
     items = iteration.iterate(t, node.iter)
-    factor = max(items.count, 1) if unroll == FULL else unroll
+    outer, name = t.nest, f"for {ast.unparse(node.target).strip('()')}"
+    t.nest = (*outer, (t.b.place, node.col_offset))
+    whole = unroll == FULL or t.nest in t.unrolling.chosen
+    factor = max(items.count, 1) if whole else unroll
     trips = items.count // factor
+    t.unrolling.meet(t.nest, Loop(name, t.b.place, items.count, ii, trips > 1))
 
     def iterate(index: Any) -> None:
         def body() -> None:
@@ -40,10 +45,10 @@ def run_for(t: Tracer, node: ast.For) -> None:
 
     done = 0
     if trips > 1:
-        name = f"for {ast.unparse(node.target).strip('()')}"
-        carried.trace_loop(t, Region(name, t.b.place, t.region, trips, ii), iterate_group)
+        region = Region(name, t.b.place, t.region, trips, ii, nest=t.nest)
+        carried.trace_loop(t, region, iterate_group)
         done = trips * factor
     for offset in t.copies(items.count - done):
         iterate(done + offset)
-    variables = t.frame.variables
+    t.nest, variables = outer, t.frame.variables
     variables[SKIPPING] = variables[LEAVING] = variables[RETURNED]

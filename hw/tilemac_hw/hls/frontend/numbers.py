@@ -186,7 +186,7 @@ def binary(t: Tracer, node: ast.operator, left: Any, right: Any) -> Any:
         return Number(t.b.bitwise(_BITWISE[symbol], x, y))
     if symbol == "**":
         return Number(_power(t, x, y))
-    _require_divisor(t, y)
+    require_divisor(t, y)
     return Number(arithmetic.divide(t.b, x, y)[symbol == "%"])
 
 
@@ -206,28 +206,28 @@ def _shift(t: Tracer, a: Number, b: Number, symbol: str) -> Number:
         t.defer(f"this shift's count can be {places.low}, and Python raises ValueError for that")
         places = t.b.narrow(places, (0, max(places.high, 0)))
     if symbol == ">>":
-        _require_one_format(a, symbol)
+        require_one_format(a, symbol)
     return Number(arithmetic.shift(t.b, a.op, places, left=symbol == "<<"), a.fraction, a.sort)
 
 
 def _quotient(t: Tracer, a: Number, b: Number) -> Number:
-    _require_one_format(a, "/")
+    require_one_format(a, "/")
     if Sort.FIXED not in (a.sort, b.sort):
         raise Refusal("/ makes a float of two integers; use //, or make one of them fixed-point")
-    _require_divisor(t, b.op)
+    require_divisor(t, b.op)
     dividend, divisor = t.b.shl(a.op, max(b.fraction, 0)), t.b.shl(b.op, max(-b.fraction, 0))
     return Number(arithmetic.divide_towards_zero(t.b, dividend, divisor), a.fraction, Sort.FIXED)
 
 
-def _require_one_format(a: Number, symbol: str) -> None:
+def require_one_format(a: Number, symbol: str) -> None:
     if a.sort is Sort.MIXED:
         raise Refusal(
-            f"{symbol} keeps its left operand's fraction bits, and how many this one has depends "
-            "on the path taken; convert it first, as in hls.Fixed(16, 8)(x)"
+            f"{symbol} goes by its first operand's fraction bits, and how many this one has "
+            "depends on the path taken; convert it first, as in hls.Fixed(16, 8)(x)"
         )
 
 
-def _require_divisor(t: Tracer, divisor: Op) -> None:
+def require_divisor(t: Tracer, divisor: Op) -> None:
     if not t.facts.rules_out_zero(divisor):
         t.defer(
             "this divisor can be 0, and Python raises ZeroDivisionError for that; test it with "

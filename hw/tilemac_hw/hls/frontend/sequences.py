@@ -13,7 +13,7 @@ from ..language.arrays import MOST_ELEMENTS, ArrayValue
 from ..language.fixed import FixedValue
 from . import numbers
 from .tracer import Tracer
-from .values import Banked, Cells, Choice, Number, Sort, describe, is_number, is_sequence
+from .values import Banked, Boxed, Cells, Choice, Number, Sort, describe, is_number, is_sequence
 
 
 def length(sequence: Any) -> int:
@@ -68,7 +68,7 @@ def put(t: Tracer, sequence: Any, index: Any, value: Any) -> None:
     if not isinstance(sequence, Cells | Banked | Choice):
         raise Refusal(
             f"{describe(sequence)} from outside the function, or a tuple, cannot be changed: "
-            "the hardware keeps nothing from one call to the next"
+            "the hardware keeps nothing from one call to the next, but what hls.static makes"
         )
     position = _position(t, sequence, index)
     if isinstance(sequence, Choice):
@@ -96,8 +96,7 @@ def assign(t: Tracer, target: ast.expr, value: Any) -> None:
     match target:
         case ast.Name(name):
             t.frame.variables[name] = value
-        case ast.Subscript(sequence, index):
-            where = t.evaluate(sequence), t.evaluate(index)
+        case ast.Subscript() | ast.Attribute() if where := item_of(t, target):
             put(t, *where, value)
         case ast.Tuple(targets) | ast.List(targets):
             if any(isinstance(part, ast.Starred) for part in targets):
@@ -108,7 +107,19 @@ def assign(t: Tracer, target: ast.expr, value: Any) -> None:
             for part, item in zip(targets, items, strict=True):
                 assign(t, part, item)
         case _:
-            raise Refusal("only variables and the items of arrays and lists can be assigned to")
+            raise Refusal(
+                "only variables, items of arrays and lists, and a static's .value can be set"
+            )
+
+
+def item_of(t: Tracer, target: ast.expr) -> tuple[Any, Any] | None:
+    """The sequence and the index that a target stands for, if it is an item or a static's value."""
+    match target:
+        case ast.Subscript(sequence, index):
+            return t.evaluate(sequence), t.evaluate(index)
+        case ast.Attribute(owner, "value") if isinstance(box := t.evaluate(owner), Boxed):
+            return box.cells, 0
+    return None
 
 
 def _overwrite(t: Tracer, written: Op, new: Any, old: Any) -> Any:
@@ -243,6 +254,7 @@ def load(t: Tracer, memory: Memory, address: Op) -> Op:
     if (t.region, address) not in known:
         span = memory.low, memory.high
         known[t.region, address] = t.b.effect(Kind.LOAD, [address], span, t.region, memory)
+    t.guards.setdefault(known[t.region, address], []).append(t.condition)
     return known[t.region, address]
 
 

@@ -1,7 +1,9 @@
 """Statements. A jump sets variables, which become conditions on what follows it."""
 
 import ast
+import functools
 from collections.abc import Sequence
+from typing import Any
 
 from ..errors import Refusal
 from . import branches, expressions, loops, numbers, sequences
@@ -13,7 +15,7 @@ _UNSUPPORTED: dict[type[ast.AST], str] = {
     ast.Try: "hardware has no exceptions",
     ast.Raise: "hardware has no exceptions",
     ast.With: "`with` is not supported",
-    ast.Global: "`global` is not supported: the hardware keeps nothing from one call to the next",
+    ast.Global: "`global` is not supported: hls.static keeps a value from one call to the next",
     ast.Nonlocal: "`nonlocal` is not supported: return the value instead",
     ast.Delete: "`del` is not supported",
     ast.Import: "import at the top of the file, not in the function",
@@ -40,7 +42,7 @@ def run(t: Tracer, block: Sequence[ast.stmt]) -> None:
 def _execute(t: Tracer, statement: ast.stmt) -> None:
     match statement:
         case ast.Assign(targets, value):
-            found = expressions.evaluate(t, value, getattr(targets[0], "id", "array"))
+            found = _named(t, value, targets[0])
             for target in targets:
                 sequences.assign(t, target, found)
         case ast.AugAssign(target, op, value):
@@ -74,16 +76,26 @@ def _execute(t: Tracer, statement: ast.stmt) -> None:
             raise Refusal(_UNSUPPORTED.get(kind, f"{kind.__name__} is not supported"))
 
 
+def _named(t: Tracer, value: ast.expr, target: ast.expr) -> Any:
+    """The value of an assignment. Each array that it makes has the name of its variable."""
+    match value, target:
+        # "array" is what a directive calls an array that has no name, as these once had none.
+        case ast.Tuple(items), ast.Tuple(names) | ast.List(names) if len(items) == len(
+            names
+        ) and not t.directive("partition", ["array"], note=False):
+            return tuple(map(functools.partial(_named, t), items, names))
+    return expressions.evaluate(t, value, getattr(target, "id", "array"))
+
+
 def _augment(t: Tracer, target: ast.expr, op: ast.operator, value: ast.expr) -> None:
-    if isinstance(target, ast.Subscript):
-        where = expressions.evaluate(t, target.value), expressions.evaluate(t, target.slice)
+    if where := sequences.item_of(t, target):
         old = sequences.get(t, *where)
     else:
         old = expressions.evaluate(t, target)
     if isinstance(old, Cells | list):
         raise Refusal("a list has a fixed length in hardware, and an array is changed item by item")
     new = expressions.binary(t, op, old, expressions.evaluate(t, value))
-    if isinstance(target, ast.Subscript):
+    if where:
         sequences.put(t, *where, new)
     else:
         sequences.assign(t, target, new)

@@ -5,15 +5,17 @@ import builtins
 import contextlib
 import math
 import types
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from ..errors import HlsError, Place, Refusal
+from ..errors import HlsError, LimitError, Place, Refusal, TooLarge
 from ..ir.builder import Builder
+from ..ir.conditions import Conjunction
 from ..ir.facts import Facts
-from ..ir.graph import Kind, Memory, Op, Region, Transfer
+from ..ir.graph import Kind, Memory, Obstacle, Op, Port, Region, Transfer
 from ..language.directives import MIN, Directives
+from ..unrolling import Unrolling
 from .budget import MOST_OPERATIONS, Budget
 from .values import Cells, Unusable
 
@@ -78,11 +80,15 @@ class Tracer:
     """
 
     def __init__(
-        self, function: "Function", run: Callable[..., None], evaluate: Callable[..., Any]
+        self,
+        function: "Function",
+        unrolling: Unrolling,
+        run: Callable[..., None],
+        evaluate: Callable[..., Any],
     ) -> None:
-        self.function = function
+        self.function, self.unrolling = function, unrolling
         self.run: Callable[[Sequence[ast.stmt]], None] = types.MethodType(run, self)
-        self.evaluate: Callable[[ast.expr], Any] = types.MethodType(evaluate, self)
+        self.evaluate: Callable[..., Any] = types.MethodType(evaluate, self)
         self.region = Region(function.name, function.place, wanted_ii=function.directives.ii)
         self.b = Builder(self.region)
         self.frame = Frame(function.python, {})
@@ -92,6 +98,15 @@ class Tracer:
         self.transfers: list[Transfer] = []
         #: For each memory, what is known to be at an address, so far in a region.
         self.contents: dict[Memory, dict[tuple[Region, Op], Op]] = {}
+        self.guards: dict[Op, list[Op]] = {}
+        self.obstacles: dict[Memory, Obstacle] = {}
+        #: The latest access to each stream, and the conditions of all that were merged into it.
+        self.latest: dict[Port, tuple[Op, list[Conjunction]]] = {}
+        #: Each static, by where it is declared.
+        self.statics: dict[Hashable, Any] = {}
+        #: The `for` statements around the present one, and the loops among them that carry values.
+        self.nest: tuple[Hashable, ...] = ()
+        self.open_loops: list[Any] = []
         #: Errors that depend on ranges. A loop's are only guesses until its last trace.
         self.deferred: list[HlsError] = []
         #: The names that each kind of directive could have used.
@@ -122,7 +137,8 @@ class Tracer:
             self.budget.step()
             yield
         except Refusal as error:
-            raise HlsError(str(error), self.b.place) from None
+            kind = LimitError if isinstance(error, TooLarge) else HlsError
+            raise kind(str(error), self.b.place) from None
         self.b.place = outer
 
     @contextlib.contextmanager
@@ -137,7 +153,7 @@ class Tracer:
         outer, total = self._copies, self._copies * max(count, 1)
         if total > MOST_COPIES:
             nested = f" ({count:,} in each of {outer:,})" if outer > 1 else ""
-            raise Refusal(
+            raise TooLarge(
                 f"this would be unrolled into {total:,} copies{nested}, and the most is "
                 f"{MOST_COPIES:,}; use a loop with a smaller unroll factor, and pipeline it"
             )
@@ -147,7 +163,7 @@ class Tracer:
             yield index
             self._copies, smallest = outer, min(smallest, self.budget.size_since(start))
             if index == 1 and (expected := (len(self.b) - before) * total) > MOST_OPERATIONS:
-                raise Refusal(
+                raise TooLarge(
                     f"unrolled, this would be about {expected:,} operations, and the most is "
                     f"{MOST_OPERATIONS:,}; use a smaller unroll factor"
                 )
@@ -174,11 +190,11 @@ class Tracer:
             yield counter
         self.add_loop(region)
 
-    def directive(self, kind: str, names: Sequence[str]) -> Any:
+    def directive(self, kind: str, names: Sequence[str], *, note: bool = True) -> Any:
         """The directive for a loop or an array with any of these names, or None."""
         frame = self.frame
         prefix = f"{frame.python.__code__.co_name}." if frame.caller else ""
-        self.named[kind].update(prefix + name for name in names)
+        self.named[kind].update(prefix + name for name in names if note)
         for directives, start in ((self.function.directives, prefix), (frame.directives, "")):
             for name in names:
                 if directives and start + name in getattr(directives, kind):

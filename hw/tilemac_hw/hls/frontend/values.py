@@ -4,7 +4,7 @@ import enum
 from dataclasses import dataclass
 from typing import Any
 
-from ..ir.graph import Memory, Op
+from ..ir.graph import Memory, Op, Port
 from ..ir.layout import Layout
 from ..language.arrays import Array, ArrayValue
 from ..language.fixed import FixedValue
@@ -73,6 +73,28 @@ class Choice:
     options: list[Any]
 
 
+@dataclass(frozen=True, eq=False)
+class Streamed:
+    """A parameter that is a stream."""
+
+    port: Port
+
+
+@dataclass(frozen=True, eq=False)
+class Boxed:
+    """A static number. Its `.value` is the only item of `cells`."""
+
+    cells: Cells
+
+
+@dataclass(frozen=True)
+class Method:
+    """`owner.name`, which is about to be called."""
+
+    owner: Any
+    name: str
+
+
 # Types are compared exactly. A subclass, or a NumPy scalar, has arithmetic of its own.
 def is_constant_number(value: Any) -> bool:
     return type(value) in (int, bool, float, FixedValue)
@@ -91,7 +113,9 @@ def is_traced(value: Any) -> bool:
     """Whether any of it exists only in the trace."""
     if type(value) is tuple:
         return any(map(is_traced, value))
-    return isinstance(value, Number | Unusable | Cells | Banked | Choice)
+    return isinstance(
+        value, Number | Unusable | Cells | Banked | Choice | Streamed | Boxed | Method
+    )
 
 
 def same(a: Any, b: Any) -> bool:
@@ -111,6 +135,12 @@ def describe(value: Any) -> str:
         return "an integer" if value.sort is Sort.INT else "a fixed-point number"
     if isinstance(value, Cells | Banked | Choice | ArrayValue):
         return "an array" if getattr(value, "type", None) else "a list"
+    if isinstance(value, Streamed):
+        return "a stream (whose items are taken with .read())"
+    if isinstance(value, Boxed):
+        return "a static (whose number is its .value)"
+    if isinstance(value, Method):
+        return f"the method .{value.name}, which must be called"
     if isinstance(value, Several):
         return f"a tuple of {value.count}"
     kind = type(value)

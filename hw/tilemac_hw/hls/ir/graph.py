@@ -6,11 +6,12 @@ So a range holds only while the value matters; in an arm that is not taken, it m
 """
 
 import enum
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..errors import Place
+from ..language.streams import Stream
 
 if TYPE_CHECKING:
     from ..language.function import Type
@@ -42,13 +43,14 @@ class Kind(enum.Enum):
     COUNTER = "counter"  # (): the number of this iteration
     FIRST = "first"  # (): whether this is iteration 0
     CARRY = "carry"  # (first, initial value), the variable's name: `next` of the iteration before
+    STATE = "state"  # (), a Static: `next` of the call before
     IMPORT = "import"  # (), which argument of the enclosing LOOP
     LOOP = "loop"  # (what it imports), its Region
     RESULT = "result"  # (loop), a value inside it: that value in the last iteration
     LOAD = "load"  # (address), a Memory
     STORE = "store"  # (address, value, condition), a Memory
-    READ = "read"  # (), a Port: its next beat
-    WRITE = "write"  # (beat), a Port
+    READ = "read"  # (any condition), a Port: its next beat
+    WRITE = "write"  # (beat, any condition), a Port
 
 
 def width(low: int, high: int) -> int:
@@ -74,7 +76,7 @@ class Op:
     region: "Region"
     place: Place
     detail: Any = None
-    #: Of a CARRY.
+    #: Of a CARRY or a STATE.
     next: "Op | None" = None
     #: The bits that hardware keeps, once the widths are trimmed.
     bits: int = 0
@@ -88,6 +90,12 @@ class Op:
     @property
     def is_const(self) -> bool:
         return self.kind is Kind.CONST
+
+    @property
+    def condition(self) -> "Op | None":
+        """Of a READ or a WRITE that does not always move a beat."""
+        moves = self.kind in (Kind.READ, Kind.WRITE)
+        return self.args[-1] if moves and len(self.args) > (self.kind is Kind.WRITE) else None
 
     def equals(self, value: int) -> bool:
         """Whether it is that constant."""
@@ -118,6 +126,8 @@ class Region:
     wanted_ii: int | str | None = None
     #: Whether the compiler made it, to move a whole array.
     implicit: bool = False
+    #: The `for` statements around its body, by their places in the source, outermost first.
+    nest: tuple[Hashable, ...] = ()
     #: Loads, stores, reads, writes and loops, in program order.
     effects: list[Op] = field(default_factory=list)
     #: What is needed of it, each after its arguments. `liveness.arrange` fills it.
@@ -142,6 +152,18 @@ class Memory:
     depth: int
     low: int
     high: int
+    #: Of a static array: its words before the first call.
+    initial: list[int] | None = None
+
+
+class Static(NamedTuple):
+    """A register that lasts from call to call."""
+
+    name: str
+    initial: int
+
+    def __str__(self) -> str:
+        return self.name
 
 
 @dataclass(eq=False)
@@ -149,8 +171,13 @@ class Port:
     """An argument or a result, as a stream. Beat n holds word n of each of the layout's banks."""
 
     name: str
-    type: "Type"
+    type: "Type | Stream"
     layout: "Layout"
+
+    @property
+    def is_stream(self) -> bool:
+        """Whether the function moves its beats itself, as many as it likes."""
+        return isinstance(self.type, Stream)
 
     @property
     def element(self) -> Any:
@@ -161,7 +188,9 @@ class Port:
         return int(self.element.bits * self.layout.banks)
 
     def beats(self, value: Any) -> list[int]:
-        """A value of its type, as it crosses the port."""
+        """A value of its type, or a stream's items, as they cross the port."""
+        if self.is_stream:
+            return [self.element.to_raw(item) % (1 << self.bits) for item in value]
         raws = value.raws() if self.layout.shape else [self.element.to_raw(value)]
         bits, lanes = self.element.bits, self.layout.banks
         beats = [0] * self.layout.depth
@@ -179,6 +208,20 @@ class Transfer:
     port: Port | None
 
 
+class Obstacle(NamedTuple):
+    """Why an argument or a result waits in a RAM, and what would avoid that."""
+
+    reason: str
+    remedy: str
+
+
+class Instance(NamedTuple):
+    """An operation in one iteration of each loop around it."""
+
+    op: Op
+    iterations: dict[Region, int]
+
+
 @dataclass(eq=False)
 class Program:
     """A whole function."""
@@ -187,6 +230,22 @@ class Program:
     inputs: list[Port]
     outputs: list[Port]
     transfers: list[Transfer]
+    #: For each load, the conditions under which its value matters.
+    guards: dict[Op, list[Op]] = field(default_factory=dict)
+    obstacles: dict[Memory, Obstacle] = field(default_factory=dict)
+    #: For results that are written under a condition. It is None if the data decide.
+    last_beats: dict[Port, Instance | None] = field(default_factory=dict)
+
+    def effects(self) -> Iterator[Op]:
+        """The effects of every region."""
+        for region in self.body.walk():
+            yield from region.effects
+
+    @property
+    def certain_inputs(self) -> list[Port]:
+        """Those of which every call takes a beat. With none, calls start without being asked."""
+        read = {op.detail for op in self.effects() if op.kind is Kind.READ and not op.condition}
+        return [port for port in self.inputs if port in read or not port.is_stream]
 
     def ops(self) -> Iterator[Op]:
         """Every operation, as `liveness.arrange` last left them."""

@@ -54,6 +54,8 @@ class Directives:
     partition: Mapping[str, Partition] = field(default_factory=dict)
     multipliers: int | None = None
     clock_mhz: float = 100
+    #: Of a dataflow region's FIFOs.
+    depth: Mapping[str, int] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.ii is not None:
@@ -61,6 +63,9 @@ class Directives:
         self._check_each("pipeline", "{'i': 1}", lambda value, what: _count_or(MIN, value, what))
         self._check_each("unroll", "{'i': 4}", lambda value, what: _count_or(FULL, value, what))
         self._check_each("partition", "{'a': hls.cyclic(4)}", _partition)
+        self._check_each(
+            "depth", "{'a': 64}", lambda n, what: whole_number(n, what, 1, MOST_ELEMENTS)
+        )
         if self.multipliers is not None:
             whole_number(self.multipliers, "multipliers", 0, MOST_ELEMENTS)
         clock = self.clock_mhz

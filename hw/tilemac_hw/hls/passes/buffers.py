@@ -22,7 +22,7 @@ def remove_buffers(program: Program) -> None:
         home = transfer.loop.region
         if transfer.loop not in home.effects:
             continue
-        accesses = list(_accesses(home, set(transfer.banks), transfer.loop))
+        accesses = list(accesses_of(home, set(transfer.banks), transfer.loop))
         if transfer.port is None:
             removable = _overwritten(transfer, accesses)
         elif transfer.port in program.inputs:
@@ -33,16 +33,16 @@ def remove_buffers(program: Program) -> None:
             home.effects.remove(transfer.loop)
 
 
-def _accesses(region: Region, banks: set[Memory], but: Op | None = None) -> Iterator[Op]:
+def accesses_of(region: Region, banks: set[Memory], but: Op | None = None) -> Iterator[Op]:
     """The loads and stores of those banks, in program order."""
     for op in region.effects:
         if op.kind is Kind.LOOP and op is not but:
-            yield from _accesses(op.detail, banks)
+            yield from accesses_of(op.detail, banks)
         elif op.detail in banks:
             yield op
 
 
-def _nest(region: Region, home: Region) -> Iterator[Region]:
+def loops_around(region: Region, home: Region) -> Iterator[Region]:
     """The loops from `region` outwards, up to `home`."""
     while region is not home and region.parent:
         yield region
@@ -57,7 +57,7 @@ def _beats(accesses: list[Op], home: Region) -> int | None:
     if len({op.region for op in accesses}) != 1:
         return None
     strides, iterations = {}, 1
-    for loop in _nest(accesses[0].region, home):
+    for loop in loops_around(accesses[0].region, home):
         strides[loop], iterations = iterations, iterations * loop.trips
     beats, rest = divmod(accesses[0].detail.depth, iterations)
     if rest or beats > _MOST_BEATS:
@@ -89,8 +89,8 @@ def _overwritten(clear: Transfer, accesses: list[Op]) -> bool:
     if first is home:
         early = accesses[: len(clear.banks) * clear.banks[0].depth]
     else:
-        *_, outermost = _nest(first, home)
-        early = list(_accesses(outermost, set(clear.banks)))
+        *_, outermost = loops_around(first, home)
+        early = list(accesses_of(outermost, set(clear.banks)))
     return _whole_sweep(early, clear.banks, home) is not None
 
 

@@ -7,7 +7,7 @@ from ..ir.graph import Kind, Op, Program, width
 
 _LOW_BITS_ONLY = (
     *(Kind.ADD, Kind.SUB, Kind.MUL, Kind.AND, Kind.OR, Kind.XOR),
-    *(Kind.WRAP, Kind.NARROW, Kind.SELECT, Kind.CARRY, Kind.RESULT),
+    *(Kind.WRAP, Kind.NARROW, Kind.SELECT, Kind.CARRY, Kind.STATE, Kind.RESULT),
 )
 _ROOTS = (Kind.READ, Kind.WRITE, Kind.STORE, Kind.LOOP)
 

@@ -6,6 +6,6 @@ outermost loop, so the same scheduler overlaps iterations, nested loops and whol
 """
 
 from .result import Schedule
-from .search import schedule
+from .search import schedule, schedule_by
 
-__all__ = ["Schedule", "schedule"]
+__all__ = ["Schedule", "schedule", "schedule_by"]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from ..errors import HlsError, Place
+from ..errors import IntervalError, Place
 from ..ir.graph import Kind, Memory, Port, Region
 from . import timing
 from .modulo import Failure
@@ -10,15 +10,19 @@ from .problem import Edge, Problem
 from .result import Resource
 
 
-def unmet(problem: Problem, failure: Failure, multipliers: int, wanted: int, best: int) -> HlsError:
+def unmet(
+    problem: Problem, failure: Failure, multipliers: int, wanted: int, best: int
+) -> IntervalError:
     reason, remedy, place = cause(problem, failure, multipliers)
     region = problem.region
     subject = f"the loop at line {region.place.line}" if region.parent else region.name
-    return HlsError(
+    error = IntervalError(
         f"{subject} cannot have an II of {wanted}: {reason}. What would help: {remedy}; "
         f"or an II of {best}, which can be met",
         place,
     )
+    error.nest = region.nest
+    return error
 
 
 def cause(problem: Problem, failure: Failure, multipliers: int) -> tuple[str, str, Place]:
@@ -56,10 +60,12 @@ def _resource(problem: Problem, resource: Resource, multipliers: int) -> tuple[s
                 f"spread those accesses over more banks, with partition={{{_array(memory)!r}: "
                 "hls.cyclic(n)}, hls.block(n) or hls.complete()"
             )
-        case Port(name):
+        case Port(name) as port:
             reason = f"the port {name!r} moves one beat a cycle, and {each} needs it for "
             reason += f"{cycles:,} cycles ({where})"
             remedy = "partition that array, which puts more elements in a beat"
+            if port.is_stream:
+                remedy = "put several items in one beat, with hls.concat and hls.bits"
         case Region(implicit=True) as loop:
             reason = f"it takes {cycles:,} cycles to {loop.name} ({where})"
             remedy = "partition that array into more banks"
@@ -82,10 +88,8 @@ def _recurrence(problem: Problem, path: list[Edge]) -> tuple[str, str, Place]:
     steps = [op for op in ops if op.kind is Kind.LOOP or (timing.delay(op) and not op.next)]
     through = ", ".join(dict.fromkeys(f"{op.kind.value} at line {op.place.line}" for op in steps))
     slower = "lower clock_mhz, so that more operations chain in a cycle"
-    if carried.accesses:
-        first, second = carried.accesses
-        memory = first.resource.of
-        assert isinstance(memory, Memory)
+    first, second = carried.accesses or (None, None)
+    if first and second and isinstance(memory := first.resource.of, Memory):
         done = {"read": "read", "write": "written"}
         reason = (
             f"a dependence through memory: a word of {memory.name!r} that is "
@@ -94,11 +98,19 @@ def _recurrence(problem: Problem, path: list[Edge]) -> tuple[str, str, Place]:
         )
         remedy = f"keep it in registers, with partition={{{_array(memory)!r}: hls.complete()}}"
         place = first.place
+    elif first and second and first.resource != second.resource:
+        reason = (
+            "no input is read in every call, so a call starts unasked and may wait for ever; it "
+            "must not read until the call before has written its results"
+        )
+        remedy = "read one input in every call; or do the work in a pipelined loop"
+        place = second.place
     elif carried.after.next:
         reason = f"a recurrence: {carried.after.detail} is needed in {later}"
         remedy = f"{slower}; or take work off that path, as by keeping several partial results"
         place = (steps or ops)[-1].place
     else:
-        reason = f"the beats of the port {carried.after.detail.name!r} must stay in order"
+        assert first and first.resource.of
+        reason = f"the beats of the port {first.resource.of.name!r} must stay in order"
         remedy, place = slower, carried.before.place
     return f"{reason}, by way of {through}" if through else reason, remedy, place

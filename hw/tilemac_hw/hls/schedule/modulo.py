@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 from ..ir.graph import Kind, Op
 from . import timing
+from .luts import Mapper
 from .problem import Edge, Problem
 from .reservations import Reservations
 from .result import Resource, Schedule, Time, Use
@@ -31,6 +32,8 @@ class Placer:
 
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
+        self._ready: dict[Op, Time] = {}
+        self._mapper = Mapper(problem.region.ops, self._ready, enabled=problem.model.detailed)
         self._carried = [edge for edge in problem.edges if edge.distance]
         self._inputs: dict[Op, list[Edge]] = defaultdict(list)
         for edge in problem.edges:
@@ -71,7 +74,8 @@ class Placer:
 
     def _round(self, table: Reservations, floors: dict[Op, tuple[Time, Edge]]) -> bool:
         self._start: dict[Op, Time] = {}
-        self._ready: dict[Op, Time] = {}
+        self._ready.clear()
+        self._longest = 0.0
         self._held: dict[Op, list[tuple[Use, int]]] = {}
         #: The dependence that each operation waited for longest, and any resource after that.
         self._cause: dict[Op, Edge] = {}
@@ -83,7 +87,7 @@ class Placer:
             if waits:
                 start, self._cause[op] = max(waits, key=lambda wait: wait[0])
             delay = self._delay(op)
-            if start.ns and delay and start.ns + delay > self._problem.chain_ns:
+            if start.ns and delay and self._overruns(op, start, delay):
                 start = Time(start.cycle + 1)
             if uses := self._problem.uses.get(op):
                 if not (found := table.reserve(uses, start.cycle)):
@@ -91,12 +95,17 @@ class Placer:
                 if found[0] > start.cycle:
                     start, self._delayed[op] = Time(found[0]), table.in_the_way
                 self._held[op] = list(zip(uses, found[1], strict=True))
-            self._start[op] = start
+            self._start[op], end = start, self._mapper.finish(op, start, delay)
+            self._longest = max(self._longest, end)
             if timing.is_registered(op):
                 self._ready[op] = Time(start.cycle + 1, timing.after_register(op))
             else:
-                self._ready[op] = Time(start.cycle, start.ns + delay)
+                self._ready[op] = Time(start.cycle, end)
         return True
+
+    def _overruns(self, op: Op, start: Time, delay: float) -> bool:
+        end = self._mapper.finish(op, start, delay)
+        return end > self._problem.chain_ns and end > start.ns
 
     def _delay(self, op: Op) -> float:
         if op.kind is Kind.RESULT:
@@ -110,6 +119,8 @@ class Placer:
         ready = self._ready[edge.before]
         if edge.after.kind is Kind.LOOP:  # It starts with its arguments in registers.
             return Time(ready.cycle + 1)
+        if edge.before is edge.after.condition:  # It stalls everything, so it is a register too.
+            return Time(ready.cycle + (ready.ns > 0))
         return max(Time(ready.cycle - back, ready.ns), Time(0))
 
     def _recurrence(self, edge: Edge) -> list[Edge]:
@@ -126,9 +137,8 @@ class Placer:
         ends = [time.cycle + 1 for time in self._ready.values()]
         for op, loop in loops.items():
             ends.append(self._start[op].cycle + loop.last_start + max(loop.depth, loop.ii))
-        chains = [time.ns + self._delay(op) for op, time in self._start.items()]
-        longest = max([*chains, *(loop.longest_ns for loop in loops.values())])
+        longest = max([self._longest, *(loop.longest_ns for loop in loops.values())])
         region, depth = self._problem.region, max(ends)
         return Schedule(
-            region, ii or depth, depth, self._start, self._ready, self._held, loops, longest
+            region, ii or depth, depth, self._start, dict(self._ready), self._held, loops, longest
         )

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..ir.graph import Kind, Memory, Op, Region
+from ..ir.graph import Kind, Memory, Op, Port, Program, Region
 from ..ir.linear import linear
+from . import timing
 from .result import MULTIPLIER, Resource, Schedule, Use
 
 _RESOURCES = {Kind.LOAD: "read", Kind.STORE: "write", Kind.READ: "stream", Kind.WRITE: "stream"}
@@ -25,7 +26,7 @@ class Edge:
     after: Op
     distance: int = 0
     gap: int | None = None
-    #: For a dependence through memory, the two accesses.
+    #: For a dependence through a memory or between ports, the two accesses.
     accesses: tuple[Use, Use] | None = None
 
 
@@ -41,10 +42,29 @@ class _Access(NamedTuple):
 class Problem:
     """One region, whose inner loops are scheduled already."""
 
-    def __init__(self, region: Region, loops: dict[Op, Schedule], chain_ns: float) -> None:
-        self.region, self.loops, self.chain_ns = region, loops, chain_ns
+    def __init__(
+        self, region: Region, loops: dict[Op, Schedule], model: timing.Model, clock_mhz: float
+    ) -> None:
+        self.region, self.loops, self.model = region, loops, model
+        self.chain_ns = model.chain_ns(clock_mhz)
         self.uses = {op: uses for op in region.ops if (uses := self._uses(op))}
         self.edges = [*self._values(), *self._streams(), *self._memories()]
+
+    def drain_before_reading(self, program: Program) -> None:
+        """A call that may wait for ever must not read until the one before has written all."""
+        accesses = [access for group in self._accesses(Port).values() for access in group]
+        reads = [access for access in accesses if access.use.resource.of in program.inputs]
+        writes = [access for access in accesses if access.use.resource.of in program.outputs]
+        self.edges += [_in_turn(write, read, 1) for write in writes for read in reads]
+
+    def _accesses(self, kind: type) -> dict[object, list[_Access]]:
+        """For each memory or each port, its uses in program order."""
+        accesses: dict[object, list[_Access]] = defaultdict(list)
+        for op in self.region.effects:
+            for use in self.uses[op]:
+                if isinstance(use.resource.of, kind):
+                    accesses[use.resource.of].append(_Access(op, use))
+        return accesses
 
     def _uses(self, op: Op) -> list[Use]:
         if op.kind is Kind.MUL:
@@ -68,36 +88,46 @@ class Problem:
                 yield Edge(op.next, op, distance=1)
 
     def _streams(self) -> Iterator[Edge]:
-        beats = defaultdict(list)
-        for op in self.region.effects:
-            if op.kind in (Kind.READ, Kind.WRITE):
-                beats[op.detail].append(op)
-        for ops in beats.values():
-            yield from (Edge(a, b, gap=1) for a, b in itertools.pairwise(ops))
-            if len(ops) > 1:
-                yield Edge(ops[-1], ops[0], distance=1, gap=1)
+        for group in self._accesses(Port).values():
+            yield from (_in_turn(a, b, 0) for a, b in itertools.pairwise(group))
+            if len(group) > 1:
+                yield _in_turn(group[-1], group[0], 1)
 
     def _memories(self) -> Iterator[Edge]:
-        accesses: dict[Memory, list[_Access]] = defaultdict(list)
-        for op in self.region.effects:
-            for use in self.uses[op]:
-                if isinstance(use.resource.of, Memory):
-                    accesses[use.resource.of].append(_Access(op, use))
-        for group in accesses.values():
+        for memory, group in self._accesses(Memory).items():
             for early, late in itertools.combinations(group, 2):
                 if not (early.writes or late.writes):
                     continue
+                same = early.op is late.op and self.model.detailed
+                lead = _sweep(self.loops[early.op], memory) if same else 0
                 if early.op is not late.op and _meet_at_once(early.op, late.op):
                     yield _ordered(early, late, 0)
                 elif distance := _meet_later(early.op, late.op):
-                    yield _ordered(early, late, distance)
+                    yield _ordered(early, late, distance, lead)
                 if distance := _meet_later(late.op, early.op):
-                    yield _ordered(late, early, distance)
+                    yield _ordered(late, early, distance, lead)
 
 
-def _ordered(first: _Access, second: _Access, distance: int) -> Edge:
+def _in_turn(first: _Access, second: _Access, distance: int) -> Edge:
+    gap = first.use.last + 1 - second.use.first
+    return Edge(first.op, second.op, distance, gap, (first.use, second.use))
+
+
+def _sweep(loop: Schedule, memory: object) -> int:
+    """The cycles from a loop's first word to its last, if one counter alone is the address.
+
+    Each run then meets the words at the same pace, so the next may follow that much more closely.
+    """
+    accesses = [(s, op) for s in loop.walk() for op in s.region.effects if op.detail is memory]
+    inner, form = accesses[0][0], linear(accesses[0][1].args[0])
+    alike = all(s is inner and linear(op.args[0]) == form for s, op in accesses)
+    counted = [(term.kind, term.region) for term in form.terms] == [(Kind.COUNTER, inner.region)]
+    return inner.last_start if alike and counted else 0
+
+
+def _ordered(first: _Access, second: _Access, distance: int, lead: int = 0) -> Edge:
     # A load in the same cycle as a store gets the old word.
-    gap = first.use.last + first.writes - second.use.first
+    gap = first.use.last - lead + first.writes - second.use.first
     return Edge(first.op, second.op, distance, gap, (first.use, second.use))
 
 

@@ -1,8 +1,9 @@
 """Chooses each region's II and its number of multipliers."""
 
+import contextlib
 from collections import Counter
 
-from ..errors import HlsError
+from ..errors import HlsError, IntervalError
 from ..ir.graph import Kind, Port, Program, Region
 from ..language.directives import MIN, Directives
 from . import explain, timing
@@ -10,13 +11,40 @@ from .modulo import Failure, Placer
 from .problem import Problem
 from .result import MULTIPLIER, Schedule
 
+#: A larger program is not scheduled again only to gain a margin.
+_MOST_FOR_MARGINS = 20_000
+
 
 def schedule(program: Program, directives: Directives) -> Schedule:
     """The schedule of the function's body, which holds those of its loops."""
+    found, errors = list[Schedule](), list[IntervalError]()
+    # Placing is greedy, so shorter delays could by chance give a larger II than was released.
+    for model in timing.TIGHT, timing.RELEASED:
+        try:
+            found.append(schedule_by(model, program, directives))
+        except IntervalError as error:
+            errors.append(error)
+        if found and all(each.ii in (1, each.region.wanted_ii) for each in found[0].walk()):
+            break
+    if not found:
+        raise errors[0]
+    best = min(found, key=_cost)
+    for model in timing.MARGINS if sum(1 for _ in program.ops()) <= _MOST_FOR_MARGINS else ():
+        if best.longest_ns <= model.chain_ns(directives.clock_mhz):
+            break
+        with contextlib.suppress(IntervalError):
+            if _cost(safer := schedule_by(model, program, directives)) <= _cost(best):
+                return safer
+    return best
+
+
+def schedule_by(model: timing.Model, program: Program, directives: Directives) -> Schedule:
+    """The same, under one model of delays."""
     if directives.multipliers == 0:
         for op in program.ops():
             if op.kind is Kind.MUL:
                 raise HlsError("this needs a multiplier, and the limit is multipliers=0", op.place)
+    certain = program.certain_inputs
 
     def of(region: Region, wanted: int | str | None) -> Schedule:
         # Overlapping the iterations of a loop would gain little if those inside it did not overlap.
@@ -25,10 +53,17 @@ def schedule(program: Program, directives: Directives) -> Schedule:
             for op in region.effects
             if op.kind is Kind.LOOP
         }
-        problem = Problem(region, loops, 1000 / directives.clock_mhz - timing.REGISTER)
-        return _Search(problem, directives.multipliers, program.inputs).meet(wanted)
+        problem = Problem(region, loops, model, directives.clock_mhz)
+        if region is program.body and not certain:
+            problem.drain_before_reading(program)
+        return _Search(problem, directives.multipliers, certain).meet(wanted)
 
     return of(program.body, program.body.wanted_ii)
+
+
+def _cost(body: Schedule) -> tuple[int, int, int]:
+    multipliers = sum(resource == MULTIPLIER for resource, _ in body.spans())
+    return body.ii, sum(loop.ii for loop in body.walk()), multipliers
 
 
 class _Search:
@@ -103,7 +138,7 @@ class _Search:
 
     def _with_triggers(self, found: Schedule | Failure) -> Schedule | Failure:
         """A call starts when an input offers a beat. That beat must not be the last call's."""
-        if isinstance(found, Failure) or found.region.parent:
+        if isinstance(found, Failure) or found.region.parent or not self._inputs:
             return found
         spans = {use.resource.of: use for use in found.spans().values()}
         done = [port for port in self._inputs if spans[port].last < found.ii]
