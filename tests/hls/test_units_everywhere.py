@@ -11,7 +11,7 @@ import tilemac as tm
 from tests.frontends.onnx import graphs
 from tests.frontends.tflite.builder import Builder
 from tests.hls import units
-from tilemac.runtime.opening import config_with_units
+from tilemac.tools.config_text import config_with_units
 from tilemac.tools.recording import Recorder
 from tilemac_hw import hls
 from tilemac_hw.boards.board import find_board

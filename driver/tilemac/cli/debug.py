@@ -41,9 +41,9 @@ def debug(
     unit: UnitOption = None,
 ) -> None:
     """Step through a run's commands. Exit with 1 after a fault, a difference or a bad result."""
-    from ..runtime.opening import config_with_units, default_uri
+    from ..runtime.opening import default_uri
     from ..tools import replay
-    from ..tools.config_text import load_units
+    from ..tools.config_text import config_with_units, load_units
     from ..tools.debug import run
     from ..tools.operands import random_operands
     from ..tools.recording import Recording

@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tilemac_spec.config import Config, resolve_config
-from tilemac_spec.custom import UnitSpec
 
 from ..compiler.vector.selection import require_unit
 from ..driver import Driver
@@ -57,8 +56,8 @@ def open(
     if _redirections:
         config = config or _redirections[0].config
     wanted = tuple(dict.fromkeys(describe(unit, afresh=True) for unit in units))
-    if wanted:
-        config = config_with_units(uri, None if config is None else resolve_config(config), wanted)
+    if wanted and (config is not None or built_to_order(uri)):
+        config = replace(resolve_config(config or "default"), units=wanted)
     if _redirections:
         device = _redirections[0].opener(uri, config)
     else:
@@ -71,30 +70,17 @@ def open(
     return device
 
 
-def _built_to_order(uri: str) -> bool:
+def built_to_order(uri: str) -> bool:
     """Whether the device has no Config until it is given one. A simulated board has its own."""
     parsed = Uri.parse(uri)
     return parsed.scheme in ("sim", "model") and "board" not in parsed.options
-
-
-def config_with_units(
-    uri: str, config: Config | None, units: tuple[UnitSpec, ...]
-) -> Config | None:
-    """What to ask of a device that must have these units. With no `config`, a board has its own."""
-    if units and config is None and (board := Uri.parse(uri).options.get("board")):
-        from tilemac_hw.boards.board import find_board
-
-        config = find_board(board).config
-    if not units or (config is None and not _built_to_order(uri)):
-        return config
-    return replace(resolve_config(config or "default"), units=units)
 
 
 def open_with_float_lanes(uri: str | None) -> Device:
     """As `open`, with the `transformer` preset for a device that is built to order."""
     uri = default_uri() if uri is None else uri
     chosen = _redirections and _redirections[0].config
-    to_order = _built_to_order(uri) and not chosen
+    to_order = built_to_order(uri) and not chosen
     return open(uri, config="transformer" if to_order else None)
 
 

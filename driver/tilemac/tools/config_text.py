@@ -37,6 +37,22 @@ def with_units(config: Config, targets: Sequence[str] | None) -> Config:
     return dataclasses.replace(config, units=load_units(targets)) if targets else config
 
 
+def config_with_units(
+    uri: str, config: Config | None, units: tuple[UnitSpec, ...]
+) -> Config | None:
+    """What to ask of a device that must have these units. With no `config`, a board has its own."""
+    from ..runtime.opening import built_to_order
+    from ..transport import Uri
+
+    if units and config is None and (board := Uri.parse(uri).options.get("board")):
+        from tilemac_hw.boards.board import find_board
+
+        config = find_board(board).config
+    if not units or (config is None and not built_to_order(uri)):
+        return config
+    return dataclasses.replace(config or Config(), units=units)
+
+
 def load_units(targets: Sequence[str] | None) -> tuple[UnitSpec, ...]:
     """Compile the custom units that `--unit` names."""
     if not targets:

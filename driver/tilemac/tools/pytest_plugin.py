@@ -64,9 +64,9 @@ def tilemac_device(request: pytest.FixtureRequest, tilemac_seed: int) -> Iterato
     """A freshly opened device. If the test fails, what it ran there is kept for replay."""
     from ..compiler.vector.selection import require_unit
     from ..errors import TilemacError
-    from ..runtime.opening import config_with_units, default_uri
+    from ..runtime.opening import default_uri
     from ..transport import Uri
-    from .config_text import load_units, parse_config
+    from .config_text import config_with_units, load_units, parse_config
     from .recording import Recorder
 
     try:
