@@ -80,9 +80,9 @@ def test_the_firmware_is_traced_from_reset_with_its_lines(debug):
     lines = debug("firmware all; quit").out.splitlines()
     assert lines[3].startswith("start.S:")
     assert lines[4].split()[1] == "0x0000"
-    at = lines.index(next(line for line in lines if line.endswith("  owner->stage = count;")))
+    at = lines.index(next(line for line in lines if "turn.owner->take" in line))
     assert lines[at].startswith("main.c:")
-    assert " sw " in "".join(lines[at + 1 : at + 3])
+    assert " lw " in "".join(lines[at + 1 : at + 3])
     assert "has ended" not in lines[-1]
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.driver.jobs import Product, busy_for, connect_tiny, open_driver
+from tests.driver.jobs import UNKNOWN_OPCODE, Product, busy_for, connect_tiny, open_driver
 from tilemac.driver import Driver
 from tilemac.errors import DeviceFault, DeviceTimeout, FirmwareMismatch, ToolchainError
 from tilemac_fw.image import Image
@@ -117,6 +117,18 @@ def test_a_trap_fails_the_running_job_and_spares_the_staged_one(edited, rng):
             running.wait()
         assert caught.value.cause == Cause.FIRMWARE_TRAP
         assert any(f"trap 2 at {caught.value.address:#x}" in line for line in driver.info()["log"])
+
+
+def test_firmware_that_asks_for_no_assistance_serves_as_on_a_compact_engine(edited, rng):
+    edited("main.c", "CORE(ACTION) = TM_ACTION_ASSIST;", "")
+    with Driver(connect(edited("main.c", "CORE(EVENTS) & TM_EVENT_CAN_ASSIST", "false"))) as driver:
+        assert not driver.core.overlaps
+        contexts = driver.context, driver.open_context(8192)
+        products = [Product(contexts[n % 3 == 0], rng) for n in range(9)]
+        bad = driver.context.submit(UNKNOWN_OPCODE)
+        for product in [*products, Product(driver.context, rng)]:
+            product.check()
+        assert bad.error.cause == Cause.UNKNOWN_OPCODE
 
 
 def test_firmware_that_signals_a_fence_too_many(edited):

@@ -3,11 +3,14 @@
 import dataclasses
 
 import pytest
+from amaranth.sim import Simulator
 
 from tests.benches.custom_units import COUNTDOWN, SQUARE, Countdown, Square
 from tilemac_hw.accelerator import Accelerator
-from tilemac_hw.engine.decode import known_commands
+from tilemac_hw.engine.decode import Decoder, known_commands
 from tilemac_spec.config import PRESETS
+from tilemac_spec.encoding import encode
+from tilemac_spec.vector import Configure, Custom, Vector
 
 TINY = PRESETS["tiny"]
 WITH_UNITS = dataclasses.replace(TINY, units=(SQUARE, COUNTDOWN))
@@ -21,6 +24,26 @@ def test_only_the_opcodes_of_what_is_there_are_known():
     assert set(known_commands(TINY)) - plain == {0x10, 0x11}
     assert set(known_commands(WITH_UNITS)) - plain == {0x10, 0x11, 0x80, 0x81}
     assert set(known_commands(PRESETS["transformer"])) - plain == {0x10, 0x11, 0x12}
+
+
+@pytest.mark.parametrize(
+    ("last", "lingers"), [(Vector(columns=1), 0), (Custom(unit=0, columns=1), 1)]
+)
+def test_a_custom_unit_that_was_used_is_reset_before_the_next_job(last, lingers):
+    decoder = Decoder(WITH_UNITS)
+
+    async def bench(ctx):
+        ctx.set(decoder.store.ready, 1)
+        ctx.set(decoder.record.valid, 1)
+        for record in (bytes(64), encode([Configure()]), encode([last])):
+            ctx.set(decoder.record.payload.bits, int.from_bytes(record, "little"))
+            await ctx.tick()
+        assert ctx.get(decoder.lingers) == lingers
+
+    simulator = Simulator(decoder)
+    simulator.add_clock(1e-8)
+    simulator.add_testbench(bench)
+    simulator.run()
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,8 @@ ENGINE, CONTROL = "hw/tilemac_hw/engine/", "hw/tilemac_hw/control/"
 FUZZ = "tests/fuzz/test_campaign.py::test_the_rtl_agrees_with_the_model[tiny]"
 FLOATS, FLOAT_FUZZ = ENGINE + "vector/floats/", FUZZ.replace("[tiny]", "[floats]")
 FLOAT_VALUES = "tests/fuzz/test_floats.py::test_the_rtl_gives_the_models_bits"
-FAULTS = "tests/driver/test_faults.py"
+FAULTS, OVERLAP = "tests/driver/test_faults.py", "tests/driver/test_overlap.py"
+CHAINS = "tests/fuzz/test_campaign.py::test_chains_of_jobs_agree_with_the_model[tiny]"
 
 
 def bench(name):
@@ -237,5 +238,33 @@ MUTANTS = [
         "table.select.eq(fires(self.engine.job))",
         "table.select.eq(self.engine.job.valid)",
         first(FAULTS, "a_fault_stops_one_submission_and_is_raised_to_its_waiter"),
+    ),
+    Mutant(
+        "overlap: loads run ahead without the bit",
+        ENGINE + "units.py",
+        "lookahead.ahead & ~self.job.overlaps",
+        "0",
+        (CHAINS, OVERLAP),
+    ),
+    Mutant(
+        "overlap: the next job's fault stops the running one",
+        ENGINE + "units.py",
+        "check.failed & ~self._apart()",
+        "check.failed",
+        first(OVERLAP, "a_fault_met_while_reading_ahead_is_the_later_jobs"),
+    ),
+    Mutant(
+        "overlap: a token left over passes to the next job",
+        ENGINE + "units.py",
+        " & ~decoder.lingers",
+        "",
+        first(OVERLAP, "a_token_left_over_starts_nothing_in_the_next_job"),
+    ),
+    Mutant(
+        "overlap: the taker lets misaligned bindings by",
+        CONTROL + "taker.py",
+        "m.Elif(self.found.any() &",
+        "m.Elif(self.found[1] &",
+        first(FAULTS, "the_firmware_checks_each_entry"),
     ),
 ]

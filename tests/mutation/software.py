@@ -253,4 +253,13 @@ MUTANTS = [
         "<= self.nbytes - view.nbytes + 1:",
         first(HEAP, "misuse"),
     ),
+    Mutant(
+        "overlap: the launcher lets a product load what the one before writes",
+        "driver/tilemac/runtime/launch.py",
+        " or last[0] in awaited",
+        "",
+        (
+            "tests/runtime/test_overlap.py::test_a_product_waits_for_a_bias_that_the_one_before_makes",
+        ),
+    ),
 ]

@@ -1,11 +1,14 @@
 """Which submissions the Launcher lets overlap."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 
 import tilemac as tm
 from tilemac.driver import Context
 from tilemac.runtime.device import launcher_of
+from tilemac_spec.config import PRESETS
 
 
 @pytest.fixture(params=["model", "sim:verilator"])
@@ -66,6 +69,12 @@ def test_nothing_overlaps_across_an_event_or_where_the_device_cannot(device, ove
     launcher_of(device).driver.core.overlaps = False
     stream_of(device, rng, [(9, 9, 9)] * 3)
     assert overlapped == [False] * 6
+
+
+def test_nothing_overlaps_on_a_memory_with_one_bus(overlapped, rng):
+    with tm.open("model", config=dataclasses.replace(PRESETS["tiny"], memory_bits=16)) as device:
+        stream_of(device, rng, [(9, 9, 9)] * 3)
+    assert overlapped == [False] * 3
 
 
 def test_a_product_waits_for_a_bias_that_the_one_before_makes(device, overlapped, rng):

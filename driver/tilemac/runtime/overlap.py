@@ -32,6 +32,9 @@ def arrange(
     # Hand-written commands, which have no Config, may count on what a scratchpad holds already.
     if not executable.config or last.number != last.ring.submitted:
         return commands, 0
+    # Where reads and writes share one bus, mixing them only adds turnarounds and missed rows.
+    if config.memory_bits:
+        return commands, 0
     if max(len(commands), len(last_commands)) > _MOST_COMMANDS * COMMAND_BYTES:
         return commands, 0
     mine, theirs = _half_used(commands, config), _half_used(last_commands, config)
