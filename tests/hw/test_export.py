@@ -67,10 +67,15 @@ def test_a_second_export_has_the_same_bytes_and_no_paths(request, monkeypatch):
     assert not re.search(rb"\.py\b|/\w+/\w+", first)
 
 
-def test_the_exported_folder_stands_alone(cli, tmp_path):
+def test_the_verilog_and_the_header_stand_alone(cli, tmp_path):
     folder = tmp_path / "new földer" / "rtl"
     assert cli("verilog", "--config", "tiny", "-o", folder).status == 0
-    assert sorted(path.name for path in folder.iterdir()) == ["tilemac.h", "tilemac.v"]
+    # The first release's two files need none of the others.
+    alone = tmp_path / "alone"
+    alone.mkdir()
+    for name in "tilemac.h", "tilemac.v":
+        (folder / name).rename(alone / name)
+    folder = alone
     process.run([tools.icarus().path, "-g2005", "-tnull", "tilemac.v"], what="Icarus", cwd=folder)
     waivers = [f"-Wno-{name}" for name in WAIVED]
     tools.verilator().run(["--lint-only", *waivers, "tilemac.v"], what="Verilator", cwd=folder)

@@ -1,6 +1,5 @@
 """`tilemac verilog`."""
 
-import contextlib
 from pathlib import Path
 from typing import Annotated
 
@@ -18,27 +17,18 @@ def verilog(
     unit: UnitOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Export the accelerator as tilemac.v, with its registers and commands in tilemac.h."""
-    from tilemac_hw import export
-    from tilemac_spec.header import c_header
+    """Export the accelerator as tilemac.v, with its firmware, a C driver and its descriptions."""
+    from ..tools.ip import block, folder
 
     chosen = with_units(parse_config(config) or PRESETS["default"], unit)
-    top, output = export.Top(chosen).with_units(), output.expanduser()
-    if output.exists() and not output.is_dir():
-        raise ValueError(f"{output} is a file, and --output needs a folder")
-    contents = {
-        output / "tilemac.v": export.verilog(top).read_bytes(),
-        output / "tilemac.h": c_header(top.config).encode(),
-    }
-    output.mkdir(parents=True, exist_ok=True)
-    with contextlib.ExitStack() as together:
-        for path, content in contents.items():
-            file = together.enter_context(files.replacing(path))
-            file.write(content)
-            file.flush()
+    output = files.output_folder(output)
+    exported = block.block(chosen)
+    paths = files.write_all(output, folder.contents(exported))
 
-    source_hash = f"{export.source_hash():08x}"
-    rows = [("module", top.name), ("source_hash", source_hash)]
-    rows += [("wrote", str(path)) for path in contents]
-    result = {"module": top.name, "source_hash": source_hash, "files": list(contents)}
-    report.show(result, report.table(rows), as_json)
+    source_hash = f"{exported.source_hash:08x}"
+    rams = [path for path in paths if path.parent == output / "rams"]
+    rows = [("module", "tilemac"), ("source_hash", source_hash)]
+    rows += [("wrote", str(path)) for path in paths if path not in rams]
+    rows += [("wrote", f"{len(rams)} kinds of memory in {output / 'rams'}")]
+    result = {"module": "tilemac", "source_hash": source_hash, "version": folder.VERSION}
+    report.show(result | {"files": paths}, report.table(rows), as_json)

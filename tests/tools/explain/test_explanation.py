@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import tilemac as tm
-from tilemac_hw import export
+from tilemac.tools.ip.block import block
 from tilemac_hw.engine.matrix import array
 from tilemac_spec.config import PRESETS
 from tilemac_spec.encoding import decode
@@ -147,7 +147,7 @@ def test_the_story_is_that_of_an_ordinary_run(rng):
 def test_the_mac_is_quoted_from_the_real_sources():
     mac = data_of(tm.explain([[1]], [[1]], config="tiny").html)["mac"]
     amaranth = Path(array.__file__).read_text().splitlines()
-    verilog = export.verilog(export.Top(TINY)).read_text().splitlines()
+    verilog = block(TINY).verilog.read_text().splitlines()
     listings = [(mac["amaranth"]["lines"], amaranth)]
     for rows, source in listings + [(rows, verilog) for rows in mac["verilog"]["rows"]]:
         assert [text_of(row).strip() for row in rows] == [

@@ -11,9 +11,9 @@ from pygments.token import Comment, Keyword, Number, String
 from tilemac_fw.build import firmware
 from tilemac_fw.disassembly import disassemble
 from tilemac_fw.image import Image
-from tilemac_hw import export
 from tilemac_hw.engine.matrix import array
 
+from ..ip.block import block
 from .program import Data
 from .run import CELL_REGISTERS, COLUMN, Run
 
@@ -75,7 +75,7 @@ def _amaranth() -> Data:
 
 
 def _verilog(run: Run) -> Data:
-    path = export.verilog(export.Top(run.config).with_units())
+    path = block(run.config).verilog
     text = path.read_text(encoding="utf-8")
     start = text.index(f"module \\tilemac.{COLUMN}0 ")
     module, first = text[start : text.index("endmodule", start)], text.count("\n", 0, start) + 1
