@@ -25,7 +25,13 @@ def compile(
         typer.Argument(help="FILE.py:KERNEL, a .tir file of tile IR, or a TFLite or ONNX model."),
     ],
     output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="FILE", help="The program, such as net.tmc.")
+        Path,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="The program, such as net.tmc, or a folder for C.",
+        ),
     ],
     configs: Annotated[
         list[str] | None,
@@ -51,9 +57,16 @@ def compile(
     dump: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="Write the IR after each pass.")
     ] = None,
+    emit: Annotated[
+        str | None, typer.Option(metavar="c", help="Write a model as C, for the exported driver.")
+    ] = None,
+    name: Annotated[
+        str | None,
+        typer.Option(metavar="PREFIX", help="Of the C's files and names. By default the model's."),
+    ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Save a kernel or a model ahead of time, for tm.load_program."""
+    """Save a kernel or a model ahead of time, for tm.load_program or as C."""
     from ..saved import archive
     from ..saved.contents import SavedKernel
     from ..saved.listing import config_name
@@ -71,6 +84,18 @@ def compile(
     path = Path(file).expanduser()
     if precision and path.suffix.lower() in (".py", ".tir"):
         raise ValueError(f"--precision is for a model, and {path} holds a kernel")
+    if emit is not None:
+        from .emit_c import emit_c
+
+        _check_emit(emit, path, grid, wanted)
+        shapes = {key: _shape(key, text) for key, text in _by_name(arguments or []).items()}
+        with _dumping(dump):
+            emit_c(
+                path, shapes, wanted[0], output, name=name, int8=bool(precision), as_json=as_json
+            )
+        return
+    if name is not None:
+        raise ValueError("--name is for --emit c")
     check_distinct(path, output)
     with replacing(output) as stream, _dumping(dump):
         body = _compile(
@@ -84,6 +109,15 @@ def compile(
     rows = [("saved", f"a {result['kind']} in {output}")]
     rows += [("commands for", name) for name in names or ["no Config; loading compiles it"]]
     report.show(result, report.table(rows), as_json)
+
+
+def _check_emit(emit: str, path: Path, grid: str | None, configs: list[Config]) -> None:
+    if emit.lower() != "c":
+        raise ValueError(f"--emit takes only c, not {emit!r}")
+    if path.suffix.lower() in (".py", ".tir") or grid is not None:
+        raise ValueError("--emit c is for a model, and not for a kernel or its --grid")
+    if len(configs) != 1:
+        raise ValueError("--emit c needs one --config, which is that of `tilemac verilog`")
 
 
 def _compile(
