@@ -12,6 +12,7 @@ from . import files, report
 from .options import JsonOption
 
 if TYPE_CHECKING:
+    from ..tools.sweep.space import Space
     from ..tools.sweep.table import Standing
 
 #: Lines of each list in the text. The CSV file has them all.
@@ -61,9 +62,14 @@ def sweep(
         )
     space = read_space(space_file)
     if board is not None:
+        if space.chip:
+            raise ValueError(f"{space_file} is for standard cells, so it takes no --board")
         space = dataclasses.replace(space, board=read_board(board, Path()))
-    target = figures.find_board(space.board)
-    require_sizable(target)
+    if space.chip:
+        name, unit = report.printable(space.chip.liberty.name), "Area, um2"
+    else:
+        require_sizable(target := figures.find_board(space.board))
+        name, unit = target.name, "LUTs"
     folder = (output or Path(f"{space_file.stem}-results")).expanduser()
     folder.mkdir(parents=True, exist_ok=True)
 
@@ -72,13 +78,13 @@ def sweep(
         with files.replacing(paths["csv"]) as csv_file:
             rows, resumed = run.run_sweep(space, folder, scheduler=scheduler, workers=workers)
             ranked = table.standings(rows)
-            csv_file.write(table.as_csv(rows, ranked, target.name))
-        image.write(plot.pareto_plot(ranked, board=target.name, sources=_sources(rows)))
+            csv_file.write(table.as_csv(rows, ranked, name))
+        image.write(plot.pareto_plot(ranked, board=name, sources=_sources(rows), unit=unit))
 
     best = next((one.config for one in ranked if one.fits), None)
-    result = {"version": table.VERSION, "board": target.name, "best": best, "resumed": resumed}
+    result = {"version": table.VERSION, "board": name, "best": best, "resumed": resumed}
     result |= paths | {"configs": list(map(dataclasses.asdict, ranked)), "points": rows}
-    report.show(result, _text(result, ranked), as_json)
+    report.show(result, _text(result, ranked, unit, _cautions(space)), as_json)
     if all(row["error"] for row in rows):
         raise TilemacError(f"every point failed; {paths['csv']} gives each one's reason")
 
@@ -91,16 +97,25 @@ def _sources(rows: list[dict[str, Any]]) -> str:
     return "; ".join(phrases)
 
 
-def _text(result: dict[str, Any], ranked: list["Standing"]) -> str:
+def _cautions(space: "Space") -> list[str]:
+    if not space.chip:
+        return []
+    price = space.chip.ram_um2_per_bit
+    rams = f"count as {price:g} um2 a bit" if price else "count as nothing; see ram_um2_per_bit"
+    return [f"Wires are left out of the area and of Fmax. RAMs {rams}."]
+
+
+def _text(result: dict[str, Any], ranked: list["Standing"], unit: str, cautions: list[str]) -> str:
     rows, board = result["points"], result["board"]
     failed = [row for row in rows if row["error"]]
-    cells = [("Config", "Cycles", "LUTs", "Fmax, MHz", "Microseconds", "")]
+    cells = [("Config", "Cycles", unit, "Fmax, MHz", "Microseconds", "")]
     for one in ranked[:_SHOWN]:
         note = "Pareto front" if one.pareto else "" if one.fits else "does not fit"
-        counts = f"{one.cycles:,}", f"{one.luts:,}", f"{one.fmax_mhz:g}"
+        counts = f"{one.cycles:,}", f"{one.size:,.0f}", f"{one.fmax_mhz:g}"
         cells.append((one.config, *counts, f"{one.microseconds:,.1f}", note))
 
     lines = [report.table(cells), f"Sources: {_sources(rows)}."] if ranked else []
+    lines += cautions
     for row in failed[:_SHOWN]:
         reason = "".join(c for c in row["error"].splitlines()[0] if c.isprintable())
         lines.append(f"Failed: {row['config']} on {row['workload']}: {reason}")

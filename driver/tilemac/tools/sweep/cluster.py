@@ -21,7 +21,7 @@ _POLL_SECONDS = 0.5
 
 
 class Task(NamedTuple):
-    """A call of `figures.area` or `figures.cycles`."""
+    """A call of `figures.area`, `figures.cell_area` or `figures.cycles`."""
 
     function: Callable[..., figures.Figures]
     parameters: dict[str, Any]

@@ -29,6 +29,8 @@ from .space import File, Product
 #: Figures by their columns' names, or else an "error". JSON can hold them.
 Figures = dict[str, Any]
 
+#: Without OpenSTA every Config has the same clock, so that cycles rank them.
+_ASSUMED_MHZ = 100
 _PACKAGES = ("tilemac", "tilemac_spec", "tilemac_hw", "tilemac_fw", "tilemac_sim")
 
 
@@ -57,13 +59,13 @@ def failure(error: BaseException) -> Figures:
 
 
 def cycles(
-    parameters: dict[str, Any], method: str, what: Product | File, board: str | File
+    parameters: dict[str, Any], method: str, what: Product | File, board: str | File | None
 ) -> Figures:
     """The cycles of one run of a workload: with the board's SDRAM, or else the reference memory."""
     config = Config(**parameters)
     with contextlib.ExitStack() as stack:
         uri = "sim" if method == "rtl" else "model"
-        if (found := find_board(board)).sdram:
+        if board is not None and (found := find_board(board)).sdram:
             config = dataclasses.replace(found, config=config).config
             if method == "rtl":
                 name = board if isinstance(board, str) else stack.enter_context(_on_disk(board))
@@ -140,6 +142,21 @@ def area(parameters: dict[str, Any], method: str, board: str | File) -> Figures:
         "fits": found.fits,
         "fmax_mhz": found.fmax_mhz,
         "fmax_source": found.fmax_source,
+    }
+
+
+def cell_area(parameters: dict[str, Any], method: str, liberty: File) -> Figures:
+    """The block in standard cells, and its Fmax with no wires."""
+    from ..asic.report import measure as map_to_cells
+
+    with _on_disk(liberty) as path:
+        found = map_to_cells(Config(**parameters), path)
+    return {
+        "cell_um2": found.total.um2,
+        "ram_bits": found.total.ram_bits,
+        "area_source": method,
+        "fmax_mhz": round(1000 / found.path.nanoseconds, 1) if found.path else _ASSUMED_MHZ,
+        "fmax_source": "opensta" if found.path else "assumed",
     }
 
 

@@ -10,7 +10,9 @@ from .table import Standing
 _NAMED = 24
 
 
-def pareto_plot(ranked: Sequence[Standing], *, board: str, sources: str) -> bytes:
+def pareto_plot(
+    ranked: Sequence[Standing], *, board: str, sources: str, unit: str = "LUTs"
+) -> bytes:
     """An SVG image. `sources` says where the figures came from."""
     from matplotlib import rc_context
     from matplotlib.figure import Figure
@@ -28,10 +30,10 @@ def pareto_plot(ranked: Sequence[Standing], *, board: str, sources: str) -> byte
         ]
         for label, members, style in kinds:
             if members:
-                luts, times = zip(*((one.luts, one.microseconds) for one in members), strict=True)
-                axes.plot(luts, times, label=label, **style)
+                sizes, times = zip(*((one.size, one.microseconds) for one in members), strict=True)
+                axes.plot(sizes, times, label=label, **style)
         for number, one in enumerate(front[:_NAMED], 1):
-            place = (one.luts, one.microseconds)
+            place = (one.size, one.microseconds)
             axes.annotate(str(number), place, (5, 4), textcoords="offset points", size=8)
             axes.plot([], [], " ", label=f"{number}: {one.config}")
 
@@ -41,7 +43,7 @@ def pareto_plot(ranked: Sequence[Standing], *, board: str, sources: str) -> byte
         axes.xaxis.set_major_formatter("{x:,.0f}")
         axes.margins(x=0.05, y=0.1)
         axes.set_title(f"Configs on {board}\n{sources}", size=10)
-        axes.set_xlabel("LUTs")
+        axes.set_xlabel(unit)
         axes.set_ylabel("Microseconds for one run of each workload, at Fmax")
         axes.grid(color="0.9")
         if ranked:

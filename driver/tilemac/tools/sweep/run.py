@@ -37,11 +37,12 @@ def run_sweep(
         tasks[key] = task
         return key
 
-    points = []
+    points, chip = [], space.chip
+    size_up, target = (figures.cell_area, chip.liberty) if chip else (figures.area, space.board)
     for design in space.designs:
-        area = plan(cluster.Task(figures.area, design.parameters, space.area, (space.board,)))
+        area = plan(cluster.Task(size_up, design.parameters, space.area, (target,)))
         for load in space.workloads:
-            subjects = load.what, space.board
+            subjects = load.what, None if chip else space.board
             cycles = plan(cluster.Task(figures.cycles, design.parameters, space.cycles, subjects))
             names = {"config": design.name, "workload": load.name}
             points.append((names | design.parameters, (area, cycles)))
@@ -61,6 +62,9 @@ def run_sweep(
     for row, keys in points:
         area_figures, cycle_figures = (journal.found[key] for key in keys)
         errors = (found["error"] for found in (area_figures, cycle_figures) if "error" in found)
+        if chip and "error" not in area_figures:
+            um2 = area_figures["cell_um2"] + area_figures["ram_bits"] * chip.ram_um2_per_bit
+            row = row | {"area_um2": round(um2, 1), "fits": um2 <= chip.most_mm2 * 1e6}
         rows.append(
             row | area_figures | cycle_figures | {"error": "; ".join(dict.fromkeys(errors))}
         )

@@ -12,18 +12,20 @@ from typing import Any
 
 from tilemac_spec.config import MEMORY_PARAMETERS, PRESETS, Config
 
+from ..asic.mapping import library_name
 from ..shape_text import parse_shape
 
 VERSION = 1
 MOST_POINTS = 100_000
 #: The methods of each figure. The first is the default.
-METHODS = {"cycles": ("estimate", "rtl"), "area": ("estimate", "synthesis", "layout")}
+METHODS = {"cycles": ("estimate", "rtl"), "area": ("estimate", "synthesis", "layout", "cells")}
 FORMATS = ("int8", "bf16", "int4", "sparse")
 MODEL_SUFFIXES = (".onnx", ".tflite")
 #: A file cannot give custom units, which are Python functions, and the memory is the board's.
 _UNLISTED = ("units", *MEMORY_PARAMETERS)
 PARAMETERS = {name: n for name, n in dataclasses.asdict(Config()).items() if name not in _UNLISTED}
-_KEYS = ("version", "board", "workloads", "configs", *METHODS)
+_CHIP_KEYS = ("liberty", "ram_um2_per_bit", "most_mm2")
+_KEYS = ("version", "board", "workloads", "configs", *METHODS, *_CHIP_KEYS)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,6 +61,15 @@ class Design:
 
 
 @dataclasses.dataclass(frozen=True)
+class Chip:
+    """Standard cells in place of a board, with what a bit of RAM costs and how much area fits."""
+
+    liberty: File
+    ram_um2_per_bit: float
+    most_mm2: float
+
+
+@dataclasses.dataclass(frozen=True)
 class Space:
     """Everything that a sweep's file says. `board` is a built-in board's name, or a board file."""
 
@@ -67,6 +78,7 @@ class Space:
     board: str | File
     cycles: str
     area: str
+    chip: Chip | None = None
 
 
 def read_space(path: Path) -> Space:
@@ -91,6 +103,8 @@ def _space(top: dict[str, Any], folder: Path) -> Space:
     if (version := top.get("version", VERSION)) != VERSION:
         raise ValueError(f"this tilemac reads sweeps of version {VERSION}, not {version!r}")
     _check_keys(top, _KEYS, "the file")
+    chip = _chip(top, folder)
+    top = {"area": "cells"} | top if chip else top
     methods = {key: _choice(key, top.get(key, known[0]), known) for key, known in METHODS.items()}
     grids = [_grid(table) for table in _some(top.get("configs", []), "configs")]
     workloads = [_workload(item, folder) for item in _some(top.get("workloads", []), "workloads")]
@@ -107,7 +121,26 @@ def _space(top: dict[str, Any], folder: Path) -> Space:
         if count > 1:
             raise ValueError(f"{count} {kind} are called {name!r}; drop one, or give it a name")
     board = read_board(_text(top.get("board", "ulx3s-85f"), "board"), folder)
-    return Space(designs, workloads, board, **methods)
+    return Space(designs, workloads, board, chip=chip, **methods)
+
+
+def _chip(top: dict[str, Any], folder: Path) -> Chip | None:
+    area = _text(top.get("area", "cells" if "liberty" in top else "estimate"), "area").lower()
+    if "liberty" not in top:
+        if area == "cells" or top.keys() & _CHIP_KEYS:
+            raise ValueError('an area in standard cells needs their file, as liberty = "cells.lib"')
+        return None
+    if area != "cells" or "board" in top:
+        raise ValueError("liberty takes the place of a board, and of any other source of area")
+    numbers = {"ram_um2_per_bit": 0, "most_mm2": math.inf}
+    for key in numbers.keys() & top.keys():
+        if type(top[key]) not in (int, float) or not 0 <= top[key] < math.inf:
+            raise ValueError(f"{key} must be a number that is not negative, unlike {top[key]!r}")
+        numbers[key] = top[key]
+    name = _text(top["liberty"], "liberty")
+    liberty = _file(name, folder)
+    library_name(folder / Path(name).expanduser())
+    return Chip(liberty, **numbers)
 
 
 def _grid(table: Any) -> tuple[str, Config, dict[str, list[Any]]]:

@@ -17,6 +17,7 @@ COLUMNS = (
     *("luts", "flip_flops", "multipliers", "block_rams", "area_source", "fits"),
     *("fmax_mhz", "fmax_source", "microseconds", "pareto", "error"),
     *PARAMETERS,
+    *("cell_um2", "ram_bits", "area_um2"),
 )
 
 #: What a spreadsheet may take for something else: whatever does not start with a letter, but for
@@ -35,11 +36,19 @@ class Standing:
     config: str
     cycles: int
     microseconds: float
-    luts: int
+    #: None in standard cells.
+    luts: int | None
     fmax_mhz: float
     fits: bool
-    #: Whether it is on the Pareto front of LUTs and time, among the Configs that fit.
+    #: Whether it is on the Pareto front of size and time, among the Configs that fit.
     pareto: bool = False
+    #: None on a board.
+    area_um2: float | None = None
+
+    @property
+    def size(self) -> float:
+        """What it is ranked by, besides its time."""
+        return self.area_um2 or self.luts or 0
 
 
 def standings(rows: list[dict[str, Any]]) -> list[Standing]:
@@ -50,13 +59,12 @@ def standings(rows: list[dict[str, Any]]) -> list[Standing]:
         if not any(point["error"] for point in points):
             cycles, first = sum(point["cycles"] for point in points), points[0]
             time = _microseconds(cycles, first["fmax_mhz"])
-            complete.append(
-                Standing(name, cycles, time, first["luts"], first["fmax_mhz"], first["fits"])
-            )
+            figures = first.get("luts"), first["fmax_mhz"], first["fits"]
+            complete.append(Standing(name, cycles, time, *figures, area_um2=first.get("area_um2")))
 
     ranked, front = [], (math.inf, math.inf)
-    for one in sorted(complete, key=lambda one: (one.microseconds, one.luts)):
-        here = (one.luts, one.microseconds)
+    for one in sorted(complete, key=lambda one: (one.microseconds, one.size)):
+        here = (one.size, one.microseconds)
         if one.fits and here <= front:
             front, one = here, dataclasses.replace(one, pareto=True)
         ranked.append(one)
