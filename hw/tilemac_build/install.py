@@ -1,6 +1,7 @@
 """Installing Verilator and Icarus from conda-forge into the cache. It needs no conda."""
 
 import asyncio
+import importlib.util
 import os
 import shutil
 import sys
@@ -16,6 +17,11 @@ def install() -> bool:
     prefix = tools.prefix()
     if _is_installed():
         return False
+    if importlib.util.find_spec("rattler") is None:
+        raise BuildError(
+            "installing the tools needs py-rattler, which 32-bit Arm does not have; put your "
+            "system's Verilator and Icarus Verilog on PATH"
+        )
     with cache.explain_os_errors(), cache.lock(prefix, waiting_for="the tools"):
         if _is_installed():
             return False

@@ -4,6 +4,7 @@ import functools
 import importlib.metadata
 import importlib.util
 import os
+import platform
 import re
 import shutil
 from collections.abc import Sequence
@@ -100,7 +101,18 @@ def package_version(distribution: str) -> str:
 
 
 def _missing_package(name: str) -> BuildError:
-    return BuildError(f"the Python package {name} is missing; install tilemac again with pip")
+    return BuildError(missing_package_text(name))
+
+
+def missing_package_text(name: str) -> str:
+    """What to do about a package of the base install that is not there."""
+    remedy = "add tilemac's [desktop] extra" if is_32_bit_arm() else "install tilemac again"
+    return f"the Python package {name} is missing; {remedy} with pip"
+
+
+def is_32_bit_arm() -> bool:
+    """Whether pyproject.toml leaves out, here, the packages that a `uio:` device never uses."""
+    return platform.machine().startswith("armv")
 
 
 def _locate(name: str, program: str) -> Path:

@@ -9,8 +9,10 @@ import typer
 
 import tilemac
 from tilemac_build import BuildError
+from tilemac_build.tools import is_32_bit_arm, missing_package_text
 
 from . import (
+    asic,
     asm,
     bench,
     boards,
@@ -57,6 +59,7 @@ app.command()(asm.asm)
 app.command()(asm.disasm)
 app.command()(info.info)
 app.command()(verilog.verilog)
+app.command()(asic.asic)
 app.command()(hls.hls)
 app.command()(boards.boards)
 app.command()(build.build)
@@ -99,6 +102,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
         if os.environ.get("TILEMAC_TRACEBACK"):
             raise
         print(f"tilemac: error: {_explain(error)}", file=sys.stderr)
+        sys.exit(1)
+    except ModuleNotFoundError as error:
+        if not is_32_bit_arm() or os.environ.get("TILEMAC_TRACEBACK"):
+            raise
+        print(f"tilemac: error: {missing_package_text(str(error.name))}", file=sys.stderr)
         sys.exit(1)
 
 

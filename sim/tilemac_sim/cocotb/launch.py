@@ -1,11 +1,12 @@
-"""Builds a Verilog file for cocotb, once, and runs a module of tests on it."""
+"""Builds Verilog files for cocotb, once, and runs a module of tests on it."""
 
 import json
+import os
 import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -18,46 +19,65 @@ SIMULATORS = ("verilator", "icarus")
 _MAKE_VARIABLES = ["OPT_FAST=-O0", "OPT_GLOBAL=-O0", "VM_PARALLEL_BUILDS=0"]
 #: cocotbext-axi still uses the names of cocotb 1, and the warnings would bury a failure.
 _QUIET = "ignore::DeprecationWarning"
+#: Icarus records only what the Verilog asks it to.
+_DUMPER = """module waveform_dumper;
+  initial begin $dumpfile("dump.vcd"); $dumpvars(0, {top}); end
+endmodule
+"""
+#: Files of these kinds are there to be included, and are not compiled.
+_HEADERS = (".vh", ".svh")
+
+PathLike = str | os.PathLike[str]
 
 
 def run_bench(
     module: str,
-    verilog: Path,
+    verilog: PathLike | Sequence[PathLike],
     *,
     simulator: str,
+    top: str | None = None,
+    vcd: PathLike | None = None,
     seed: int = 0,
     env: Mapping[str, str] | None = None,
     timeout: float = 600,
-    vcd: Path | None = None,
 ) -> list[str]:
     """Run the cocotb tests of the importable `module`, and return their names.
 
-    The top module has the file's name, and only its ports are sure to be visible. A failure, or a
-    module with no test, is an AssertionError that holds the simulator's log. `vcd` gets a waveform.
+    `verilog` is a file, or several in the order in which they are read. The top module is `top`, or
+    else has the first file's name, and only its ports are sure to be visible. `vcd` is a VCD
+    file to write, even if a test fails. A failure, or a module with no test, is an AssertionError
+    that holds the simulator's log.
     """
     if simulator not in SIMULATORS:
         raise ValueError(f"simulator must be {' or '.join(SIMULATORS)}, not {simulator!r}")
-    build = _build(Path(verilog), simulator, waves=vcd is not None)
+    files = list(map(Path, [verilog] if isinstance(verilog, str | os.PathLike) else verilog))
+    if not files:
+        raise ValueError("run_bench needs at least one Verilog file")
+    top = top or files[0].stem
+    if vcd is not None:
+        Path(vcd).write_bytes(b"")  # A path that cannot be written fails before the build.
+    build = _build(files, top, simulator, trace=vcd is not None)
     with tempfile.TemporaryDirectory() as folder:
         results = Path(folder, "results.xml")
         keywords = {
             "test_module": module,
-            "hdl_toplevel": Path(verilog).stem,
+            "hdl_toplevel": top,
             "hdl_toplevel_lang": "verilog",
             "build_dir": build,
             "test_dir": folder,
             "results_xml": results,
             "seed": seed,
+            "waves": vcd is not None,
         }
         # Under pytest the runner would exit on a failure, and the log would be cut short.
         env = {"PYTEST_CURRENT_TEST": "", "PYTHONWARNINGS": _QUIET, **(env or {})}
-        if vcd:
-            # Verilator's file has this name anyway. Icarus writes the last format that it is given.
-            keywords |= {"waves": True, "plusargs": ["+dumpfile_path=dump.vcd"]}
-            env |= {"SIM_CMD_SUFFIX": "-vcd"} if simulator == "icarus" else {}
-        log = _call(simulator, "test", keywords, env, what=f"running {module}", timeout=timeout)
-        if vcd:
-            shutil.move(Path(folder, "dump.vcd"), vcd)
+        if vcd is not None and simulator == "icarus":
+            env["SIM_CMD_SUFFIX"] = "-vcd"  # The runner asks for FST, and the last word counts.
+        try:
+            log = _call(simulator, "test", keywords, env, what=f"running {module}", timeout=timeout)
+        finally:
+            if vcd is not None and (dump := Path(folder, "dump.vcd")).exists():
+                shutil.copyfile(dump, vcd)
         cases = list(ElementTree.parse(results).iter("testcase")) if results.exists() else []
 
     def names(*marks: str) -> list[str]:
@@ -94,48 +114,54 @@ def _toolchain(simulator: str) -> list[str | Path]:
     return [str(tool.path), tool.version, *cocotb, *WAIVED, Path(__file__)]
 
 
-def _build(verilog: Path, simulator: str, *, waves: bool = False) -> Path:
-    name = verilog.stem
+def _build(files: list[Path], name: str, simulator: str, *, trace: bool) -> Path:
     # The banner carries a hash of all the gateware. Without it an edit rebuilds only what changed.
-    source = re.sub(rb"\A(//.*\n)+", b"", verilog.read_bytes())
+    texts = [
+        re.sub(rb"\A(// .*generated from gateware.*\n)", b"\n", it.read_bytes()) for it in files
+    ]
+    # Files of one name may come from two folders, but a header is looked for by its own.
+    names = [it.name if it.suffix in _HEADERS else f"{n}/{it.name}" for n, it in enumerate(files)]
+    source = dict(zip((it.replace(" ", "_") for it in names), texts, strict=True))
 
     def build(folder: Path) -> None:
         if simulator == "icarus":
-            _compile(simulator, name, source, folder, keep="sim.vvp", waves=waves)
-        elif waves:  # Tracing needs more of Verilator's runtime than the shared one has.
-            _compile(simulator, name, source, folder, keep=name, waves=True)
+            _compile(simulator, name, source, folder, keep="sim.vvp", trace=trace)
         else:
-            _compile(simulator, name, source, folder, keep=name, runtime=_verilator_runtime())
+            runtime = _verilator_runtime(trace)
+            _compile(simulator, name, source, folder, keep=name, trace=trace, runtime=runtime)
 
-    key = cache.digest(name, source, str(waves), *_toolchain(simulator))
+    key = cache.digest(name, *source, *texts, str(trace), *_toolchain(simulator))
     return cache.entry("cocotb", key, build, label=f"a cocotb bench ({name}, {simulator})")
 
 
-def _verilator_runtime() -> Path:
+def _verilator_runtime(trace: bool) -> Path:
     """Verilator's own object files, which are the same for every design and slow to compile."""
 
     def build(folder: Path) -> None:
-        _compile("verilator", "empty", b"module empty; endmodule\n", folder, keep="verilated*.o")
+        source = {"empty.v": b"module empty; endmodule\n"}
+        _compile("verilator", "empty", source, folder, keep="verilated*.o", trace=trace)
 
-    key = cache.digest(*_toolchain("verilator"))
+    key = cache.digest(str(trace), *_toolchain("verilator"))
     return cache.entry("cocotb", key, build, label="Verilator's runtime for cocotb")
 
 
 def _compile(
     simulator: str,
     name: str,
-    source: bytes,
+    source: Mapping[str, bytes],
     into: Path,
     *,
     keep: str,
+    trace: bool,
     runtime: Path | None = None,
-    waves: bool = False,
 ) -> None:
     # Verilator's makefiles cannot work under a path with a space, which the cache's may have.
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        sources = [folder / f"{name}.v"]
-        sources[0].write_bytes(source)
+        for path, text in source.items():
+            (folder / path).parent.mkdir(exist_ok=True)
+            (folder / path).write_bytes(text)
+        sources = [folder / path for path in source if not path.endswith(_HEADERS)]
         # The runner exports this interpreter's PYTHONPATH, which breaks any other python3.
         variables = [*_MAKE_VARIABLES, "PYTHON3=" + sys.executable.replace(" ", r"\ ")]
         arguments = []
@@ -143,6 +169,10 @@ def _compile(
             sources.insert(0, folder / "ports.vlt")
             sources[0].write_text(f'`verilator_config\npublic_flat_rw -module "{name}" -var "*"\n')
             arguments += ["--no-public-flat-rw", *(f"-Wno-{warning}" for warning in WAIVED)]
+        elif trace:
+            sources.append(folder / "waveform_dumper.v")
+            sources[-1].write_text(_DUMPER.format(top=name))
+            arguments += ["-s", "waveform_dumper"]
         if runtime:
             arguments += [str(shutil.copy(file, folder)) for file in sorted(runtime.glob("*.o"))]
             variables += ["VM_GLOBAL_FAST=", "VM_GLOBAL_SLOW="]
@@ -151,8 +181,9 @@ def _compile(
             "hdl_toplevel": name,
             "build_dir": folder,
             "build_args": arguments,
+            "includes": [folder],
+            "waves": trace and simulator == "verilator",
             "timescale": ["1ns", "1ps"],
-            "waves": waves,
         }
         env = {"MAKEFLAGS": " ".join(variables)}
         _call(simulator, "build", keywords, env, what=f"building {name} for cocotb in {simulator}")

@@ -1,5 +1,7 @@
 """What the cocotb helpers say when a bench fails or is misused."""
 
+import re
+
 import pytest
 
 import tilemac as tm
@@ -40,6 +42,28 @@ def test_a_module_that_runs_no_test_fails(run, text):
 def test_a_bench_that_hangs_is_stopped(run):
     with pytest.raises(BuildError, match="did not finish in 1 seconds"):
         run(HEADER + "async def hangs(dut):\n time.sleep(600)", timeout=1)
+
+
+@pytest.mark.parametrize("simulator", ["icarus", "verilator"])
+def test_several_files_and_a_waveform_of_a_failure(simulator, tmp_path, monkeypatch):
+    texts = {
+        "a b/part.v": "module inverter(input a, output inner); assign inner = ~a; endmodule",
+        "c/part.v": '`include "one.vh"\nmodule chip(input a, output y);\n'
+        "wire n; inverter first(a, n); assign y = n & `ONE; endmodule",
+        "c/one.vh": "`define ONE 1'b1",
+    }
+    for name, text in texts.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    steps = "for a in 0, 1:\n  dut.a.value = a; await Timer(5); assert dut.y.value == 1 - a"
+    bench = f"async def inverts(dut):\n {steps}\n@cocotb.test\nasync def fails(dut):\n assert 0"
+    (tmp_path / "chip_bench.py").write_text(HEADER + bench)
+    monkeypatch.syspath_prepend(tmp_path)
+    files, waveform = [tmp_path / name for name in texts], tmp_path / "my run.vcd"
+    with pytest.raises(AssertionError, match="seed 0: fails failed"):
+        run_bench("chip_bench", files, simulator=simulator, top="chip", vcd=waveform)
+    code = re.search(r"\$var wire +1 (\S+) inner", waveform.read_text())[1]
+    assert re.findall(rf"^([01]){re.escape(code)}$", waveform.read_text(), re.M)[-2:] == ["1", "0"]
 
 
 def test_an_unknown_simulator_is_named(run):
