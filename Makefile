@@ -16,6 +16,8 @@ MINIMUM = build/minimum
 # The first release's source, which CPU times are compared with.
 RELEASED = build/released
 EXTRAS = dev,plot,examples,fpga,sweep,tflite,onnx,check,generate
+# What `make soc` runs if it is given no MODEL.
+MLPERF_TINY = ../shared/mlperf-tiny
 RUN = $(VENV)/bin/python -m
 PYTEST = $(RUN) pytest -n auto --dist loadfile
 
@@ -31,6 +33,7 @@ SURFACE = tests/cli/test_commands.py tests/cli/test_matmul.py tests/cli/arrays \
 
 .PHONY: help demo setup bench baseline test quick lint fuzz formal soak test-boards test-install
 .PHONY: fuzz-kernels test-netlist bitstreams circuits mutate coverage
+.PHONY: soc test-ip bench-asic
 .PHONY: test-hls test-hls-timing bench-hls test-browser test-tour test-minimum
 .PHONY: test-torch distilgpt2 bench-vit bench-onnx test-models
 .PHONY: bench-board bench-edge bench-formats bench-bf16 bench-perplexity bench-area bench-lm
@@ -87,6 +90,20 @@ test-netlist: setup ## Simulate the ULX3S's netlist after technology mapping
 bitstreams: $(VENV)/.dev ## Place and route each board, into build/
 	$(RUN) tilemac build --board tang-primer-20k --output build/tang-primer-20k
 	$(RUN) tilemac build --board ulx3s-85f --output build/ulx3s-85f
+
+soc: setup ## Build and simulate a LiteX SoC that runs MODEL on INPUTS, or else MLPerf Tiny's two
+ifdef MODEL
+	$(VENV)/bin/python examples/litex_soc/run.py $(MODEL) $(INPUTS)
+else
+	$(VENV)/bin/python examples/litex_soc/run.py $(MLPERF_TINY)/keywords/model.tflite $(MLPERF_TINY)/keywords/*.dat
+	$(VENV)/bin/python examples/litex_soc/run.py $(MLPERF_TINY)/cifar10/model.tflite $(MLPERF_TINY)/cifar10/*.dat
+endif
+
+test-ip: setup ## Run the exported block with no first values, and the SoC with a wider memory port
+	$(RUN) pytest tests/tools/ip/slow.py
+
+bench-asic: $(VENV)/.dev ## Map tiny and default to the cells of LIBERTY, into docs/ip.md
+	$(RUN) benchmarks.asic $(LIBERTY)
 
 test-hls: setup ## Co-simulate 500 random programs of the HLS subset
 	$(RUN) tests.hls.campaign
