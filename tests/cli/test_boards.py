@@ -12,7 +12,7 @@ import pytest
 from serial.tools.list_ports_common import ListPortInfo
 
 import tilemac as tm
-from tests.transport.serial.lines import TINY_BOARD, served
+from tests.transport.serial.lines import SDRAM_BOARD, TINY_BOARD, served
 from tests.transport.serial.test_link import check_product
 from tests.transport.serial.test_port import impostor
 from tilemac.runtime.device import Device
@@ -21,6 +21,7 @@ from tilemac.tools.flash import await_port, checks, ports
 from tilemac.tools.flash import programmer as loader
 from tilemac.transport.serial import line
 from tilemac_hw.boards.board import BOARDS, find_board
+from tilemac_sim.board.wiring import Wiring, line_set
 
 FT231X, FT2232, CP2102 = (0x0403, 0x6015), (0x0403, 0x6010), (0x10C4, 0xEA60)
 
@@ -125,6 +126,13 @@ def test_flash_of_a_given_file_to_a_port_that_comes_back_late(
     )
     assert "--write-flash" in arguments.read_text().splitlines()
     assert json.loads(printed)["uri"] == f"serial:{name}"
+
+
+def test_flash_names_a_bad_line_of_the_sdram(run, programmer, bitstream):
+    programmer()
+    with served(SDRAM_BOARD, Wiring(stuck_high=line_set(["DQ11"]))) as uri:
+        error = run("flash", bitstream, "--board", SDRAM_BOARD, "--port", uri, status=1)
+    assert "the SDRAM's test failed: the data line DQ11 is bad" in error
 
 
 def test_the_self_test_sees_a_wrong_bit(run, programmer, bitstream, port, monkeypatch):

@@ -88,4 +88,5 @@ BACKENDS = [
         )
         for board in BOARDS
     ),
+    Backend("sim?board=ulx3s-85f", max_bytes=1 << 20, marks=(pytest.mark.boards,)),
 ]

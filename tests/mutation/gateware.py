@@ -8,6 +8,8 @@ FLOATS, FLOAT_FUZZ = ENGINE + "vector/floats/", FUZZ.replace("[tiny]", "[floats]
 FLOAT_VALUES = "tests/fuzz/test_floats.py::test_the_rtl_gives_the_models_bits"
 FAULTS, OVERLAP = "tests/driver/test_faults.py", "tests/driver/test_overlap.py"
 CHAINS = "tests/fuzz/test_campaign.py::test_chains_of_jobs_agree_with_the_model[tiny]"
+SDRAM, SDRAM_BENCH = "hw/tilemac_hw/soc/sdram/", "tests/hw/soc/sdram/test_memory.py"
+SDRAM_TRAFFIC = first(SDRAM_BENCH, "reads_writes_and_the_host_all_at_once")
 
 
 def bench(name):
@@ -266,5 +268,40 @@ MUTANTS = [
         "m.Elif(self.found.any() &",
         "m.Elif(self.found[1] &",
         first(FAULTS, "the_firmware_checks_each_entry"),
+    ),
+    Mutant(
+        "SDRAM: a row is closed too soon after a write",
+        SDRAM + "controller.py",
+        "words - 1 + timing.wr",
+        "words - 2 + timing.wr",
+        SDRAM_TRAFFIC,
+    ),
+    Mutant(
+        "SDRAM: a write drives the data lines before the chip has left them",
+        SDRAM + "controller.py",
+        "words + timing.cas_latency + 1",
+        "words + timing.cas_latency",
+        SDRAM_TRAFFIC,
+    ),
+    Mutant(
+        "SDRAM: refreshes come a cycle too far apart",
+        SDRAM + "training.py",
+        "Mux(cycles[-1], interval - 2,",
+        "Mux(cycles[-1], interval - 1,",
+        first(SDRAM_BENCH, "refreshes_come_at_their_interval"),
+    ),
+    Mutant(
+        "SDRAM: the reader forgets the beats that are on their way",
+        SDRAM + "managers.py",
+        "_IN_FLIGHT = 8",
+        "_IN_FLIGHT = 0",
+        SDRAM_TRAFFIC,
+    ),
+    Mutant(
+        "SDRAM: the sweep stops at the window's far edge",
+        SDRAM + "sweep.py",
+        "to_middle.eq(run[1:])",
+        "to_middle.eq(run - 1)",
+        first("tests/tools/flash/test_sdram.py", "the_sweep_ends_in_the_middle_of_the_window"),
     ),
 ]

@@ -51,6 +51,7 @@ def flash(
     """Load a board with openFPGALoader, then test it through its serial port and any Ethernet."""
     from ..tools import flash as steps
     from ..tools import fpga
+    from ..transport import Uri, serial
 
     ip = parse_address(link, address)
     chosen = fpga.load_board(board, config=parse_config(config), clock=clock, seed=seed, baud=baud)
@@ -83,6 +84,8 @@ def flash(
     if bring_up:
         lines.append(steps.echo_test(port, chosen.baud))
     else:
+        if chosen.sdram:
+            lines.append(steps.sdram_test(serial.connect(Uri.parse(uri), None), chosen))
         lines.append(steps.self_test(uri, None if bitstream else chosen.config))
         if ip:
             uri = steps.ethernet_uri(ip)

@@ -23,16 +23,18 @@ class BoardTransport(RtlTransport):
     # So that the runtime sends what it would send to the board itself.
     remote = True
 
-    def __init__(self, library: Path, uri: str, options: Options, board: Board) -> None:
-        self.board, self.clock_mhz = board, board.clock_mhz
+    def __init__(
+        self, library: Path, uri: str, options: Options, board: Board, wiring: Wiring | None
+    ) -> None:
+        self.board, self.clock_mhz, self._wiring = board, board.clock_mhz, wiring or Wiring()
         super().__init__(library, uri, dataclasses.replace(options, memory=board.memory_bytes))
 
     def _open(self, library: Path, options: Options, vcd: bytes | None) -> int:
         opening = load(library, {"board_open": (c_void_p, [c_void_p, c_char_p])})
-        return opening.board_open(ctypes.byref(Wiring()), vcd)
+        return opening.board_open(ctypes.byref(self._wiring), vcd)
 
 
-def connect(uri: uris.Uri, config: Config | None) -> BoardTransport:
+def connect(uri: uris.Uri, config: Config | None, wiring: Wiring | None = None) -> BoardTransport:
     """Build the board's simulator unless it is cached, with `config` in place of its own."""
     given = uri.read_options(board=str, vcd=READERS["vcd"], firmware=READERS["firmware"])
     name = given.pop("board")
@@ -42,4 +44,5 @@ def connect(uri: uris.Uri, config: Config | None) -> BoardTransport:
     library = build_library(
         name, board.config, "DirectTop", "direct", simulator=simulator, trace=trace
     )
-    return BoardTransport(library, str(dataclasses.replace(uri, target=simulator)), options, board)
+    resolved = str(dataclasses.replace(uri, target=simulator))
+    return BoardTransport(library, resolved, options, board, wiring)

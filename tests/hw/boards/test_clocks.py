@@ -1,10 +1,11 @@
 """Each PLL's parameters, put through the vendor's own formulas and limits."""
 
 import pytest
-from amaranth.hdl import Fragment, Instance
+from amaranth.hdl import Const, Fragment, Instance
 
 from tilemac_hw.boards.board import BOARDS, find_board
 from tilemac_hw.boards.clocks import Clocks, Ecp5Clocks, GowinClocks
+from tilemac_sim.board.wiring import Wiring
 
 
 def primitive(clocks):
@@ -34,6 +35,23 @@ def test_ecp5_pll(mhz):
         assert 1 <= p[f"{output}_DIV"] <= 128
         assert vco / p[f"{output}_DIV"] == pytest.approx(wanted)
     assert pin_driving(pll, clocks.locked) == "LOCK"
+
+
+@pytest.mark.parametrize("mhz", [12.5, 50, 75, 90, 100, 125])
+def test_the_sdrams_clock(mhz):
+    clocks = Ecp5Clocks(25, mhz)
+    movable = clocks.add_sdram_clock()
+    pll = primitive(clocks)
+    p, output, main = pll.parameters, pin_driving(pll, movable.clock), pin_driving(pll, clocks.main)
+    assert (p["DPHASE_SOURCE"], p[f"{output}_ENABLE"]) == ("ENABLED", "ENABLED")
+    assert movable.steps == 8 * p[f"{output}_DIV"] == 8 * p[f"{main}_DIV"]
+    eighths = 8 * (p[f"{output}_CPHASE"] - p[f"{main}_CPHASE"]) + p[f"{output}_FPHASE"]
+    assert (1 - eighths / movable.steps) * 1000 / mhz == pytest.approx(Wiring().lead_ns, abs=0.16)
+    assert max(p[f"{output}_CPHASE"], p[f"{output}_FPHASE"] << 4) < 128
+    tied = {name: net.value for name, (net, _) in pll.ports.items() if isinstance(net, Const)}
+    selected = ["CLKOS", "CLKOS2", "CLKOS3", "CLKOP"][2 * tied["PHASESEL1"] + tied["PHASESEL0"]]
+    assert (selected, tied["PHASEDIR"], tied["PHASELOADREG"]) == (output, 0, 0)
+    assert pll.ports["PHASESTEP"][0] is movable.step
 
 
 @pytest.mark.parametrize("mhz", [find_board("tang-primer-20k").clock_mhz, 27, 48, 81, 120])

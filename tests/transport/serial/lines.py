@@ -17,15 +17,16 @@ from tilemac_sim.board.terminal import Terminal
 from tilemac_spec.link import BITS_PER_BYTE, DEFAULT_BAUD
 
 TINY_BOARD = str(Path(__file__).with_name("tiny_board.py"))
+SDRAM_BOARD = str(Path(__file__).with_name("sdram_board.py"))
 _SLICE = 8
 
 built = functools.cache(library)
 
 
 @contextlib.contextmanager
-def served(board=TINY_BOARD):
+def served(board=TINY_BOARD, wiring=None):
     """The URI of a virtual board that a thread of this process serves."""
-    simulation, stop = Simulation(built(board)), threading.Event()
+    simulation, stop = Simulation(built(board), wiring=wiring), threading.Event()
     with Terminal() as terminal:
         thread = threading.Thread(target=terminal.serve, args=(simulation, stop), daemon=True)
         thread.start()

@@ -4,6 +4,7 @@ from .checks import echo_test, self_test
 from .ethernet import ethernet_test, ethernet_uri
 from .ports import await_port, boards_behind, device_uri, one_of_several
 from .programmer import find_programmer, program
+from .sdram import sdram_test
 
 __all__ = [
     "await_port",
@@ -15,5 +16,6 @@ __all__ = [
     "find_programmer",
     "one_of_several",
     "program",
+    "sdram_test",
     "self_test",
 ]

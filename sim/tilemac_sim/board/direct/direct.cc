@@ -16,7 +16,15 @@ namespace {
 // Far more than the sweep takes at any clock.
 constexpr unsigned training_timeout = 1 << 20;
 
-// Block RAM is inside the design, so its bytes go by the link's port, in cycles that are not counted.
+// The chip's own bytes, or null if copies must go by the link's port: block RAM is inside the
+// design, and a planted fault is on the way.
+uint8_t *cells(System *system) {
+    Chip *chip = system->outside.socket.chip;
+    bool sound = chip && !chip->faulty && !chip->wiring.bad_bits;
+    return sound ? reinterpret_cast<uint8_t *>(chip->cells) : nullptr;
+}
+
+// Its cycles are not counted.
 void copy_by_port(System *system, uint64_t address, const uint8_t *data, uint8_t *into,
                   uint64_t count) {
     Pins &pins = system->pins;
@@ -33,8 +41,6 @@ void copy_by_port(System *system, uint64_t address, const uint8_t *data, uint8_t
     }
     system->now = start;
 }
-
-uint8_t *bytes(Chip *chip) { return reinterpret_cast<uint8_t *>(chip->cells); }
 
 } // namespace
 
@@ -55,8 +61,8 @@ EXPORT System *board_open(const Wiring *wiring, const char *vcd_path) {
 }
 
 EXPORT Status sim_read_memory(System *system, uint64_t address, uint8_t *into, uint64_t count) {
-    if (Chip *chip = system->outside.socket.chip)
-        std::memcpy(into, bytes(chip) + address, count);
+    if (uint8_t *bytes = cells(system))
+        std::memcpy(into, bytes + address, count);
     else
         copy_by_port(system, address, nullptr, into, count);
     return system->failure.status;
@@ -64,8 +70,8 @@ EXPORT Status sim_read_memory(System *system, uint64_t address, uint8_t *into, u
 
 EXPORT Status sim_write_memory(System *system, uint64_t address, const uint8_t *data,
                                uint64_t count) {
-    if (Chip *chip = system->outside.socket.chip)
-        std::memcpy(bytes(chip) + address, data, count);
+    if (uint8_t *bytes = cells(system))
+        std::memcpy(bytes + address, data, count);
     else
         copy_by_port(system, address, data, nullptr, count);
     return system->failure.status;

@@ -41,6 +41,7 @@ public:
     ~Chip() { std::free(cells); }
 
     const Wiring wiring;
+    const bool faulty = wiring.stuck_low | wiring.stuck_high | wiring.shorted;
     const double period;
     // By row, then bank, then column.
     uint16_t *const cells;
@@ -92,7 +93,6 @@ private:
         uint16_t word = 0, driven = 0;
     };
 
-    const bool faulty = wiring.stuck_low | wiring.stuck_high | wiring.shorted;
     Failure *failure = nullptr;
     uint64_t cycle = 0, steps_taken = 0, noise_state = 1;
     bool stepping = false;

@@ -123,6 +123,18 @@ def test_reads_writes_and_the_host_all_at_once(bus_bits, mhz):
     run(memory, write_addresses, write_data, responses, read_addresses, read_data, host)
 
 
+def test_refreshes_come_at_their_interval():
+    memory, cycles = Sdram(chip="IS42S16160", size=SIZE, bus_bits=32, mhz=75), []
+
+    async def bench(ctx):
+        for cycle in range(600):
+            _, _, refreshes = await ctx.tick().sample(memory.pins.ras & memory.pins.cas)
+            cycles.extend([cycle] * refreshes)
+
+    run(memory, bench)
+    assert cycles[-1] - cycles[-3] == 2 * chips.Timing.at(75).refi
+
+
 def test_the_latency_that_the_compiler_is_told():
     memory = Sdram(chip="IS42S16160", size=SIZE, bus_bits=32, mhz=75)
     read, latencies = memory.bus.read, []
