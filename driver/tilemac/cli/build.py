@@ -77,6 +77,8 @@ def _rows(result: dict[str, Any]) -> list[tuple[str, str]]:
     rows = [("part", f"{result['part']}, seed {result['seed']}")]
     if result["macs"]:
         rows.append(("array", f"{result['macs']} MACs, {result['macs'] * clock / 500:.1f} GOPS"))
+        lacks = [name for name in ("depthwise", "transpose") if not result["config"][name]]
+        rows.append(("built without", ", ".join(lacks)))
     if result["address"]:
         rows.append(("Ethernet", f"udp:{result['address']}; Fmax {result['rmii_fmax_mhz']:g} MHz"))
     rows += [

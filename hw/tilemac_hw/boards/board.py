@@ -32,7 +32,7 @@ class Board:
     name: str
     #: The platform's class, or anything else that makes one when called.
     platform: Callable[[], Any]
-    #: The array is built without its depthwise mode, which Winograd's and the compact one lack.
+    #: The array is built without its depthwise mode, as the build's report says.
     #: So this becomes the Config as built, with `memory_bits` and `memory_latency` filled in.
     config: Config
     #: Device memory: block RAM, or else this much of the SDRAM.

@@ -70,6 +70,7 @@ def build_bitstream(
         "board": board.name,
         "design": "bring-up" if bring_up else "accelerator",
         "macs": 0 if bring_up else board.config.rows * board.config.cols,
+        "config": None if bring_up else dataclasses.asdict(board.config),
         "clock_mhz": board.clock_mhz,
         "fmax_mhz": None,
         "baud": board.baud,
