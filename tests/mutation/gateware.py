@@ -295,7 +295,7 @@ MUTANTS = [
         SDRAM + "managers.py",
         "_IN_FLIGHT = 8",
         "_IN_FLIGHT = 0",
-        SDRAM_TRAFFIC,
+        first(SDRAM_BENCH, "a_reader_that_stalls_loses_nothing_and_holds_up_nobody"),
     ),
     Mutant(
         "SDRAM: the sweep stops at the window's far edge",

@@ -35,7 +35,7 @@ def run(memory, *benches):
         ctx.set(pads.phase.steps, STEPS)
         await ctx.tick().until(pads.pins.enable)
         chip.clock(round(200 * memory.mhz))
-        for _ in range(20_000):
+        for _ in range(6000):
             _, _, *values = await ctx.tick().sample(*lines)
             ctx.set(pads.pins.read, chip.clock(**dict(zip(LINES, values, strict=True))))
         raise TimeoutError("a bench still waits")
@@ -121,6 +121,19 @@ def test_reads_writes_and_the_host_all_at_once(bus_bits, mhz):
                 assert await host_access(ctx, memory.host, address + n) == (byte, 0)
 
     run(memory, write_addresses, write_data, responses, read_addresses, read_data, host)
+
+
+def test_a_reader_that_stalls_loses_nothing_and_holds_up_nobody():
+    memory, rng = Sdram(chip="IS42S16160", size=SIZE, bus_bits=32, mhz=75), random.Random()
+
+    async def bench(ctx):
+        await send(ctx, memory.bus.read, "ar", [{"addr": 0, "len": 39}], rng, 0)
+        await ctx.tick().repeat(100)
+        await host_access(ctx, memory.host, 4 * 39, 0x5A)
+        got, _ = await collect(ctx, memory.bus.read, "r", ["last", "data"], 40, rng, 0)
+        assert (got[-1][0], got[-1][1] & 0xFF) == (1, 0x5A)
+
+    run(memory, bench)
 
 
 def test_refreshes_come_at_their_interval():
