@@ -36,7 +36,7 @@ SURFACE = tests/cli/test_commands.py tests/cli/test_matmul.py tests/cli/arrays \
 .PHONY: soc test-ip bench-asic
 .PHONY: test-hls test-hls-timing bench-hls test-browser test-tour test-minimum
 .PHONY: test-torch distilgpt2 bench-vit bench-onnx test-models
-.PHONY: bench-board bench-edge bench-formats bench-bf16 bench-perplexity bench-area bench-lm
+.PHONY: bench-board bench-edge bench-formats bench-bf16 bench-perplexity bench-area bench-lm bench-sim
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile
@@ -146,9 +146,12 @@ test-minimum: $(MINIMUM)/.installed ## Run the quick tests with each dependency 
 	$(MINIMUM)/bin/python -m tilemac tools install
 	$(MINIMUM)/bin/python -m pytest $(QUICK_FILTER) $(QUICK) $(SURFACE)
 
-bench: setup $(SCALESIM)/.installed bench-edge bench-host ## Measure everything, and rewrite the docs' tables
+bench: setup $(SCALESIM)/.installed bench-edge bench-host bench-sim ## Measure everything, and rewrite the docs' tables
 	$(RUN) benchmarks.run $(SCALESIM)/bin/python
 	$(RUN) benchmarks.onnx_models
+
+bench-sim: setup $(SCALESIM)/.installed $(RELEASED) ## Measure the simulators' speed and builds, into docs/performance.md
+	$(RUN) benchmarks.simulation $(SCALESIM)/bin/python $(RELEASED)
 
 bench-host: setup $(RELEASED) ## Measure Python's CPU time beside the first release's, into docs/performance.md
 	$(RUN) benchmarks.host_time $(RELEASED)

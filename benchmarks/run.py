@@ -55,7 +55,7 @@ def replace_section(page: str, name: str, text: str) -> str:
 def main(scalesim_python: Path) -> None:
     """Nothing is written until everything has been measured."""
     check_can_plot("svg")
-    peer_targets, peer_rows = targets.against_scalesim(scalesim_python)
+    peer_rows = targets.against_scalesim(scalesim_python)
     groups, shapes = zip(*parse_shapes(GROUPS), strict=True)
     rows = list(zip(groups, targets.run("sim", list(shapes)), strict=True))
     by_shape = {measured.shape: measured for _, measured in rows}
@@ -64,7 +64,6 @@ def main(scalesim_python: Path) -> None:
         *targets.utilisation(by_shape),
         *targets.any_shape(by_shape),
         *stream_targets,
-        *peer_targets,
         *targets.host(),
     ]
     sections = {
@@ -77,7 +76,7 @@ def main(scalesim_python: Path) -> None:
             (breakdown(by_shape[shape]) for shape in _EXPLAINED),
         ),
         "streams": markdown(["M x N x K", "Cycles beyond the bound, each"], stream_rows),
-        "peer": markdown(["", *map(str, targets.PEER_SHAPES), "Cycles a second"], peer_rows),
+        "peer": markdown(["", *map(str, targets.PEER_SHAPES)], peer_rows),
         "machine": f"These figures are from {os.cpu_count()} {platform.machine()} cores, "
         f"{platform.system()} and Python {platform.python_version()}.",
     }

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tilemac_build import process, tools
+from tilemac_build import cache, process, tools
 
 from .run import PAGE, markdown, replace_section
 from .targets import Target
@@ -124,7 +124,7 @@ def demo(_: Path, released: Path) -> Iterator[Row]:
 def edits(_: Path, released: Path) -> Iterator[Row]:
     """From saving the array's source to a checked product."""
     for uri in SIMULATORS:
-        (theirs, _libraries), *_rest = _edit(released, uri, _CIRCUIT)
+        theirs = _edit(released, uri, _CIRCUIT)[0][0]
         (ours, rebuilt), (commented, compiled) = _edit(ROOT, uri, _CIRCUIT, _COMMENT)
         if not rebuilt:
             raise AssertionError("an edit of the circuit built no simulator")
@@ -136,11 +136,14 @@ def edits(_: Path, released: Path) -> Iterator[Row]:
 def _edit(tree: Path, uri: str, *changes: tuple[str, str]) -> list[tuple[float, int]]:
     """For each edit in turn, the seconds to a result and the libraries that were built."""
     with _clone(tree) as (copy, own):
-        own.mkdir()
-        (own / "tools").symlink_to(tools.prefix())
+        _case(copy, "small_product", uri, PYTHONDONTWRITEBYTECODE="")
+        # The edits start from all that is cached, and add to a cache that is thrown away.
+        (own / "builds").mkdir(parents=True)
+        for entry in tools.prefix(), *cache.root().glob("builds/[!.]*"):
+            (own / entry.relative_to(cache.root())).symlink_to(entry)
         env = {"TILEMAC_CACHE": str(own), "PYTHONDONTWRITEBYTECODE": "", **tools.zig().env}
-        _case(copy, "small_product", uri, **env)
-        (source,) = (copy / "hw/tilemac_hw/engine").rglob("array.py")
+        files = (copy / "hw").rglob("array.py")
+        (source,) = (file for file in files if changes[0][0] in file.read_text("utf-8"))
         found = []
         for old, new in changes:
             source.write_text(source.read_text("utf-8").replace(old, new), "utf-8")

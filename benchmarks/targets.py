@@ -102,30 +102,22 @@ def streams() -> tuple[list[Target], list[list[str]]]:
     ], rows
 
 
-def against_scalesim(python: Path) -> tuple[list[Target], list[list[str]]]:
-    """The simulators' speed as a multiple of SCALE-Sim's, and a table of both by shape."""
+def against_scalesim(python: Path) -> list[list[str]]:
+    """A table of SCALE-Sim's utilisation and the RTL's, by shape."""
     script = Path(__file__).with_name("scalesim_peer.py")
     peer = []
     for shape in PEER_SHAPES:
         printed = process.run([python, "-I", script, *map(str, shape)], what="running SCALE-Sim")
         peer.append(json.loads(printed.splitlines()[-1]))
-    peer_speed = sum(it["cycles"] for it in peer) / sum(it["seconds"] for it in peer)
 
-    def row(name: str, cycles: list[int], speed: float) -> list[str]:
+    def row(name: str, cycles: list[int]) -> list[str]:
         shares = (
             shape.macs / 256 / count for shape, count in zip(PEER_SHAPES, cycles, strict=True)
         )
-        return [name, *(f"{share:.1%}" for share in shares), f"{round(speed, -2):,.0f}"]
+        return [name, *(f"{share:.1%}" for share in shares)]
 
-    targets, rows = [], [row("SCALE-Sim 3.0.0", [it["cycles"] for it in peer], peer_speed)]
-    for uri, aim in ("sim:verilator", 20), ("sim:cxxrtl", 10):
-        ours = run(uri, list(PEER_SHAPES))
-        cycles = [it.cycles for it in ours]
-        speed = sum(cycles) / sum(it.cycles / it.cycles_per_second for it in ours)
-        rows.append(row(f"`{uri}`", cycles, speed))
-        work = f"Cycles a second of `{uri}` over SCALE-Sim's"
-        targets.append(Target(work, speed / peer_speed, aim, "{:.1f}x"))
-    return targets, rows
+    ours = [it.cycles for it in run("sim", list(PEER_SHAPES))]
+    return [row("SCALE-Sim 3.0.0", [it["cycles"] for it in peer]), row("`sim`", ours)]
 
 
 def host() -> list[Target]:

@@ -65,9 +65,16 @@ def precompile(header: Path, flags: Sequence[str], output: Path) -> None:
     _zig(output.parent).run(arguments, what="compiling the simulator", cwd=output.parent)
 
 
-def link(folder: Path, objects: Sequence[Path], output: Path, *, libcxx: bool) -> None:
-    """Link a shared library. The first to use the C++ library waits for zig to build that."""
+def link(
+    folder: Path, objects: Sequence[Path], output: Path, *, libcxx: bool, wide: bool = True
+) -> None:
+    """Link a shared library, with the C++ library or the helpers for `wide` integers if asked.
+
+    The first to use either waits for zig to build it.
+    """
     complete = ["-Wl,-z,defs"] if sys.platform == "linux" else []
+    if sys.platform == "linux" and not (libcxx or wide):
+        complete.append("-rtlib=none")
     arguments = ["c++" if libcxx else "cc", *target(), "-shared", "-O2", "-s", "-w", *complete]
     _zig(folder).run([*arguments, *objects, "-o", output], what="linking the simulator", cwd=folder)
 

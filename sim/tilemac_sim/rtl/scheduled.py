@@ -50,7 +50,7 @@ def build(simulator: str, path: Path, harness: Sequence[Path], work: Path, outpu
         flags = [*compiler.PROGRAM_FLAGS, *compiler.NO_LIBRARY]
         objects = compiler.compile_objects(work, {compiler.DESIGN / "program.cc": flags})
     objects += _harness_objects(harness, work / "pins.h")
-    compiler.link(work, objects, output, libcxx=simulator == "verilator")
+    compiler.link(work, objects, output, libcxx=simulator == "verilator", wide=False)
 
 
 def _harness_objects(folders: Sequence[Path], pins: Path) -> list[Path]:

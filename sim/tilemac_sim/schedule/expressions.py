@@ -9,11 +9,11 @@ from .graph import COMPARISONS, STRIDE, Bits, Graph, Node, word_for
 
 
 class Run(NamedTuple):
-    """`count` bits of a node from `low` on, sign-extended to `total`, at `place` in a value."""
+    """`length` bits of a node from `low` on, sign-extended to `total`, at `place` in a value."""
 
     node: int
     low: int
-    count: int  # type: ignore[assignment]
+    length: int
     total: int
     place: int
 
@@ -62,11 +62,11 @@ class Expressions:
             text = f"({text} >> {run.low})"
         if node.word != word:
             text = f"u32({text})" if word == 32 else f"u64(({text}))"
-        extended, at_top = run.total > run.count, run.place + run.total == word
-        if run.low + run.count < node.width and (extended or not at_top):
-            text = f"({text} & {literal((1 << run.count) - 1, word)})"
+        extended, at_top = run.total > run.length, run.place + run.total == word
+        if run.low + run.length < node.width and (extended or not at_top):
+            text = f"({text} & {literal((1 << run.length) - 1, word)})"
         if extended:
-            sign = literal(1 << run.count - 1, word)
+            sign = literal(1 << run.length - 1, word)
             text = f"(({text} ^ {sign}) - {sign})"
             if not at_top:
                 text = f"({text} & {literal((1 << run.total) - 1, word)})"

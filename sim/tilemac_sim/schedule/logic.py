@@ -18,12 +18,12 @@ from .graph import (
     zero_extended,
 )
 
-#: What a gate gives if that is a constant or one of its inputs, and otherwise None.
-_Shortcut = Callable[[Bit, Bit], Bit | None]
-_SHORTCUTS: dict[str, _Shortcut] = {
-    "&": lambda x, y: x if x in (0, y) or y == 1 else y if x == 1 or y == 0 else None,
-    "|": lambda x, y: x if x in (1, y) or y == 0 else y if x == 0 or y == 1 else None,
-    "^": lambda x, y: 0 if x == y else x if y == 0 else y if x == 0 else None,
+_UNKNOWN = -1
+#: What a gate gives, if that is a constant or one of its inputs.
+_SHORTCUTS: dict[str, Callable[[Bit, Bit], Bit]] = {
+    "&": lambda x, y: x if x in (0, y) or y == 1 else y if x == 1 or y == 0 else _UNKNOWN,
+    "|": lambda x, y: x if x in (1, y) or y == 0 else y if x == 0 or y == 1 else _UNKNOWN,
+    "^": lambda x, y: 0 if x == y else x if y == 0 else y if x == 0 else _UNKNOWN,
 }
 
 
@@ -50,11 +50,11 @@ class Logic:
         if len(a) > WORD:
             return _join(self.bitwise(op, *pair) for pair in zip(_words(a), _words(b), strict=True))
         known = list(map(_SHORTCUTS[op], a, b))
-        if None not in known:
-            return tuple(known)  # type: ignore[arg-type]
-        width = len(a) - known[::-1].index(None)
+        if _UNKNOWN not in known:
+            return tuple(known)
+        width = len(a) - known[::-1].index(_UNKNOWN)
         low = self._operation(op, tuple(sorted((a[:width], b[:width]))), word_for(width), width)
-        return low + tuple(known[width:])  # type: ignore[return-value]
+        return low + tuple(known[width:])
 
     def invert(self, a: Bits) -> Bits:
         """Each bit's opposite."""

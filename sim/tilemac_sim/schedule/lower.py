@@ -109,8 +109,8 @@ class _Lowering:
                 return self._cut(choices) if choices else _in_words({0, len(cell.data)})
             case nir.SyncReadPort() | nir.AsyncReadPort():
                 enables = [tuple(port.en) for port in self._write_ports[cell.memory]]
-                ends = [n for en in enables for n in range(1, len(en)) if en[n] != en[n - 1]]
-                return _in_words({0, cell.width, *ends})
+                edges = [n for en in enables for n in range(1, len(en)) if en[n] != en[n - 1]]
+                return _in_words({0, cell.width, *edges})
             case nir.PriorityMatch():
                 return list(range(len(cell.inputs) + 1))
             case nir.Operator(operator="m" | "~" | "&" | "|" | "^"):
@@ -150,7 +150,7 @@ class _Lowering:
         self._later(self._update_flip_flop, cell, piece, bits)
         return bits
 
-    def _operator(self, op: str, a: Bits, b: Bits = None) -> Bits:  # type: ignore[assignment]
+    def _operator(self, op: str, a: Bits, b: Bits = ()) -> Bits:
         logic = self._logic
         match op:
             case "~":
@@ -158,7 +158,7 @@ class _Lowering:
             case "&" | "|" | "^":
                 return logic.bitwise(op, a, b)
             case "+" | "-" | "*":
-                return logic.arithmetic(op, *(((0,) * len(a), a) if b is None else (a, b)))
+                return logic.arithmetic(op, *((a, b) if b else ((0,) * len(a), a)))
             case "<<" | "u>>":
                 return logic.shift(op[-2:], a, b)
             case "s>>":

@@ -27,7 +27,7 @@ def order_tasks(tasks: Sequence[Block]) -> tuple[list[Block], list[Block]]:
 
 def order_updates(block: Block) -> None:
     """Order the updates inside a block. Copies go in prologues, with the letter o for old."""
-    ordered, copies = [], {}
+    ordered, copies = [], dict[str, Statement]()
     for item, overwritten in _readers_first(block.updates):
         names = {name: f"o{name[1:]}" for name in overwritten}
         item.rename(names)

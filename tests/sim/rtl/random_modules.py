@@ -64,7 +64,7 @@ class _Writer:
 
     def pipeline(self):
         value = self.expression()
-        for _ in range(self.source.randint(6, 14)):
+        for _ in range(self.source.randint(14, 22)):
             stage = _register(self.source, signed(18))
             self.module.d.sync += stage.eq(value + self.source.choice([0, 0, self.pick()]))
             value = stage

@@ -113,7 +113,7 @@ def inputs():
         yield (bits := bits % (1 << INPUT_BITS))
         for _ in range(4 * (index % 8 == 0)):
             bits ^= source.getrandbits(30) << source.randrange(INPUT_BITS - 30)
-            yield from [bits] * source.choice([1, 2, 5, 25])
+            yield from [bits] * source.choice([1, 2, 5, 30])
 
 
 #: The parts of each design, and whether it can have a schedule.
