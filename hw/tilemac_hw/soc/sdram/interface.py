@@ -32,7 +32,7 @@ PINS = wiring.Signature(
 PHASE = wiring.Signature({"step": Out(1), "steps": In(PHASE_BITS)})
 
 
-class Op(enum.Enum, shape=2):
+class Op(enum.Enum, shape=2):  # type: ignore[call-arg]
     """REFRESH and MODE first close every bank."""
 
     READ = 0

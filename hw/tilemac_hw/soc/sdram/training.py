@@ -45,11 +45,11 @@ class Training(wiring.Component):
             request.p.tag.mark.eq(request.p.op == Op.READ),
         ]
 
-        def ask(op: Op) -> Any:
+        def ask(op: Any) -> Any:
             m.d.sync += [request.valid.eq(~fires(request)), request.p.op.eq(op)]
             return fires(request)
 
-        def eight_times(state: str, op: Op, then: str) -> None:
+        def eight_times(state: str, op: Any, then: str) -> None:
             with m.State(state), m.If(ask(op)):
                 m.d.sync += count.eq(count + 1)
                 with m.If(count.all()):

@@ -136,9 +136,9 @@ class _Jobs:
             totals += padded.reshape(_POINTS, -1, self._rows).sum(axis=1)
         commands[-1].signal = Unit.STORE
         sums = np.zeros((_POINTS, self._cols), "<i4")
-        shape = {"columns": self._cols, "rows": _POINTS, "row_stride": 4 * self._cols}
-        commands.append(Store(wait=Unit.MATRIX, slot=0, offset=_SUMS, accumulator=0, **shape))
-        self._run(commands, start)
+        store = Store(wait=Unit.MATRIX, slot=0, offset=_SUMS, accumulator=0, columns=self._cols)
+        store.rows, store.row_stride = _POINTS, 4 * self._cols
+        self._run([*commands, store], start)
         self._transport.read_memory(_SUMS, sums.view(np.uint8).reshape(-1).data)
         return np.array_equal(sums, (totals @ self._weights).astype(np.int32))
 
