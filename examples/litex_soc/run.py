@@ -65,11 +65,13 @@ def build_program(folder, inputs):
     script = (HERE / "link.ld").read_text()
     regions = (folder / "regions.ld").read_text()
     (folder / "link.ld").write_text(script.replace("INCLUDE regions.ld", regions))
-    driver = [f"ip/tilemac_{name}.c" for name in ("driver", "model", "firmware")]
+    driver = [folder / "ip" / f"tilemac_{name}.c" for name in ("driver", "model", "firmware")]
     options = ["-target", "riscv32-freestanding-none", "-mcpu=generic_rv32+zicsr", "-std=c99"]
-    options += ["-Os", "-Wall", "-Wextra", "-Werror", "-fno-sanitize=all", "-Iip", "-I."]
-    sources = [HERE / "start.S", HERE / "main.c", "net.c", "inputs.c", *driver]
-    arguments = ["cc", *options, "-T", "link.ld", *sources, "-o", "program.elf"]
+    options += ["-Os", "-Wall", "-Wextra", "-Werror", "-fno-sanitize=all"]
+    # With relative paths, zig's cache would take another folder's net.h for this one's.
+    options += [f"-I{folder}", f"-I{folder / 'ip'}", "-T", folder / "link.ld"]
+    sources = [HERE / "start.S", HERE / "main.c", folder / "net.c", folder / "inputs.c", *driver]
+    arguments = ["cc", *options, *sources, "-o", "program.elf"]
     tools.zig().run(arguments, what="compiling the program", cwd=folder)
 
     with (folder / "program.elf").open("rb") as file:

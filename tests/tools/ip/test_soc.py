@@ -22,3 +22,10 @@ def run_a_small_classifier(rng, folder, capsys, *options):
 
 def test_bare_metal_gives_litert_bytes(rng, tmp_path, capsys):
     run_a_small_classifier(rng, tmp_path, capsys)
+
+
+def test_a_second_model_in_another_folder_is_built_afresh(rng, tmp_path):
+    build = Builder(rng)
+    (tmp_path / "model.tflite").write_bytes(build.finish(build.dense(build.input((1, 900)), 3)))
+    arguments = [str(tmp_path / "model.tflite"), "--output", str(tmp_path)]
+    assert runpy.run_path(str(RUN))["main"](arguments) == 0
