@@ -72,7 +72,7 @@ def lay_out(model: Whole, config: Config) -> Layout:
     """Compile the graph, and give everything its place."""
     if not config.lanes:
         raise CompileError("a model needs the vector unit, which lanes=0 leaves out")
-    given = {it.tensor.name for it in (*model.inputs, *model.states)}
+    given = {it.tensor.name for it in model.inputs} | {it.tensor.name for it in model.states}
     if unknown := [tensor.name for tensor in model.graph.inputs if tensor.name not in given]:
         raise CompileError(f"the model cannot be written as C: no input gives it {unknown[0]!r}")
     weights = (getattr(node, "weights", None) for node in model.graph.nodes)

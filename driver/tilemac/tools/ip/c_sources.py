@@ -70,5 +70,5 @@ def _blank(kind: type[Command]) -> bytes:
     defaults = {field.name: field.default for field in dataclasses.fields(kind)}
     for field in layout(kind):
         if (default := defaults[field.name]) is not dataclasses.MISSING:
-            record |= int(default) % (1 << field.width) << field.offset  # type: ignore[call-overload]
+            record |= int(default) % (1 << field.width) << field.offset
     return record.to_bytes(-(-record.bit_length() // 8), "little")
