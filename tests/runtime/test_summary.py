@@ -36,6 +36,15 @@ def test_each_kind_of_run_is_told_its_limit(uri, shape, limit, words):
     assert (roofline["macs_per_byte"] < 4) >= (limit in ("reads", "writes"))
 
 
+def test_reads_and_writes_share_the_roof_of_a_dram():
+    with tm.open("model", config=tm.Config(memory_bits=16)) as device, device.profile() as profile:
+        device.matmul(*np.ones((2, 64, 64), np.int8))
+    roofline = profile._meter.summary()["roofline"]
+    assert roofline["ridge_macs_per_byte"] == 128
+    moved = profile.bytes_read + profile.bytes_written
+    assert roofline["roof_macs_per_cycle"] == pytest.approx(2 * 64**3 / moved)
+
+
 def test_the_model_has_a_roofline_and_no_cycles():
     profile = profile_of("model", 64, 64, 2)
     assert profile._meter.summary()["roofline"] == {

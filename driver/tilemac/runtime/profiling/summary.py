@@ -45,13 +45,16 @@ def summarize(config: Config, counters: Mapping[str, int], transport: Transport)
     """The summary, ready for JSON. What needs a clock is None without one, or without any work."""
     peak, cycles = config.rows * config.cols, counters.get("cycles")
     macs, host = counters["macs"], _host(counters, transport)
-    # Reads and writes have a channel each, so only the fuller one counts.
-    nbytes = max(counters["bytes_read"], counters["bytes_written"])
+    # Reads and writes have a channel each, so only the fuller one counts, unless they share a DRAM.
+    nbytes, rate = max(counters["bytes_read"], counters["bytes_written"]), float(config.bus_bytes)
+    if config.memory_bits:
+        nbytes = counters["bytes_read"] + counters["bytes_written"]
+        rate = min(rate, config.memory_bits / 8)
     intensity = macs / nbytes if nbytes else 0.0
     roofline = {
         "macs_per_byte": intensity,
-        "ridge_macs_per_byte": peak / config.bus_bytes,
-        "roof_macs_per_cycle": min(peak, intensity * config.bus_bytes),
+        "ridge_macs_per_byte": peak / rate,
+        "roof_macs_per_cycle": min(peak, intensity * rate),
         "macs_per_cycle": macs / cycles if cycles else None,
     }
     used = (*_UNITS, "vector") if counters.get("vector_busy") else _UNITS
