@@ -36,7 +36,8 @@ class Backend:
     @contextlib.contextmanager
     def record(self, config=None, options=""):
         with self.serve() if self.serve else contextlib.nullcontext(self.name) as uri:
-            recorder = Recorder(uri + options, config)
+            # A back end's own options come first.
+            recorder = Recorder(uri + options.replace("?", "&" if "?" in uri else "?"), config)
             with recorder.device:
                 yield recorder
 
