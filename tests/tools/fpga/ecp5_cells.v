@@ -116,14 +116,3 @@ endmodule
 module OUTPUT_PAD (output B, input I, T);
   assign B = I & ~T;
 endmodule
-
-// The pins of the ULX3S, under the names that the virtual board's harness drives.
-module board (input clk, rst, rx, output tx, busy, fault, running,
-              input rmii_edge, crs_dv, input [31:0] address, input [1:0] rxd,
-              output tx_en, output [1:0] txd);
-  top fpga (
-      .clk25_0__io(clk), .uart_0__rx__io(rx), .uart_0__tx__io(tx), .led_0__io(),
-      .led_1__io(busy), .led_2__io(fault), .esp32_0__gpio0__io()
-  );
-  assign running = 1;
-endmodule

@@ -66,6 +66,22 @@ def as_verilog(netlist, folder):
     return folder / "all.v"
 
 
+def as_virtual_board(top):
+    """A module with the virtual board's ports, round the ULX3S's pins. The other outputs are 0."""
+    first_module = export.netlist(top).read_text().partition("\nend\n")[0]
+    ports = re.findall(r"wire (?:width (\d+) )?(input|output) \d+ +\\(\w+)", first_module)
+    declared = ", ".join(f"{way} [{int(width or 1) - 1}:0] {name}" for width, way, name in ports)
+    pins = {"clk25_0": "clk", "uart_0__rx": "rx", "uart_0__tx": "tx"}
+    pins |= {"led_1": "busy", "led_2": "fault"}
+    idle = [name for _, way, name in ports if way == "output" and name not in pins.values()]
+    return f"""
+module board ({declared});
+  top fpga ({", ".join(f".{pin}__io({name})" for pin, name in pins.items())});
+  {" ".join(f"assign {name} = {int(name == 'running')};" for name in idle)}
+endmodule
+"""
+
+
 def test_the_mapped_netlist_multiplies_exactly(tmp_path, monkeypatch, rng):
     # These sizes put every kind of memory into block RAM.
     config = dataclasses.replace(
@@ -82,8 +98,8 @@ def test_the_mapped_netlist_multiplies_exactly(tmp_path, monkeypatch, rng):
     top = export.Top(config, "board", "tilemac_hw.boards.virtual:VirtualTop", arguments)
     harness = sorted(Path(simulation.__file__).with_name("harness").glob("*.cc"))
     library = tmp_path / "netlist.so"
-    monkeypatch.setattr(export, "verilog", lambda _: source)
-    verilator.build(top, harness, tmp_path, library, trace=False)
+    text = source.read_text() + as_virtual_board(top)
+    verilator.build_verilog(text, top, harness, tmp_path, library, trace=False)
     monkeypatch.setattr(lines, "built", lambda *_, **__: library)
 
     with lines.SimulatedLine().device() as device:
