@@ -1,6 +1,5 @@
 """The formats as the matrix unit sees them: their speed, and their order among each other."""
 
-import dataclasses
 import re
 from pathlib import Path
 
@@ -96,14 +95,10 @@ def test_the_estimate_of_area_adds_what_the_docs_measured(option):
     np.testing.assert_allclose(more - plain, measured, rtol=0.05)
 
 
-def test_the_estimate_of_a_float_lane_is_the_trials():
+def test_the_estimate_of_the_board_with_a_float_lane_is_its_layouts():
     page = (Path(__file__).parents[2] / "docs" / "fpga.md").read_text("utf-8")
-    counts = r"takes ([\d,]+)\sLUTs, ([\d,]+) flip-flops, (\d+) multipliers and (\d+) block RAMs"
-    measured = [int(count.replace(",", "")) for count in re.search(counts, page).groups()]
-    plain = load_board("ulx3s-85f")
-    sizes = {"bus_bits": 64, "activation_kib": 32, "weight_kib": 32, "parameter_kib": 16}
-    config = dataclasses.replace(plain.config, **sizes)
-    board = dataclasses.replace(plain, config=config, sdram="", memory_bytes=128 * 1024)
-    likely = likely_resources(board, ECP5)
+    counts = re.findall(r"^\| [^|]+ \| ([\d,]+) of [\d,]+ \|", page, re.M)
+    measured = [int(count.replace(",", "")) for count in counts]
+    likely = likely_resources(load_board("ulx3s-85f"), ECP5)
     np.testing.assert_allclose(likely[:2], measured[:2], rtol=0.1)
     assert list(likely[2:]) == measured[2:]

@@ -82,7 +82,7 @@ ECP5 = Costs(
     luts=Terms(13890, 25, 70, 436, 23.6, 3900, 2450),
     flip_flops=Terms(7750, 49, 40, 408, 13, 1000, 1030),
     mac_multipliers=1,
-    fmax=(110, 85),
+    fmax=(110, 88),
 )
 GOWIN = Costs(
     luts=Terms(7950, 10, 70, 545, 24, 800, 1200),
