@@ -10,7 +10,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from tests.hls.later_programs import LaterProgram, RegionProgram
+from tests.hls.later_programs import FrameProgram, LaterProgram, RegionProgram
 from tests.hls.programs import Program
 from tilemac.tools.hls.cosim import Mismatch, cosimulate_many
 from tilemac_hw.hls import HlsError
@@ -19,7 +19,7 @@ from tilemac_hw.hls.ir.graph import Kind
 #: Designs in one Verilog file and one run of the simulator.
 BATCH = 25
 CALLS = 6
-KINDS = [Program, LaterProgram, RegionProgram, *[LaterProgram] * 4, Program]
+KINDS = [Program, LaterProgram, RegionProgram, *[LaterProgram] * 4, FrameProgram]
 OPERATIONS = ("bits", "concat", "bit_count", "bit_length", "isqrt", "sqrt", "reciprocal", "exp")
 
 

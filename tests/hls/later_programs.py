@@ -123,6 +123,36 @@ class LaterProgram(Program):
         self.counters.clear()
 
 
+class FrameProgram(LaterProgram):
+    """Little but loops over its arguments and its results, which may then need no RAM."""
+
+    def value(self, whole, depth=1):
+        return super().value(whole, min(depth, 1))
+
+    def test(self, depth):
+        return super().test(0)
+
+    def streams(self):
+        return []
+
+    def body(self, inputs):
+        self.write(1, f"total = {self.ints[0]}")
+        self.ints.append("total")
+        waiting, self.arrays = self.arrays, {}
+        for name in inputs:
+            self.arrays[name] = waiting[name]
+            self.sweep(name)
+        results = {}
+        for _ in range(self.pick(1, 2)):
+            type = self.array(name := self.name("out"))
+            self.write(1, f"{name} = hls.zeros({type})")
+            self.sweep(name)
+            results[name] = f"hls.Array({type})"
+        results[" + ".join(self.ints)] = "hls.Int(40)"
+        self.write(1, f"return {', '.join(results)}")
+        return results
+
+
 class RegionProgram(LaterProgram):
     """A chain of stages on streams. One may also hand a total to the last."""
 
