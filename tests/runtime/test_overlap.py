@@ -6,8 +6,11 @@ import numpy as np
 import pytest
 
 import tilemac as tm
+from tilemac.compiler import MatmulProblem
 from tilemac.driver import Context
 from tilemac.runtime.device import launcher_of
+from tilemac.runtime.matmul.jobs import INT32, launch
+from tilemac.runtime.residency import Matrix
 from tilemac_spec.config import PRESETS
 
 
@@ -78,10 +81,13 @@ def test_nothing_overlaps_on_a_memory_with_one_bus(overlapped, rng):
 
 
 def test_a_product_waits_for_a_bias_that_the_one_before_makes(device, overlapped, rng):
-    a, b = rng.integers(-128, 128, (2, 24, 24), np.int8)
-    with device.stream() as stream:
-        bias = stream.matmul(a[0], b)
-        product = stream.matmul(a, b, bias=bias)
+    # `matmul` would take the bias through the host, and so wait for it there.
+    a, launcher = rng.integers(-128, 128, (16, 16), np.int8), launcher_of(device)
+    operand, bias, product = Matrix.of(a), Matrix(a.shape, INT32), Matrix(a.shape, INT32)
+    problem = MatmulProblem(m=16, n=16, k=16, a_pitch=16, b_pitch=16, c_pitch=64)
+    with launcher.using():
+        launch(launcher, problem, [operand, operand, bias])
+        launch(launcher, dataclasses.replace(problem, bias=True), [operand, operand, product, bias])
+        wide = a.astype(np.int32) @ a
+        np.testing.assert_array_equal(product.read(), wide + wide[0])
     assert overlapped == [False, False]
-    wide = a.astype(np.int32) @ b
-    np.testing.assert_array_equal(np.asarray(product), wide + wide[0])
