@@ -127,7 +127,8 @@ class CallLog:
     @contextlib.contextmanager
     def noting(self) -> Iterator[Calls]:
         """A list that gets the calls of the block."""
-        self._calls = calls = []
+        calls: Calls = []
+        self._calls = calls
         try:
             yield calls
         finally:

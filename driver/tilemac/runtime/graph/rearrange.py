@@ -72,7 +72,7 @@ def rearranged(
         steps = _compile(_Copy(source, (*outer, last), transpose, types[1], shape), launcher.config)
         whole = Operand((matrix.rows, matrix.pitch // old.itemsize), matrix)
         buffers = Buffers(launcher, steps[0].slots, {"x": whole})
-        buffers.submit(steps)
+        buffers.submit(steps, resident=len(steps))
         result = buffers.outputs()["y"].rows()
         result.dtype = new
         return Operand(shape, result)
