@@ -37,9 +37,11 @@ def test_a_reply_ends_only_when_every_byte_has_been_answered(pipelined):
 
     async def memory_and_line(ctx):
         request, answer = bridge.memory.request, bridge.memory.answer
+        resumes = 0
         for cycle in range(20_000):
             # Each stops for long spells, so that every queue fills.
             due = cycle % 300 > 150 if pipelined else rng.random() < 0.2
+            due &= cycle >= resumes
             ctx.set(answer.valid, bool(unanswered) and due)
             if unanswered and due:
                 ctx.set(answer.payload, unanswered.popleft())
@@ -47,6 +49,8 @@ def test_a_reply_ends_only_when_every_byte_has_been_answered(pipelined):
             ctx.set(bridge.replies.ready, cycle % 470 > 200)
             if ctx.get(request.valid & request.ready):
                 access = ctx.get(request.payload)
+                if access.address == START + COUNT - 1:
+                    resumes = cycle + 600  # A reply has ample time to end too soon.
                 if access.write:
                     cells[access.address] = access.data
                 found = {
