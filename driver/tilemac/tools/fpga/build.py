@@ -20,7 +20,7 @@ from tilemac_spec.config import Config, resolve_config
 
 from . import estimate, programs, report, vendors
 from .design import circuit, sources
-from .families import Family, family_of
+from .families import Ecp5, Family, family_of
 
 if TYPE_CHECKING:
     from tilemac_hw.boards import Board
@@ -203,16 +203,21 @@ def _files(folder: Path) -> tuple[Path, ...]:
 
 
 def _require_room(board: "Board", family: Family | None) -> None:
-    part = vendors.find_part(board.platform())
+    part = vendors.find_part(platform := board.platform())
     if part is None:
         return
     # The Gowin's costs were measured on the compact engine, and the ECP5's on the other.
     costs = family.costs if family else estimate.GOWIN if board.compact else estimate.ECP5
     needed = estimate.likely_resources(board, costs, part.block_share)
     if short := estimate.shortfalls(needed, part.capacity):
+        advice = "choose a smaller Config"
+        if needed.block_rams > part.capacity.block_rams and not board.sdram:
+            advice += " or a smaller memory_bytes"
+            if isinstance(family, Ecp5) and ("sdram", 0) in platform.resources:
+                advice += ", or name the board's SDRAM with sdram="
         raise BuildError(
             f"this {board.config.rows} x {board.config.cols} design cannot fit the {part.name}: "
-            f"by estimate it needs {', and '.join(short)}; choose a smaller Config"
+            f"by estimate it needs {', and '.join(short)}; {advice}"
         )
 
 

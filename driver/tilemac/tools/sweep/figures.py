@@ -65,7 +65,11 @@ def cycles(
     config = Config(**parameters)
     with contextlib.ExitStack() as stack:
         uri = "sim" if method == "rtl" else "model"
-        if board is not None and (found := find_board(board)).sdram:
+        found: Any = board and find_board(board)
+        if found and found.compact:
+            # Its area has none, so neither may its cycles.
+            config = dataclasses.replace(config, float_lanes=False)
+        if board and found.sdram:
             config = dataclasses.replace(found, config=config).config
             if method == "rtl":
                 name = board if isinstance(board, str) else stack.enter_context(_on_disk(board))
