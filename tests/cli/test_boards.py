@@ -229,6 +229,16 @@ def test_of_several_boards_none_is_loaded_by_chance(
     assert not arguments.exists()
 
 
+def test_the_only_board_is_not_loaded_in_place_of_one_that_is_unplugged(
+    run, programmer, bitstream, two_boards
+):
+    arguments, unplugged = programmer(), two_boards.pop().device
+    flash = "flash", bitstream, "--board", "ulx3s-85f", "--persistent", "--port"
+    assert "Nothing was loaded" in run(*flash, unplugged, status=1)
+    assert not arguments.exists()
+    assert "the bitstream is loaded" in run(*flash, two_boards[0].device, status=1)
+
+
 def test_the_baud_rate_reaches_the_uri(run, programmer, bitstream, port):
     programmer()
     printed = run("flash", bitstream, "--board", TINY_BOARD, "--port", port, "--baud", 1000000)

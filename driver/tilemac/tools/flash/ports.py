@@ -2,6 +2,7 @@
 
 import os
 import time
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tilemac_spec.link import DEFAULT_BAUD
@@ -32,9 +33,15 @@ def device_uri(board: "Board", port: str) -> str:
 def one_of_several(board: "Board", name: str | None) -> Any:
     """pyserial's description of the port `name`, if several adapters could program the board.
 
-    With one there is no choice to make. With several, one that is not named is never loaded.
+    With one there is no choice to make, unless `name` is a board that is not plugged in. With
+    several, one that is not named is never loaded.
     """
     ports = [port for port in _candidates(board) if port.vid == _FTDI]
+    if adapters(ports) == 1 and name and board.programmer in ADAPTERS and not _exists(name):
+        raise DeviceNotFound(
+            f"there is no port {name}, so the board at {ports[-1].device} may not be the one that "
+            f"you mean. Nothing was loaded. {line.describe_ports()}"
+        )
     if adapters(ports) < 2:
         return None
     for port in ports:
@@ -62,6 +69,12 @@ def await_port(board: "Board", port: str | None) -> str:
             time.sleep(0.2)
         else:
             return name
+
+
+def _exists(name: str) -> bool:
+    """On Windows a port is no file, and its name has no case."""
+    listed = (port.device.lower() for port in line.list_ports.comports())
+    return Path(name).exists() or name.lower() in listed
 
 
 def _candidates(board: "Board") -> list[Any]:
