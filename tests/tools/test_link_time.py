@@ -5,11 +5,14 @@ import re
 from types import SimpleNamespace
 
 import numpy as np
+import onnx
 import pytest
+from onnx import TensorProto, helper
 
 from tests.frontends.tflite.builder import Builder
 from tests.transport.serial import lines, sdram_board
 from tests.transport.udp import networks
+from tilemac.cli import link_report
 from tilemac.runtime.opening import open_through
 from tilemac.tools import link_time
 from tilemac.tools.link_time import CallLog, Kind
@@ -93,3 +96,19 @@ def test_run_gives_the_rate_on_each_link(cli, tmp_path):
     text = cli(*arguments, f"sim?board={sdram_board.__file__}").out
     assert re.search(r"serial, 16 ms +\d+\.\d +\d\.\d\d s\n.*a model of each link", text)
     assert json.loads(cli(*arguments, "model", "--json").out)["links"] is None
+
+
+def test_a_model_that_stays_on_the_host_has_no_rate(cli, tmp_path):
+    x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, [1, 4]) for name in "xy")
+    graph = helper.make_graph([helper.make_node("Relu", ["x"], ["y"])], "relu", [x], [y])
+    opsets = [helper.make_opsetid("", 17)]
+    onnx.save(helper.make_model(graph, opset_imports=opsets), model := tmp_path / "relu.onnx")
+    np.save(sample := tmp_path / "x.npy", np.ones((1, 4), np.float32))
+    ended = cli("run", model, sample, "--json", "--device", f"sim?board={sdram_board.__file__}")
+    assert ended.status == 0, ended.err
+    assert json.loads(ended.out)["links"] is None
+
+
+def test_a_slow_rate_is_not_printed_as_zero():
+    found = [{"link": "serial, 1 ms", "start_seconds": 40.0, "inferences_per_second": 0.0264}]
+    assert re.search(r" 0\.026 ", link_report.text(found, "inferences"))
