@@ -2,7 +2,6 @@
 
 import dataclasses
 import enum
-import functools
 import struct
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -65,12 +64,12 @@ def _place_fields(kind: type[Command]) -> tuple[Field, ...]:
 
 
 _LAYOUTS = {kind: _place_fields(kind) for kind in COMMANDS.values()}
+_USED_BITS = {kind: max(f.offset + f.width for f in fields) for kind, fields in _LAYOUTS.items()}
 
 
-@functools.cache
 def used_bits(kind: type[Command]) -> int:
     """How many of a record's bits this kind of command uses. The rest must be zero."""
-    return max(field.offset + field.width for field in layout(kind))
+    return _USED_BITS[kind]
 
 
 def _out_of_range(kind: type[Command], name: str, low: int, high: int, value: int) -> str:

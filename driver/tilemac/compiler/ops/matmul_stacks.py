@@ -61,7 +61,7 @@ def _in_long_runs(offsets: np.ndarray) -> np.ndarray:
         return offsets[np.argsort(np.arange(len(offsets)) % period, kind="stable")]
 
     def breaks(order: np.ndarray) -> int:
-        return np.count_nonzero(np.diff(order, 2, axis=0).any(axis=1))
+        return int(np.count_nonzero(np.diff(order, 2, axis=0).any(axis=1)))
 
     if breaks(offsets) * _LONGEST_PERIOD < len(offsets):
         return offsets
