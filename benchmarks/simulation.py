@@ -129,7 +129,8 @@ def edits(_: Path, released: Path) -> Iterator[Row]:
         if not rebuilt:
             raise AssertionError("an edit of the circuit built no simulator")
         yield _times(f"From a gateware edit to a result on `tiny`, on `{uri}`", ours, theirs, 0.5)
-        target = Target("Simulators compiled after a comment", compiled, 0, "{}", at_least=False)
+        work = f"Simulators compiled after a comment, on `{uri}`"
+        target = Target(work, compiled, 0, "{}", at_least=False)
         yield _row(f"{commented:.1f} s", "a full build", target)
 
 
