@@ -12,10 +12,11 @@ from tests.compiler.graph.oracle import evaluate
 from tests.frontends.lm import models
 from tilemac.compiler.graph.nodes import Slice
 from tilemac.driver import Driver
-from tilemac.runtime.device import Device
+from tilemac.runtime.device import Device, launcher_of
 from tilemac.runtime.graph import upload
+from tilemac.runtime.residency import Matrix
 from tilemac_sim.model.transport import ModelTransport
-from tilemac_spec.config import PRESETS
+from tilemac_spec.config import Config, resolve_config
 
 WEIGHTS = 400 * 500
 
@@ -27,8 +28,8 @@ class Board(ModelTransport):
     #: The bytes after which the host is killed.
     lifetime = float("inf")
 
-    def __init__(self, preset="default", nbytes=1 << 20):
-        super().__init__(PRESETS[preset], nbytes)
+    def __init__(self, config="default", nbytes=1 << 20):
+        super().__init__(resolve_config(config), nbytes)
         self.bytes = self._memory.array
         self.bytes[:] = 0xFF
 
@@ -95,13 +96,26 @@ def test_a_killed_upload_goes_on_where_it_stopped():
     assert 0.5 * WEIGHTS < crossed(board, *layer()) < 0.65 * WEIGHTS
 
 
-def test_with_no_room_for_the_check_all_is_sent(monkeypatch):
+@pytest.mark.parametrize("error", [tm.OutOfDeviceMemory, tm.CompileError])
+def test_with_no_room_for_the_check_all_is_sent(monkeypatch, error):
     def refuse(*_):
-        raise tm.OutOfDeviceMemory("no room")
+        raise error("no room")
 
     crossed(board := Board(), *layer())
     monkeypatch.setattr(upload, "_intact_pages", refuse)
     assert crossed(board, *layer()) > WEIGHTS
+
+
+def test_a_check_that_would_cost_more_than_the_upload_is_left_out():
+    nbytes = 1 << 15
+    least = {"activation_kib": 1, "weight_kib": 1, "accumulator_rows": 8, "bus_bits": 512}
+    board = Board(Config(rows=2, cols=3, **least))
+    values = np.random.default_rng(0).integers(0, 256, (1, nbytes), np.uint8)
+    for _ in range(2):
+        with board.process() as device, device.profile() as profile:
+            upload.upload(launcher_of(device), matrix := Matrix.of(values, dense=True))
+            assert np.array_equal(board.bytes[matrix.buffer.address :][:nbytes], values[0])
+        assert profile.bytes_to_device == nbytes
 
 
 @pytest.mark.parametrize("nbytes", [4096, 5001])

@@ -16,7 +16,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from ...compiler import MatmulProblem, compile_matmul
 from ...driver import Buffer
-from ...errors import OutOfDeviceMemory
+from ...errors import CompileError, OutOfDeviceMemory
 from ..launch import Launcher
 from ..residency import Matrix
 
@@ -39,7 +39,8 @@ def upload(launcher: Launcher, matrix: Matrix) -> None:
     page = 1 << math.isqrt(4 * _SUMS * len(values)).bit_length() - 1
     intact: list[bool] = []
     if _looks_familiar(buffer, values):
-        with contextlib.suppress(OutOfDeviceMemory):
+        # A check that is too large for the memory, or for one submission, is left out.
+        with contextlib.suppress(OutOfDeviceMemory, CompileError):
             intact = _intact_pages(launcher, buffer, values, page)
     start = 0
     for is_intact, run in itertools.groupby(intact):
@@ -64,7 +65,7 @@ def _looks_familiar(buffer: Buffer, values: np.ndarray) -> bool:
 
 
 def _intact_pages(launcher: Launcher, buffer: Buffer, values: np.ndarray, page: int) -> list[bool]:
-    """For each whole page of the buffer, whether it holds these values."""
+    """For each whole page of the buffer, whether it holds these values, if that is worth asking."""
     pages = values[: len(values) // page * page].reshape(-1, page)
     challenge = np.frombuffer(secrets.token_bytes(page + _SUMS - 1), np.int8)
     problem = MatmulProblem(
@@ -72,6 +73,9 @@ def _intact_pages(launcher: Launcher, buffer: Buffer, values: np.ndarray, page: 
     )
     # These products are none of the model's.
     check = replace(compile_matmul(problem, launcher.config), macs=0)
+    # Through small scratchpads its commands can be longer than the weights themselves.
+    if len(check.commands) > len(values) // 2:
+        return []
     as_found = Matrix((1, len(values)), values.dtype, dense=True)
     as_found.buffer, as_found.pinned = buffer, True
     sums = Matrix((len(pages), _SUMS), np.dtype(np.int32), dense=True)
