@@ -2,11 +2,11 @@
 
 import copy
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from amaranth.back import rtlil
-from amaranth.hdl import Fragment, MemoryInstance, Signal, Value
+from amaranth.hdl import ClockDomain, Fragment, MemoryInstance, Signal, Value
 from amaranth.hdl._ir import PortDirection
 from amaranth.lib import wiring
 
@@ -35,8 +35,30 @@ def to_rtlil(component: wiring.Component, name: str, inputs: Iterable[Signal] = 
     ports = top_ports(component, inputs)
     fragment = Fragment.get(component, platform=None)
     blank = drop_zero_contents(fragment)
-    netlist = rtlil.convert(fragment, name, ports=ports, emit_src=False)
+    netlist = rtlil.convert(
+        fragment, name, ports=ports, emit_src=False, missing_domain=only_sync(fragment)
+    )
     return yosys.rewrite(_EMPTY_INIT, "", netlist, blank)
+
+
+def only_sync(fragment: Fragment) -> Callable[[str], ClockDomain]:
+    """Amaranth's `missing_domain`. Its own gives a misspelt domain a clock that nothing drives."""
+
+    def create(name: str) -> ClockDomain:
+        if name != "sync":
+            error = SyntaxError(f"the design has no clock domain named {name!r}")
+            error.filename, error.lineno = next(_uses(fragment, name), (None, None))
+            raise error
+        return ClockDomain(name)
+
+    return create
+
+
+def _uses(fragment: Fragment, domain: str) -> Iterator[tuple[str, int]]:
+    """The file and line of each statement in a domain."""
+    yield from (statement.src_loc for statement in fragment.statements.get(domain, ()))
+    for child, _name, _source in fragment.subfragments:
+        yield from _uses(child, domain)
 
 
 def top_ports(

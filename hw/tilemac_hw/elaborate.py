@@ -9,9 +9,11 @@ import sys
 import traceback
 from collections.abc import Callable
 from pathlib import Path
+from types import FrameType
 from typing import NoReturn
 
-from amaranth.hdl import DriverConflict, Signal
+import amaranth
+from amaranth.hdl import Signal
 from amaranth.hdl._nir import CombinationalCycle
 from amaranth.lib import wiring
 
@@ -19,6 +21,8 @@ from tilemac_spec.config import Config
 
 from . import convert
 
+#: The folder that holds the installed libraries.
+_INSTALLED = Path(amaranth.__file__).parents[1]
 #: Makes a file's text of a design, its name, and the inputs that it has beside its own ports.
 Writer = Callable[[wiring.Component, str, list[Signal]], str]
 
@@ -55,21 +59,28 @@ def _summary(error: Exception) -> str:
     if isinstance(error, SyntaxError) and error.filename and error.lineno:
         places, message = [(error.filename, error.lineno)], error.msg
     else:
-        libraries = {"amaranth", *sys.stdlib_module_names}
-        places = [
-            (frame.f_code.co_filename, line)
-            for frame, line in traceback.walk_tb(error.__traceback__)
-            if frame.f_globals.get("__name__", "").partition(".")[0] not in libraries
-        ]
+        frames = traceback.walk_tb(error.__traceback__)
+        places = [(it.f_code.co_filename, line) for it, line in frames if _is_gateware(it)]
         message = str(error)
-        # A conflict shows only in the whole netlist, and its message names both lines.
-        if isinstance(error, DriverConflict):
-            places = []
     summary = f"{type(error).__name__}: {message}"
     if not places:
         return summary
     file, line = places[-1]
     return f"{file}:{line}: {summary}\n    {linecache.getline(file, line).strip()}"
+
+
+def _is_gateware(frame: FrameType) -> bool:
+    """Whether a frame is the design's, and not a library's or that of the code which converts it.
+
+    An error that shows only in the whole design, such as two drivers of a signal, has none.
+    """
+    module, file = frame.f_globals.get("__name__", ""), frame.f_code.co_filename
+    package = module.partition(".")[0]
+    # A dataclass's methods, for one, are in no file.
+    if module in ("__main__", __name__, convert.__name__) or file.startswith("<"):
+        return False
+    is_library = package in sys.stdlib_module_names or Path(file).is_relative_to(_INSTALLED)
+    return package.startswith("tilemac") or not is_library
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 import re
 
+import numpy as np
 import pytest
 from amaranth import Module, Signal
 from amaranth.lib import wiring
@@ -9,6 +10,7 @@ from pyverilog.vparser.parser import VerilogParser
 
 from tilemac_build import BuildError, cache, process, tools
 from tilemac_hw import convert, export
+from tilemac_sim.rtl import build
 from tilemac_sim.rtl.verilator import WAIVED
 from tilemac_spec.config import PRESETS
 from tilemac_spec.memory import ADDRESS_BITS
@@ -106,6 +108,15 @@ class Broken(wiring.Component):
             m.submodules.other = other = Module()
             other.d.comb += self.y.eq(0)
             m.d.comb += self.y.eq(1)
+        if self.how == "library":
+            np.stack([])
+        if self.how == "domain":
+            m.d.snyc += self.y.eq(1)
+        if self.how == "twice":
+            m.submodules.one = m.submodules.other = Module()
+        if self.how == "return":
+            return None
+        if self.how not in ("loop", "typo"):
             return m
         m.d.comb += [ouroboros.eq(~self.y), self.y.eq(ouroboros if self.how == "loop" else m.typo)]
         return m
@@ -118,6 +129,10 @@ class Broken(wiring.Component):
         ("typo", r"failed:\n\S*test_export\.py:\d+: AttributeError: [^\n]*'typo'\n +m\.d\.comb"),
         ("slice", r"failed:\n\S*test_export\.py:\d+: IndexError: [^\n]*\n +m\.d\.comb"),
         ("conflict", r"failed:\nDriverConflict: [^\n]*test_export\.py:\d+"),
+        ("library", r"failed:\n\S*test_export\.py:\d+: ValueError: [^\n]*\n +np\.stack"),
+        ("domain", r"failed:\n\S*test_export\.py:\d+: [^\n]*domain named 'snyc'\n +m\.d\.snyc"),
+        ("twice", r"failed:\nDuplicateElaboratable: [^\n]*broken\.one and broken\.other"),
+        ("return", r"failed:\n\S*test_export\.py:\d+: [^\n]*missing return[^\n]*\n[^\n]*\nType"),
     ],
 )
 def test_a_broken_design_explains_itself(how, message, empty_cache):
@@ -125,6 +140,8 @@ def test_a_broken_design_explains_itself(how, message, empty_cache):
     with pytest.raises(BuildError, match=f"(?s){message}"):
         export.verilog(top)
     assert cache.entries() == []
+    with pytest.raises(BuildError, match=f"(?s){message}"):
+        build.library("cxxrtl", top)
 
 
 def test_ports_that_flatten_to_one_name_are_refused():

@@ -21,7 +21,8 @@ def write(component: wiring.Component, name: str, inputs: list[Signal]) -> str:
     """The text of the file."""
     fragment = Fragment.get(component, platform=None)
     convert.drop_zero_contents(fragment)
-    design = fragment.prepare(ports=convert.top_ports(component, inputs), hierarchy=(name,))
+    ports, missing = convert.top_ports(component, inputs), convert.only_sync(fragment)
+    design = fragment.prepare(ports=ports, hierarchy=(name,), missing_domain=missing)
     # The rest of `build_netlist` serves only a back end that keeps the hierarchy, and is slow.
     _ir._emit_netlist(netlist := _nir.Netlist(), design)  # noqa: SLF001
     try:
