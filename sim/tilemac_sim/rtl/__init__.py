@@ -1,4 +1,4 @@
-"""The `sim` devices: the real gateware in Verilator or in CXXRTL, inside one C++ harness."""
+"""The `sim` devices: the real gateware, with Verilator or without, inside one C++ harness."""
 
 import dataclasses
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The embedded simulator: Yosys writes the design as C++, and zig compiles it."""
+"""The embedded simulator's general route: Yosys writes the design as C++, and zig compiles it."""
 
 import re
 from collections import Counter

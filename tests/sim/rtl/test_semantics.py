@@ -7,8 +7,22 @@ import random
 from pathlib import Path
 
 import pytest
-from amaranth import Cat, Const, Module, Mux, Signal, signed, unsigned
-from amaranth.lib import memory, wiring
+from amaranth import (
+    Array,
+    Cat,
+    ClockDomain,
+    ClockSignal,
+    Const,
+    DomainRenamer,
+    EnableInserter,
+    Module,
+    Mux,
+    ResetInserter,
+    Signal,
+    signed,
+    unsigned,
+)
+from amaranth.lib import fifo, memory, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.sim import Simulator
 
@@ -82,6 +96,56 @@ def state(m, x):
     yield from (port.data for port in reads)
 
 
+def idioms(m, x):
+    # Assignments to places that are chosen at run time, and values of no bits.
+    table, word = Array(Signal(signed(7), init=-n) for n in range(5)), Signal(100, init=9)
+    lit, nothing = Signal(12, init=0x801), Signal(0)
+    m.d.sync += [table[x[:3]].eq(x[60:]), word.bit_select(x[3:10], 9).eq(x[70:])]
+    with m.If(x[11]):
+        m.d.sync += word.word_select(x[12:15], 13).eq(-1)
+    m.d.comb += lit.bit_select(x[15:19], 2).eq(x[80:])
+    yield from (*table, table[x[20:22]], word, lit, word.rotate_left(37))
+    yield from (
+        nothing.all(),
+        nothing == nothing,
+        x[:5] + nothing,
+        x[:5] >> nothing,
+        nothing < x[0],
+    )
+
+    # A state machine that sleeps, under an enable and two resets, one of which it drives itself.
+    inner, count, again = Module(), Signal(signed(6), init=-2), Signal()
+    with inner.FSM():
+        with inner.State("asleep"), inner.If(x[23:25] == 1):
+            inner.next = "counting"
+        with inner.State("counting"):
+            inner.d.sync += [count.eq(count + 1), again.eq(count == 19)]
+            with inner.Switch(count):
+                with inner.Case(-1, 7, "01-1-1"):
+                    inner.next = "asleep"
+                with inner.Case():
+                    inner.d.sync += count.eq(3)
+                with inner.Default():
+                    inner.d.sync += count[0].eq(count[0] ^ 1)
+    enabled = EnableInserter(x[25:27].any())(ResetInserter(again)(inner))
+    m.submodules.machine = ResetInserter(x[27:35] == 5)(enabled)
+    yield from (count, again)
+
+    # Memories of one row and of no power of two, and one in a domain with its own reset.
+    m.domains += (domain := ClockDomain("own", local=True))
+    m.d.comb += [domain.clk.eq(ClockSignal()), domain.rst.eq(x[35:41] == 5)]
+    for depth in 1, 5:
+        m.submodules[f"rows_{depth}"] = ram = memory.Memory(shape=signed(9), depth=depth, init=[-7])
+        write, read = ram.write_port(), ram.read_port(domain="comb")
+        m.d.comb += [write.addr.eq(x[41:]), write.data.eq(read.data + 1), write.en.eq(x[44])]
+        m.d.comb += read.addr.eq(x[45:47])
+        yield read.data
+    queue = fifo.SyncFIFOBuffered(width=40, depth=6)
+    m.submodules.queue = DomainRenamer("own")(queue)
+    m.d.comb += [queue.w_data.eq(x[90:]), queue.w_en.eq(x[48]), queue.r_en.eq(x[300])]
+    yield from (Mux(queue.r_rdy, queue.r_data, 0), queue.level, queue.w_rdy)
+
+
 def ripple(m, x):
     # No bit depends on itself, but the signal does, so one pass through the logic is not enough.
     carries, total = Signal(8), Signal(8)
@@ -119,7 +183,7 @@ def inputs():
 #: The parts of each design, and whether it can have a schedule.
 DESIGNS = {
     ("operators", "state", "modules"): True,
-    ("folding",): True,
+    ("folding", "idioms"): True,
     ("operators", "division", "state"): False,
     ("ripple", "state"): False,
 }
