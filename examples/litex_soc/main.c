@@ -13,13 +13,20 @@ extern const uint8_t inputs[];
 
 /* ---- All that the driver needs of this SoC. Its CPU has no cache. ---- */
 
+/* `volatile` does not keep a compiler from moving the arena's accesses past a register's. A CPU
+ * that reorders them itself needs its fence here too. */
+#define BARRIER() __asm__ volatile("" : : : "memory")
+
 static uint32_t read_register(void *base, uint32_t offset)
 {
-    return WORD((uintptr_t)base + offset);
+    uint32_t value = WORD((uintptr_t)base + offset);
+    BARRIER();
+    return value;
 }
 
 static void write_register(void *base, uint32_t offset, uint32_t value)
 {
+    BARRIER();
     WORD((uintptr_t)base + offset) = value;
 }
 

@@ -113,6 +113,8 @@ static void a_full_ring_wraps(void)
 {
     enum { JOBS = (1 << TM_POSITION_BITS) / TM_ENTRY_BYTES + 10 };
     open_device();
+    /* The driver's own counts wrap on the way too. The registers cannot tell this step. */
+    device.submitted = device.collected -= 1u << TM_POSITION_BITS;
     for (int n = 0; n < JOBS + TM_RING_ENTRIES; n++) {
         if (n == TM_RING_ENTRIES) {
             EXPECT(tm_submit(&device, 0, 1, 0), TM_ERROR_BUSY);
@@ -245,6 +247,20 @@ static void waiting_jobs_are_cancelled_with_the_firmware(void)
     collect(3);
 }
 
+static void a_device_that_does_not_boot_again_is_closed(void)
+{
+    open_device();
+    lost_offset = TM_HOST_DOORBELL;
+    EXPECT(submit(0, 1), TM_OK);
+    lost_offset = NOWHERE;
+    false_offset = MAILBOX(FIRMWARE_VERSION), false_value = 0;
+    EXPECT(tm_wait(&device), TM_ERROR_NO_DEVICE);
+    EXPECT(submit(0, 1), TM_ERROR_NO_DEVICE);
+    false_offset = NOWHERE;
+    open_device();
+    works();
+}
+
 static void a_dead_device_is_no_device(void)
 {
     static const uint32_t values[] = {0, 0xffffffff, 0xdeadbeef};
@@ -298,6 +314,8 @@ static void bad_arguments_are_refused(void)
     int on_the_stack;
     EXPECT(tm_wait(&device), TM_ERROR_NO_DEVICE);
     EXPECT(tm_close(&device), TM_ERROR_NO_DEVICE);
+    EXPECT(tm_open(NULL, &platform), TM_ERROR_ARGUMENT);
+    EXPECT(tm_open(&device, NULL), TM_ERROR_ARGUMENT);
     timeless.timeout = 0;
     EXPECT(tm_open(&device, &timeless), TM_ERROR_ARGUMENT);
     open_device();
@@ -338,6 +356,7 @@ int main(int argc, char **argv)
     CHECK(a_silent_memory_trips_the_watchdog);
     CHECK(dead_firmware_is_loaded_again);
     CHECK(waiting_jobs_are_cancelled_with_the_firmware);
+    CHECK(a_device_that_does_not_boot_again_is_closed);
     CHECK(a_dead_device_is_no_device);
     CHECK(a_reset_or_another_driver_ends_the_session);
     CHECK(another_version_or_config_is_refused);

@@ -62,6 +62,9 @@ static void misuse(void)
     EXPECT(run(&net_model, spare, sizeof spare), TM_ERROR_STATE);
     EXPECT(net_reset(on_the_stack, sizeof arena), TM_OK);
     EXPECT(run(&net_model, on_the_stack, sizeof arena), TM_ERROR_ADDRESS);
+    EXPECT(net_run(NULL, arena, sizeof arena, TENSORS), TM_ERROR_ARGUMENT);
+    EXPECT(tm_quantize(net_model.inputs, NULL, in[0]), TM_ERROR_ARGUMENT);
+    EXPECT(tm_dequantize(net_model.inputs, in[0], NULL), TM_ERROR_ARGUMENT);
     in[0] = NULL;
     EXPECT(run(&net_model, arena, sizeof arena), TM_ERROR_ARGUMENT);
     in[0] = first;

@@ -88,6 +88,16 @@ def test_a_streaming_model_and_the_helpers_build_for_every_target(build, emit, e
         cross_compile(unit, target, exported, output=tmp_path / "model.o")
 
 
+def test_a_whole_program_is_under_4_kib_on_rv32i(build, emit, exported, tmp_path):
+    assert emit(build.finish(*streaming(build, 1))).status == 0
+    code = 0
+    for unit in *exported.glob("*.c"), tmp_path / "c" / "model.c":
+        with cross_compile(unit, "rv32i", exported, output=tmp_path / "unit.o").open("rb") as file:
+            sections = ELFFile(file).iter_sections()
+            code += sum(it["sh_size"] for it in sections if it.name.startswith(".text"))
+    assert 1000 < code < 4096
+
+
 def test_the_header_describes_each_port(build, emit, tmp_path):
     x = build.input((2, 8), 0.03, -7)
     result = json.loads(emit(build.finish(build.softmax(build.dense(x, 4))), "--json").out)

@@ -135,8 +135,10 @@ enum tm_result tm_open(struct tm_device *device, const struct tm_platform *platf
     static const struct tm_setting config[] = TM_EXPORT_SETTINGS;
     enum tm_result result;
 
+    if (!device)
+        return TM_ERROR_ARGUMENT;
     device->session = 0;
-    if (!platform->read_register || !platform->write_register || !platform->timeout)
+    if (!platform || !platform->read_register || !platform->write_register || !platform->timeout)
         return TM_ERROR_ARGUMENT;
     device->platform = platform;
     device->read_register = platform->read_register;
@@ -178,6 +180,8 @@ enum tm_result tm_close(struct tm_device *device)
 enum tm_result tm_check_config(struct tm_device *device, const struct tm_setting *settings,
                                size_t count)
 {
+    if (!device)
+        return TM_ERROR_ARGUMENT;
     if (!device->session)
         return TM_ERROR_NO_DEVICE;
     for (; count; count--, settings++)
@@ -246,19 +250,17 @@ enum tm_result tm_set_window(struct tm_device *device, uint32_t index, uint32_t 
 
 /* ---- Faults ---- */
 
-/* The firmware has died or hung. Every job that it had not finished is lost with it. */
-static enum tm_result recover(struct tm_device *device, uint32_t status)
+/* The firmware has died or hung. Every job that it had not finished is lost with it. A device that
+ * does not boot again is closed. */
+static void recover(struct tm_device *device, uint32_t status)
 {
     uint32_t place = status & TM_STATUS_TRAPPED ? MAILBOX(TRAP_ADDRESS) : TM_HOST_CORE_FETCH;
     device->fault.cause = status & STOPPED ? TM_CAUSE_FIRMWARE_TRAP : TM_CAUSE_NONE;
     device->fault.command = 0;
     device->fault.address = get(device, place);
     device->cancelled = (device->submitted - device->collected) / TM_ENTRY_BYTES;
-    if (boot(device)) {
+    if (boot(device))
         device->session = 0;
-        return TM_ERROR_NO_DEVICE;
-    }
-    return status & STOPPED ? TM_ERROR_FIRMWARE : TM_ERROR_TIMEOUT;
 }
 
 enum tm_result tm_poll(struct tm_device *device)
@@ -289,8 +291,12 @@ enum tm_result tm_poll(struct tm_device *device)
         device->cancelled--;
         return TM_ERROR_CANCELLED;
     }
-    if (!ended)
-        return recover(device, status);
+    if (!ended) {
+        recover(device, status);
+        if (!device->session)
+            return TM_ERROR_NO_DEVICE;
+        return status & STOPPED ? TM_ERROR_FIRMWARE : TM_ERROR_TIMEOUT;
+    }
     if (!cause)
         return TM_OK;
     device->fault.cause = cause;

@@ -2,6 +2,7 @@
  * SPDX-License-Identifier: Apache-2.0
  *
  * It uses the device's first context. Only tm_acknowledge may interrupt another of its functions.
+ * Call tm_open first: the others take a device that it has been given.
  */
 #ifndef TILEMAC_DRIVER_H
 #define TILEMAC_DRIVER_H
@@ -94,7 +95,7 @@ struct tm_setting {
 extern const uint32_t tm_firmware[TM_FIRMWARE_WORDS];
 
 /* Checks the device, stops whatever it was doing, and boots it with both windows shut.
- * `platform` must outlive it. */
+ * `platform` must outlive it. After any error, it is closed and `fault` is not set. */
 enum tm_result tm_open(struct tm_device *device, const struct tm_platform *platform);
 
 /* Stops any job. After TM_OK, the device will not touch memory again. */
@@ -119,7 +120,8 @@ enum tm_result tm_submit(struct tm_device *device, uint32_t commands, uint32_t c
 enum tm_result tm_poll(struct tm_device *device);
 enum tm_result tm_wait(struct tm_device *device);
 
-/* Lowers `irq`. It is all that an interrupt handler needs to call. */
+/* Lowers `irq`. It is all that an interrupt handler needs to call. An earlier program may have left
+ * `irq` high, so keep the handler masked until tm_open has given TM_OK. */
 void tm_acknowledge(const struct tm_device *device);
 
 /* The device's address of `pointer`, or TM_NO_ADDRESS if it has none. */

@@ -10,7 +10,10 @@
 /* An arena may be an array of any type, so it is reached only as bytes. They are little-endian. */
 static uint32_t load_word(const uint8_t *at)
 {
-    return at[0] | (uint32_t)at[1] << 8 | (uint32_t)at[2] << 16 | (uint32_t)at[3] << 24;
+    uint32_t word = 0;
+    for (int n = 3; n >= 0; n--)
+        word = word << 8 | at[n];
+    return word;
 }
 
 static void store_word(uint8_t *at, uint32_t word)
@@ -53,7 +56,7 @@ enum tm_result tm_model_reset(const struct tm_model *model, void *arena, size_t 
 
 /* `slots` are this run's. `image` and `base` are the device's addresses of the image and arena. */
 static void bind_slots(uint8_t *bindings, const uint32_t *slots, const struct tm_part *part,
-                 uint32_t image, uint32_t base)
+                       uint32_t image, uint32_t base)
 {
     for (int slot = 0; slot < TM_SLOTS; slot++) {
         uint32_t place = slots[slot];
@@ -69,6 +72,7 @@ static enum tm_result run_parts(struct tm_device *device, const struct tm_model 
                                 uint8_t *arena, uint32_t turn)
 {
     uint32_t image = tm_address(device, model->image), base = tm_address(device, arena);
+    uint32_t lasting = turn ? model->scratch : 0;
     uint8_t *bindings = arena + model->scratch;
     enum tm_result result;
 
@@ -79,11 +83,9 @@ static enum tm_result run_parts(struct tm_device *device, const struct tm_model 
         return result;
 
     /* A dirty line that left the cache later would land on what the device has written. */
-    if (!turn) {
+    if (!turn)
         tm_clean(device, model->image, model->image_bytes);
-        tm_clean(device, arena, model->scratch);
-    }
-    tm_clean(device, bindings, model->arena_bytes - model->scratch);
+    tm_clean(device, arena + lasting, model->arena_bytes - lasting);
 
     for (uint32_t n = 0; n < model->part_count; n++) {
         const struct tm_part *part = &model->parts[n];
@@ -114,8 +116,8 @@ enum tm_result tm_model_run(struct tm_device *device, const struct tm_model *mod
     if (load_word(arena + OWNER) != model->id || turn > 2) {
         if (model->has_state)
             return TM_ERROR_STATE;
-        tm_model_reset(model, arena, arena_bytes);
-        turn = 0;
+        store_word(arena + OWNER, model->id);
+        turn = arena[TURN] = 0;
     }
 
     for (n = 0; n < model->output_count; n++)

@@ -74,7 +74,8 @@ struct tm_model {
 enum tm_result tm_model_reset(const struct tm_model *model, void *arena, size_t arena_bytes);
 
 /* Runs a model, and waits. It sets both windows. A tensor is copied to or from the arena, unless
- * its pointer is its own place there. */
+ * its pointer is its own place there. The CPU and the device write neighbouring 64 bytes of the
+ * arena, so where a cache has longer lines, the arena must be coherent or uncached. */
 enum tm_result tm_model_run(struct tm_device *device, const struct tm_model *model, void *arena,
                             size_t arena_bytes, const void *const *inputs, void *const *outputs);
 

@@ -37,7 +37,7 @@ static inline enum tm_result tm_quantize(const struct tm_tensor *tensor, const f
     int32_t low = tensor->type == TM_UINT8 ? 0 : tensor->type == TM_INT8 ? INT8_MIN : INT16_MIN;
     int32_t high = tensor->type == TM_UINT8 ? UINT8_MAX : -low - 1;
 
-    if (!tm_is_quantized(tensor))
+    if (!tm_is_quantized(tensor) || !values || !integers)
         return TM_ERROR_ARGUMENT;
     for (uint32_t n = 0; n < tensor->elements; n++) {
         int32_t value = tm_nearest(values[n] / tensor->scale, tensor->ties) + tensor->zero_point;
@@ -53,7 +53,7 @@ static inline enum tm_result tm_quantize(const struct tm_tensor *tensor, const f
 static inline enum tm_result tm_dequantize(const struct tm_tensor *tensor, const void *integers,
                                            float *values)
 {
-    if (!tm_is_quantized(tensor))
+    if (!tm_is_quantized(tensor) || !values || !integers)
         return TM_ERROR_ARGUMENT;
     for (uint32_t n = 0; n < tensor->elements; n++) {
         int32_t value = tensor->type == TM_INT16  ? ((const int16_t *)integers)[n]
