@@ -60,6 +60,38 @@ def test_the_command_writes_version_1_and_spares_the_users_files(cli, exported, 
     assert not [name for name, data in written.items() if re.search(rb"@[A-Z]+@", data)]
 
 
+def test_a_users_own_driver_outlasts_every_export(cli, exported, tmp_path):
+    for name in "tilemac.v", "tilemac.h", "tilemac_driver.c":
+        (tmp_path / name).write_text("mine")
+    for _ in range(2):
+        done = cli("verilog", "--config=tiny", "-o", tmp_path)
+        assert done.status == 0 and "tilemac_driver.c, which is your own" in done.out
+        written, wanted = contents(tmp_path), contents(exported) | {"tilemac_driver.c": b"mine"}
+        assert [name for name in wanted if written[name] != wanted[name]] == ["tilemac.json"]
+        (tmp_path / "tilemac_firmware.c").write_text("that of another version")
+    (tmp_path / "tilemac_driver.c").unlink()
+    assert json.loads(cli("verilog", "--config=tiny", "-o", tmp_path, "--json").out)["kept"] == []
+    assert contents(tmp_path) == contents(exported)
+
+
+def test_the_memories_of_an_earlier_config_go(cli, exported, manifest, tmp_path):
+    manifest["memories"] += [{"module": "tilemac_ram_3x3_1w1a"}, {"module": "../top"}]
+    (tmp_path / "tilemac.json").write_text(json.dumps(manifest))
+    (tmp_path / "rams").mkdir()
+    mine = {"rams/tilemac_ram_macro.v": b"mine", "top.v": b"mine"}
+    for name in *mine, "rams/tilemac_ram_3x3_1w1a.v":
+        (tmp_path / name).write_text("mine")
+    assert cli("verilog", "--config=tiny", "-o", tmp_path).status == 0
+    assert contents(tmp_path) == contents(exported) | mine
+
+
+@pytest.mark.parametrize("text", ['{"rows": 8}', "[1]", "notes"])
+def test_another_file_of_the_manifests_name_is_not_overwritten(cli, tmp_path, text):
+    (tmp_path / "tilemac.json").write_text(text)
+    assert "tilemac.json is not an export's" in cli("verilog", "--config=tiny", "-o", tmp_path).err
+    assert contents(tmp_path) == {"tilemac.json": text.encode()}
+
+
 def test_the_licences_are_whole(exported):
     text = (exported / "tilemac_licenses.txt").read_text()
     assert (ROOT / "LICENSE").read_text() in text

@@ -1,4 +1,4 @@
-"""The files of an export. Each name starts with "tilemac", so none is likely to be the user's."""
+"""The files of an export. Each name starts with "tilemac"."""
 
 import dataclasses
 import importlib.metadata
