@@ -39,8 +39,8 @@ GATES = [("BUF", "A", "A"), ("INV", "A", "!A"), ("NAND", "AB", "!(A*B)"), ("NOR"
 EDGES, LEVELS = ("rise", "fall"), {"slew_lower": 20, "slew_upper": 80, "input": 50, "output": 50}
 SETUP = " ".join(f'{edge}_constraint(scalar) {{ values("0"); }}' for edge in EDGES)
 #: Every cell takes 0.1 ns. A gate's area is 1, so a block's area tells how many flip-flops it has.
-LIBERTY = f"""/* A comment comes first. */
-library (toy) {{
+LIBERTY = f"""/* A comment comes first. It speaks of this
+library (see its manual). */ library (toy) {{
 delay_model: table_lookup; time_unit: "1ns"; capacitive_load_unit(1, pf);
 {"".join(f"{name}_threshold_pct_{edge}: {n};" for name, n in LEVELS.items() for edge in EDGES)}
 lu_table_template(grid) {{
@@ -138,8 +138,9 @@ def test_without_opensta_it_gives_the_area_and_says_what_is_missing(cli, liberty
         (None, "No such file"),
         ("VERSION 5.8 ;\nMACRO inv", "is not a Liberty file"),
         (LIBERTY.partition("cell(FF)")[0] + "}", "mapping to my cells.lib failed"),
+        (LIBERTY.replace(gate(*GATES[0]), ""), "If the library comes in several files, merge"),
     ],
-    ids=["missing", "lef", "no flip-flop"],
+    ids=["missing", "lef", "no flip-flop", "no buffer"],
 )
 def test_a_bad_library_is_named(cli, liberty, text, message):
     liberty.write_text(text) if text else liberty.unlink()
