@@ -26,6 +26,7 @@ endmodule
 """
 #: Files of these kinds are there to be included, and are not compiled.
 _HEADERS = (".vh", ".svh")
+_UNFIT_FOR_MAKE = re.compile(r"[^\w.-]", re.ASCII)
 
 PathLike = str | os.PathLike[str]
 
@@ -55,6 +56,8 @@ def run_bench(
         raise ValueError("run_bench needs at least one Verilog file")
     top = top or files[0].stem
     if vcd is not None:
+        if Path(vcd).exists() and any(map(Path(vcd).samefile, files)):
+            raise ValueError(f"the waveform would overwrite the source {vcd}; give it another name")
         Path(vcd).write_bytes(b"")  # A path that cannot be written fails before the build.
     build = _build(files, top, simulator, trace=vcd is not None)
     with tempfile.TemporaryDirectory() as folder:
@@ -119,9 +122,14 @@ def _build(files: list[Path], name: str, simulator: str, *, trace: bool) -> Path
     texts = [
         re.sub(rb"\A(// .*generated from gateware.*\n)", b"\n", it.read_bytes()) for it in files
     ]
-    # Files of one name may come from two folders, but a header is looked for by its own.
-    names = [it.name if it.suffix in _HEADERS else f"{n}/{it.name}" for n, it in enumerate(files)]
-    source = dict(zip((it.replace(" ", "_") for it in names), texts, strict=True))
+    source: dict[str, bytes] = {}
+    for n, (file, text) in enumerate(zip(files, texts, strict=True)):
+        # Files of one name may come from two folders, but a header is looked for by its own.
+        copy = (
+            file.name if file.suffix in _HEADERS else f"{n}/{_UNFIT_FOR_MAKE.sub('_', file.name)}"
+        )
+        if source.setdefault(copy, text) != text:
+            raise ValueError(f"two headers that differ are called {file.name}; rename {file}")
 
     def build(folder: Path) -> None:
         if simulator == "icarus":
@@ -130,7 +138,7 @@ def _build(files: list[Path], name: str, simulator: str, *, trace: bool) -> Path
             runtime = _verilator_runtime(trace)
             _compile(simulator, name, source, folder, keep=name, trace=trace, runtime=runtime)
 
-    key = cache.digest(name, *source, *texts, str(trace), *_toolchain(simulator))
+    key = cache.digest(name, *source, *source.values(), str(trace), *_toolchain(simulator))
     return cache.entry("cocotb", key, build, label=f"a cocotb bench ({name}, {simulator})")
 
 

@@ -51,6 +51,7 @@ def test_several_files_and_a_waveform_of_a_failure(simulator, tmp_path, monkeypa
         "c/part.v": '`include "one.vh"\nmodule chip(input a, output y);\n'
         "wire n; inverter first(a, n); assign y = n & `ONE; endmodule",
         "c/one.vh": "`define ONE 1'b1",
+        "c/#2: spare (old).v": "module spare; endmodule",
     }
     for name, text in texts.items():
         (tmp_path / name).parent.mkdir(exist_ok=True)
@@ -64,6 +65,22 @@ def test_several_files_and_a_waveform_of_a_failure(simulator, tmp_path, monkeypa
         run_bench("chip_bench", files, simulator=simulator, top="chip", vcd=waveform)
     code = re.search(r"\$var wire +1 (\S+) inner", waveform.read_text())[1]
     assert re.findall(rf"^([01]){re.escape(code)}$", waveform.read_text(), re.M)[-2:] == ["1", "0"]
+
+
+def test_two_headers_of_one_name_are_refused(tmp_path):
+    files = [tmp_path / "top.v", tmp_path / "sizes.vh", tmp_path / "other" / "sizes.vh"]
+    files[2].parent.mkdir()
+    for n, file in enumerate(files):
+        file.write_text(f"`define SIZE {n}\n")
+    with pytest.raises(ValueError, match=r"two headers that differ are called sizes\.vh"):
+        run_bench("bench", files, simulator="icarus")
+
+
+def test_a_waveform_never_takes_the_place_of_a_source(run, tmp_path):
+    [verilog] = tmp_path.glob("*/inverter.v")
+    with pytest.raises(ValueError, match="would overwrite the source"):
+        run("", vcd=verilog)
+    assert "module inverter" in verilog.read_text()
 
 
 def test_an_unknown_simulator_is_named(run):
