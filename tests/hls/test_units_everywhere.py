@@ -25,6 +25,11 @@ def leaky(x: hls.Int(12, overflow="sat")) -> I8:
 
 
 @hls.function
+def top_byte(x: hls.UInt(32, overflow="sat")) -> hls.UInt(8):
+    return x >> 24
+
+
+@hls.function
 def mirror(x: I8) -> I8:
     return ~x
 
@@ -36,7 +41,7 @@ def reverse(row: hls.Array(I8, 3)) -> hls.Array(I8, 3):
 
 @pytest.fixture(scope="module")
 def device():
-    given = [leaky, mirror, reverse, units.low_bits]
+    given = [leaky, mirror, reverse, top_byte, units.low_bits]
     with tm.open("model", config="transformer", units=given) as opened:
         yield opened
 
@@ -117,8 +122,8 @@ def test_under_compile(device, precision):
 
 @pytest.mark.parametrize("dtype", ["?", "u1", "i2", "u2", "u4", "i8"])
 def test_under_compile_on_any_integers(device, dtype):
-    x = np.array([0, 1, -5, 900, 70_000, -(2**40)]).astype(dtype)
-    for unit in leaky, units.low_bits:
+    x = np.array([0, 1, -5, 900, 70_000, 3 * 10**9, 2**33, -(2**40)]).astype(dtype)
+    for unit in leaky, top_byte, units.low_bits:
         expected, fast = [unit(int(value)) for value in x], tm.compile(unit, device=device)
         assert fast(x).tolist() == expected
         assert fast(x[3:4].reshape(())) == expected[3]
@@ -140,6 +145,10 @@ def test_a_unit_is_known_by_what_it_computes(define):
         spec(body + " + (x == 12345)"),
     ]
     assert len({same[0], *others}) == 5
+    roots = (f"return x * hls.Fixed(8, 4)({module}.sqrt(2))" for module in ("math", "hls"))
+    assert len(set(map(spec, roots))) == 2
+    look_up = "return hls.table(I8, K)[x & 1]"
+    assert len({spec(look_up, outside=f"K = bytearray([1, {n}])") for n in (2, 3)}) == 2
     assert spec("return x * 2", 8) == spec("return x + x", 8) != spec("return x + x + (x == 9)", 8)
     with pytest.raises(hls.HlsError, match=r"no hls\.static"):
         spec("k = hls.static(I8); k.value += x; return k.value")

@@ -116,8 +116,12 @@ class _Source:
             # It is passed around, so which of its names are used shows only in the circuit.
             yield value.__name__
             self.is_complete = False
-        else:  # One of Python's own or of ours, or something that the compiler would refuse.
-            yield "named", getattr(value, "__name__", type(value).__name__)
+        elif callable(value):  # One of Python's own or of ours, or one that cannot be called.
+            # math and hls both have a sqrt and an exp.
+            yield "named", getattr(value, "__name__", type(value).__name__), _is_ours(value)
+        else:  # A table can be made of anything that has items, and only the circuit shows those.
+            yield type(value).__name__
+            self.is_complete = False
 
     def _function(self, python: types.FunctionType) -> Iterator[object]:
         known = python in self._functions
@@ -184,5 +188,5 @@ class _Function:
         return []
 
 
-def _is_ours(function: types.FunctionType) -> bool:
-    return (function.__module__ or "").startswith(f"{__package__}.language.")
+def _is_ours(function: object) -> bool:
+    return (getattr(function, "__module__", None) or "").startswith(f"{__package__}.language.")

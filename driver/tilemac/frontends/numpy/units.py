@@ -22,7 +22,10 @@ def _call(x: Tracer, function: Any) -> Any:
     clamp = unit.clamp(Bounds(*given))
     if x.dtype not in TYPES:
         if clamp and x.dtype.itemsize >= 4:
-            x = np.clip(x, max(clamp[0], given.low), min(clamp[1], 2**31 - 1))  # type: ignore[assignment]
+            x = np.clip(x, max(clamp[0], given.low), min(clamp[1], given.high))  # type: ignore[assignment]
+            clamp = None
+        if not clamp:  # It fits, and the socket gives back what int32 wraps.
+            unit = unit._replace(overflow="wrap")
         x = x.astype(np.int8 if x.dtype.kind == "b" else np.int32)
     rows = x if x.shape else x.reshape(1)
     result = step("unit", [rows], shape or (1,), DTYPES[unit.result_type], unit=unit)
