@@ -55,6 +55,50 @@ def f(a: S, out: S):
 """
 
 
+MIXER = """
+S = hls.Stream(I8)
+@hls.function(ii=1)
+def ramp(out: S):
+    phase = hls.static(I8)
+    phase.value += 37
+    out.write(phase.value)
+@hls.function(ii='min')
+def mix(level: S, a: S, out: S):
+    offset = level.read()
+    for _ in range(4): out.write(a.read() + offset)
+@hls.dataflow
+def inner(level: S, a: S, out: S): mix(level, a, out)
+@hls.dataflow
+def f(a: S, out: S):
+    level = S()
+    ramp(level)
+    {}(level, a, out)
+"""
+RING = """
+@hls.function(ii=1)
+def f(x: I8) -> (I8, I8, I8):
+    past, at = hls.static(I8, 11), hls.static(hls.UInt(4), initial=15)
+    here = at.value % 11
+    old, past[here] = past[here], x
+    laps, behind = divmod(at.value - 3, 11)
+    at.value = (at.value + 1) % 11
+    return old, laps, behind
+"""
+
+
+def test_a_stage_with_no_input_does_not_hold_up_the_last_results(define):
+    designs = [define(MIXER.format(name)).compile() for name in ("mix", "inner")]
+    for found in cosimulate_many(designs):
+        assert isinstance(found, dict), found
+
+
+def test_a_static_goes_round_a_ring_in_a_cycle(define):
+    design = define(RING).compile()
+    (found,) = cosimulate_many([design], calls=30)
+    assert isinstance(found, dict), found
+    assert (found["ii"], design.multipliers) == (1, 0)
+
+
 def test_a_static_lasts_until_a_reset_and_belongs_to_one_module():
     first, second = (corners.delay_line.with_directives() for _ in range(2))
     assert [first([1, 1, 1, 1]) for _ in range(2)] == [(1, -1), (2, 3)]
@@ -138,6 +182,7 @@ def test_a_fifo_that_is_too_shallow_is_reported(define):
         ("m = hls.Stream(I8)", "@hls.dataflow"),
         ("k = hls.static(I8); b.write(k + a.read())", "its .value"),
         ("x = [hls.static(hls.Int(n)) for n in (1, 2)]", "the same type"),
+        ("x = [hls.static(I8, initial=n) for n in (1, 2)]", "the same initial value"),
         ("b.write(a.read()); b.write(1)", "'b' moves one beat a cycle.*hls.concat"),
         ("k = hls.static(I8); k.value += 1; b.write(k.value and a.read() ** 2)", "starts unasked"),
     ],

@@ -3,7 +3,7 @@
 import abc
 import contextlib
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import frontend, passes
@@ -63,10 +63,18 @@ class Scheduled(NamedTuple):
 
 
 class Design(Compiled):
-    """One function as one pipeline. The parameters among `constants` have no ports."""
+    """One function as one pipeline.
 
-    def __init__(self, function: "Function", constants: Mapping[str, Any] | None = None) -> None:
-        self.function, self._constants = function, constants or {}
+    The parameters among `constants` have no ports, and those among `endless` never run out.
+    """
+
+    def __init__(
+        self,
+        function: "Function",
+        constants: Mapping[str, Any] | None = None,
+        endless: Collection[str] = (),
+    ) -> None:
+        self.function, self._constants, self._endless = function, constants or {}, endless
         self.unrolling = _unrolling(function)
         with deep_recursion():
             self.program, self.schedule = self.unrolling.until_met(self._attempt)
@@ -85,6 +93,10 @@ class Design(Compiled):
         found, errors = list[Scheduled](), list[IntervalError]()
         for conditional_ports in True, False:
             program = frontend.trace(self.function, self.unrolling, self._constants)
+            for port in program.inputs:
+                port.endless = port.name in self._endless
+            for port in program.outputs:
+                port.endless = all(source.endless for source in program.inputs)
             connected = passes.optimise(program, conditional_ports=conditional_ports)
             self.unrolling.require_modest(program)
             try:

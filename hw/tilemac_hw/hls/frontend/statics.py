@@ -21,6 +21,8 @@ class Declaration(NamedTuple):
     place: Place
     first: statics.Register | ArrayValue
     layout: Layout
+    #: What `first` was made of.
+    initial: Any
 
 
 class Variable(NamedTuple):
@@ -44,20 +46,33 @@ def call(t: Tracer, node: ast.Call, name: str, args: list[Any], keywords: dict[s
     key = owner, t.frame.python.__code__, node.lineno, node.col_offset
     type = numbers.in_python(statics.type_of, *args)
     layout = arrays.layout_of(t, type, name) if isinstance(type, Array) else Layout.spread(())
+    initial = keywords.get("initial", 0)
     if key not in t.statics:
         first = numbers.in_python(statics.first_value, *args, **keywords)
-        declaration = Declaration(name, t.b.place, first, layout)
+        declaration = Declaration(name, t.b.place, first, layout, initial)
         if t.region.parent:
             raise DeclaredInLoop(key, declaration)
         declare(t, key, declaration)
-    if t.statics[key].declaration.first.type != type:
+    declared = t.statics[key].declaration
+    if declared.first.type != type:
         raise Refusal(statics.OTHER_TYPE)
+    if initial is not declared.initial:
+        again = numbers.in_python(statics.first_value, *args, **keywords)
+        if _as_array(again).raws() != _as_array(declared.first).raws():
+            raise Refusal(
+                "one hls.static is one variable, so it needs the same initial value each time "
+                "that it is met"
+            )
     return t.statics[key].value
 
 
+def _as_array(first: statics.Register | ArrayValue) -> ArrayValue:
+    return first if isinstance(first, ArrayValue) else Array(first.type, 1)([first.value])
+
+
 def declare(t: Tracer, key: Hashable, declaration: Declaration) -> None:
-    name, place, first, layout = declaration
-    array = first if isinstance(first, ArrayValue) else Array(first.type, 1)([first.value])
+    name, place, first, layout, _ = declaration
+    array = _as_array(first)
     element, raws = array.type.element, array.raws()
     if layout.dim is not None:
         banked, order = arrays.in_memories(array.type, layout, name), layout.order()

@@ -6,6 +6,9 @@ from .builder import MOST_BITS, Builder
 from .graph import Kind, Op, Port, width
 from .linear import Linear, linear
 
+#: Comparisons choose between so many quotients.
+_MOST_COMPARED = 3
+
 
 def divide(b: Builder, a: Op, divisor: Op) -> tuple[Op, Op]:
     """Python's `divmod`, for a divisor that is not 0. Whichever half is not used costs nothing."""
@@ -39,6 +42,11 @@ def _by_constant(b: Builder, a: Op, divisor: int) -> tuple[Op, Op]:
     if divisor & (divisor - 1) == 0:
         mask = b.wrap(a, (0, divisor - 1)) if divisor > 1 else b.const(0)
         return b.shr(a, divisor.bit_length() - 1), mask
+    # A static that goes round a ring cannot wait for a multiplier. Any other remainder keeps the
+    # circuit by which released versions know a custom unit.
+    multiples_met = range(a.low // divisor, a.high // divisor + 1)
+    if not multiples_met[_MOST_COMPARED:] and any(term.kind is Kind.STATE for term in form.terms):
+        return _by_comparing(b, a, divisor, multiples_met)
     # The reciprocal, rounded up, errs by less than 1 / divisor over the whole range.
     base = min(a.low // divisor, 0)
     natural = b.sub(a, b.const(base * divisor))
@@ -46,6 +54,15 @@ def _by_constant(b: Builder, a: Op, divisor: int) -> tuple[Op, Op]:
     scaled = b.mul(natural, b.const(-(-(1 << places) // divisor)))
     quotient = b.add(b.shr(scaled, places), b.const(base))
     return quotient, b.narrow(b.sub(a, b.scale(quotient, divisor)), (0, divisor - 1))
+
+
+def _by_comparing(b: Builder, a: Op, divisor: int, quotients: range) -> tuple[Op, Op]:
+    quotient, rest = b.const(quotients[0]), b.sub(a, b.const(quotients[0] * divisor))
+    for larger in quotients[1:]:
+        short = b.lt(a, b.const(larger * divisor))
+        quotient = b.select(short, quotient, b.const(larger))
+        rest = b.select(short, rest, b.sub(a, b.const(larger * divisor)))
+    return quotient, b.narrow(rest, (0, divisor - 1))
 
 
 def _long_division(b: Builder, a: Op, divisor: Op) -> tuple[Op, Op]:

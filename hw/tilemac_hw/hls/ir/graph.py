@@ -173,6 +173,8 @@ class Port:
     name: str
     type: "Type | Stream"
     layout: "Layout"
+    #: Whether its beats never run out, since they come from a stage that needs no input.
+    endless: bool = False
 
     @property
     def is_stream(self) -> bool:
@@ -243,9 +245,13 @@ class Program:
 
     @property
     def certain_inputs(self) -> list[Port]:
-        """Those of which every call takes a beat. With none, calls start without being asked."""
+        """Those of which every call takes a beat. With none, calls start without being asked.
+
+        An endless one would start a call that has no data, and hold up the end of the last.
+        """
+        asking = [port for port in self.inputs if not port.endless] or self.inputs
         read = {op.detail for op in self.effects() if op.kind is Kind.READ and not op.condition}
-        return [port for port in self.inputs if port in read or not port.is_stream]
+        return [port for port in asking if port in read or not port.is_stream]
 
     def ops(self) -> Iterator[Op]:
         """Every operation, as `liveness.arrange` last left them."""

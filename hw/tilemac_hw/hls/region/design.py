@@ -1,6 +1,6 @@
 """A compiled dataflow region."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .. import report
@@ -15,11 +15,13 @@ if TYPE_CHECKING:
 _FIFO_CYCLES = 3
 
 
-def compile_any(function: "Function", constants: Mapping[str, Any] | None = None) -> Compiled:
-    """A function or a region. The parameters among `constants` have no ports."""
+def compile_any(
+    function: "Function", constants: Mapping[str, Any] | None = None, endless: Collection[str] = ()
+) -> Compiled:
+    """A function or a region, with `constants` and `endless` as for a Design."""
     if not function.is_region:
-        return Design(function, constants)
-    return RegionDesign(function, constants or {})
+        return Design(function, constants, endless)
+    return RegionDesign(function, constants or {}, endless)
 
 
 class Fifo(NamedTuple):
@@ -34,8 +36,10 @@ class RegionDesign(Compiled):
 
     is_exact = False
 
-    def __init__(self, function: "Function", constants: Mapping[str, Any]) -> None:
-        self.function, self.netlist = function, Netlist(function, constants, compile_any)
+    def __init__(
+        self, function: "Function", constants: Mapping[str, Any], endless: Collection[str]
+    ) -> None:
+        self.function, self.netlist = function, Netlist(function, constants, endless, compile_any)
         self.inputs, self.outputs = self.netlist.inputs, self.netlist.outputs
         designs = [stage.design for stage in self.netlist.stages]
         self.ii = max(design.ii for design in designs)

@@ -2,7 +2,7 @@
 
 import inspect
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -66,9 +66,14 @@ class Netlist:
     """A region's stages, in the order of their calls, and the channels between them."""
 
     def __init__(
-        self, region: "Function", constants: Mapping[str, Any], compile: Callable[..., Compiled]
+        self,
+        region: "Function",
+        constants: Mapping[str, Any],
+        endless: Collection[str],
+        compile: Callable[..., Compiled],
     ) -> None:
         self._region, self._constants, self._compile = region, constants, compile
+        self._endless = endless
         self.stages: list[Stage] = []
         self.channels: list[Channel] = []
         self._streams: dict[Stream, Channel] = {}
@@ -176,11 +181,17 @@ class Netlist:
                 holders = (key for key, it in caller.frame.f_locals.items() if it is given)
                 channels[name].name = next(holders, None)
         function = function.with_directives(clock_mhz=self._region.directives.clock_mhz)
-        design = self._outside(self._compile, function, constants)
+        endless = [name for name, channel in channels.items() if self._is_endless(channel)]
+        design = self._outside(self._compile, function, constants, endless)
         name, taken = function.name, {stage.name for stage in self.stages}
         name = f"{name}_{len(self.stages)}" if name in taken else name
         self.stages.append(stage := Stage(name, design, Place(caller.filename, caller.lineno)))
         return self._attach(stage, channels)
+
+    def _is_endless(self, channel: Channel) -> bool:
+        if channel.writer:
+            return channel.writer[1].endless
+        return channel.is_parameter and channel.name in self._endless
 
     def _attach(self, stage: Stage, channels: dict[str, Channel]) -> Any:
         results = []
