@@ -45,7 +45,7 @@ def test_it_equals_its_python(simulated, name):
     if design.is_exact:
         assert (found["ii"], found["latency"]) == (design.ii, design.latency)
     else:
-        assert found["latency"] <= design.latency
+        assert found["latency"] is None or found["latency"] <= design.latency
 
 
 def test_the_streaming_examples_take_a_sample_a_cycle(simulated):

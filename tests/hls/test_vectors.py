@@ -60,6 +60,7 @@ def test_an_expected_value_that_python_does_not_give():
         ({"a": [1, 2, 3], "by": 1}, r"has shape \(3,\), and .* needs \(calls, 4\)"),
         ({"a": [1, 2, 3, 4], "by": [1, 2]}, "different numbers of calls"),
         ({"a": [1, 2, 3, 400], "by": 1}, r"has 400, which a Int\(8\) cannot hold"),
+        ({"a": [0.1, 0.2, 0.3, 0.9], "by": 1}, r"has 0\.1, which a Int\(8\) cannot hold"),
         ({"a": [1, 2, 3, np.nan], "by": 1}, "cannot hold nan"),
         ({"a": np.zeros((0, 4)), "by": []}, "nothing to call"),
         ({"a": np.array([None] * 4), "by": 1}, "cannot be read as vectors"),
@@ -76,3 +77,35 @@ def test_a_stream_that_ends_within_a_call():
     design = corners.packet.compile()
     with pytest.raises(ValueError, match="'source' of mine ends in call 2"):
         cosimulate(design, "", vectors=vectors_of("mine", {"source": [1, 5, 3, 5]}, design))
+
+
+def test_a_value_that_rounding_would_wrap(define):
+    design = define("@hls.function\ndef f(x: hls.Fixed(8, 1)) -> I8: return x.raw").compile()
+    assert vectors_of("mine", {"x": [-1, 0.999]}, design).values["x"] == [-1, 127 / 128]
+    with pytest.raises(ValueError, match=r"has -1\.001, which a Fixed\(8, 1\) cannot hold"):
+        vectors_of("mine", {"x": [-1.001]}, design)
+
+
+def test_a_damaged_file(tmp_path):
+    np.savez_compressed(path := tmp_path / "mine.npz", x=np.arange(1000))
+    data = path.read_bytes()
+    start = 30 + data[26] + data[28]  # After the zip header, its name and its extra field.
+    path.write_bytes(data[:start] + b"\xff" + data[start + 1 :])
+    with pytest.raises(ValueError, match="cannot be read as vectors"):
+        load_vectors(str(path), corners.same.compile())
+
+
+def test_a_decoder_goes_on_after_its_last_read():
+    design = corners.run_lengths.compile()
+    vectors = vectors_of("mine", {"source": [5, 2], "sink": [5, 5, 2, 2, 2]}, design)
+    assert cosimulate(design, design.verilog(), vectors=vectors)["calls"] == 8
+
+
+def test_an_output_that_the_data_never_write_is_named(cli, tmp_path):
+    (tmp_path / "sync.py").write_text(
+        "from tilemac_hw import hls\nS = hls.Stream(hls.UInt(32))\n@hls.function(ii=1)\n"
+        "def f(words: S, marks: S):\n if words.read() == 0x1ACFFC1D: marks.write(1)"
+    )
+    run = cli("hls", f"{tmp_path / 'sync.py'}:f", "-o", tmp_path, "--cosim", "--calls", "4")
+    assert "marks: these data never write it" in run.out, run
+    assert json.loads((tmp_path / "report.json").read_text())["cosim"]["latency"] is None

@@ -108,6 +108,8 @@ def _describe(result: dict[str, Any]) -> str:
         measured = " and ".join(f"{name} {value:,.10g}" for name, value in figures.items() if value)
         measured = measured and f"; measured {measured}"
         rows.append(("co-simulation", f"{found['calls']:,} calls equal the Python{measured}"))
+        if silent := ", ".join(found["silent_outputs"]):
+            rows.append(("not checked", f"{silent}: these data never write it; give --vectors"))
         if shallow := found.get("shallow_fifos"):
             rows.append(("too shallow", f"{', '.join(shallow)}: full at times, which costs cycles"))
     if found := result.get("synth"):

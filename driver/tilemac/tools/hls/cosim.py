@@ -117,7 +117,7 @@ class _Trial:
         self._design, self._seed, reference = design, seed, Reference(design)
         self._fifos = design.report()["fifos"] if design.function.is_region else []
         if vectors:
-            self._rounds = [reference.on_vectors(vectors) for _ in range(2)]
+            self._rounds = [reference.on_vectors(vectors, expecting=it) for it in (True, False)]
             self._check_expected(vectors)
         else:
             # A FIFO shows its depth only once calls have filled the whole region.
@@ -181,7 +181,8 @@ class _Trial:
             if given < due or (given > due and not self._design.runs_free):
                 problem = f"{port.name} gave {given} beats, not {due}"
                 raise self._mismatch(problem + self._deadlock(job["stuck"]) * (given < due))
-        return {"calls": len(calls)} | self._timing(job)
+        silent = [port.name for port in self._design.outputs if not _counts(calls, port)[-1]]
+        return {"calls": len(calls), "silent_outputs": silent} | self._timing(job)
 
     def _compare(self, port: Port, calls: list[Call], seen: list[tuple[int, str]]) -> None:
         due = ((call, *beat) for call in calls for beat in enumerate(call.beats[port.name]))
@@ -206,7 +207,7 @@ class _Trial:
         if not design.is_exact and not design.function.is_region:
             if latency > design.latency:
                 raise self._mismatch(f"it has a latency of {latency}, not {design.latency} at most")
-            return {"ii": None, "latency": latency}
+            return {"ii": None, "latency": latency if ends else None}
         numbers = sorted(ends)
         if design.function.is_region:
             late = numbers[(len(numbers) - 1) // 2 :]

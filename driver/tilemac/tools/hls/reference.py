@@ -49,8 +49,12 @@ class Reference:
         }
         return [self._call(supplies) for _ in range(count)]
 
-    def on_vectors(self, vectors: Vectors) -> list[Call]:
-        """The calls that use up the vectors."""
+    def on_vectors(self, vectors: Vectors, *, expecting: bool) -> list[Call]:
+        """The calls that use up the vectors.
+
+        Calls that start unasked go on after the last read, as a decoder's do. With `expecting`,
+        they go on until they have written as many items as the vectors have.
+        """
         left = {port: vectors.values[port.name][::-1] for port in self._design.inputs}
 
         def supply(port: Port) -> Any:
@@ -60,10 +64,17 @@ class Reference:
 
         calls: list[Call] = []
         supplies = {port: functools.partial(supply, port) for port in left}
-        while any(left.values()) if vectors.calls is None else len(calls) < vectors.calls:
+        unasked = self._design.outputs if expecting and self._design.runs_free else []
+        due = {port.name: len(vectors.values.get(port.name, ())) for port in unasked}
+        while (
+            any(left.values()) or any(count > 0 for count in due.values())
+            if vectors.calls is None
+            else len(calls) < vectors.calls
+        ):
             if len(calls) > MOST_NUMBERS:
                 raise ValueError(f"{MOST_NUMBERS:,} calls do not use up {vectors.source}")
             calls.append(self._call(supplies))
+            due = {name: count - len(calls[-1].beats[name]) for name, count in due.items()}
         for port in (port for port in left if left[port]):
             raise ValueError(
                 f"{port.name!r} of {vectors.source} has {len(left[port]):,} items too many"

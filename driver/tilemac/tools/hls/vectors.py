@@ -3,14 +3,15 @@
 import math
 import random
 import zipfile
+import zlib
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tilemac_hw.hls import Array, Stream
+from tilemac_hw.hls import Array, Int, Stream
 from tilemac_hw.hls.design import Compiled
 from tilemac_hw.hls.ir.graph import Port
 
@@ -93,7 +94,7 @@ def _read_npz(path: Path) -> dict[str, np.ndarray]:
             raise ValueError(f"it holds {size:,} bytes, and the most is {MOST_NUMBERS:,} numbers")
         with np.load(path) as arrays:
             return dict(arrays)
-    except (ValueError, EOFError, MemoryError, zipfile.BadZipFile) as error:
+    except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
         raise ValueError(f"{path} cannot be read as vectors: {error}") from None
 
 
@@ -127,8 +128,11 @@ def _values(what: str, port: Port, given: Any) -> list[Any]:
         raws = [element.to_raw(item) for item in array.flat]
     except (TypeError, ValueError) as error:
         raise ValueError(f"{what}: {error}") from None
-    for item in array.flat if element.overflow.startswith("wrap") else ():
-        if not below < item < above:
+    wraps, saturating = element.overflow.startswith("wrap"), replace(element, overflow="sat")
+    for item, raw in zip(array.flat, raws, strict=True):
+        # Rounding can take a value that is just outside the range to its other end.
+        wrapped = wraps and (not below < item < above or saturating.to_raw(item) != raw)
+        if wrapped or (isinstance(element, Int) and item != int(item)):
             raise ValueError(f"{what} has {item}, which a {element} cannot hold")
     if not isinstance(port.type, Array):
         return list(map(element.from_raw, raws))
