@@ -75,7 +75,7 @@ def read_model(path: str | os.PathLike[str], units: Mapping[str, Any] | None = N
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"a model is given by its path, not as {type(path).__name__}")
     path = Path(path).expanduser()
-    name = _format(path)
+    name = file_format(path)
     try:
         package = ".saved" if name == "saved" else f".frontends.{name}"
         return importlib.import_module(package, __package__).read(path, Replacements(units))
@@ -83,7 +83,7 @@ def read_model(path: str | os.PathLike[str], units: Mapping[str, Any] | None = N
         raise missing_extra(f"reading {path}", name, error) from None
 
 
-def _format(path: Path) -> str:
+def file_format(path: Path) -> str:
     """The name of the importer's package, and of its extra. The contents outrank the suffix."""
     with path.open("rb") as file:
         start = file.read(64)

@@ -5,7 +5,9 @@ import pytest
 from tests.tour.reader import CHAPTERS, TOUR, Clone, blocks
 
 
-@pytest.mark.parametrize("page", [TOUR / "README.md", *CHAPTERS[:8]], ids=lambda page: page.stem)
+@pytest.mark.parametrize(
+    "page", [TOUR / "README.md", *CHAPTERS[:8], CHAPTERS[10]], ids=lambda page: page.stem
+)
 def test_the_commands_print_what_the_page_quotes(page, tmp_path):
     Clone(tmp_path).follow(page)
 
@@ -21,7 +23,7 @@ def test_an_exercise_fails_until_it_is_solved(number, complaint, tmp_path):
 def test_every_edit_still_fits_the_sources(tmp_path):
     clone = Clone(tmp_path)
     patches = sorted((TOUR / "solutions").glob("*.patch"))
-    assert (len(patches), len(CHAPTERS)) == (6, 10)
+    assert (len(patches), len(CHAPTERS)) == (6, 11)
     for patch in patches:
         clone.edit(patch.read_text(encoding="utf-8"))
     for chapter in CHAPTERS:

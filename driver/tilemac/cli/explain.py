@@ -1,23 +1,77 @@
 """`tilemac explain`."""
 
+import contextlib
+import warnings
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from ..tools.shape_text import parse_shape
-from . import files
-from .options import ConfigOption, ShapeOption, parse_config
+from . import files, report
+from .options import ConfigOption, DeviceOption, ShapeOption, parse_config
+
+#: One such file alone is a product that lacks an operand, and no model.
+_ARRAY_SUFFIXES = (".npy", ".npz", ".csv")
 
 
 def explain(
     output: Annotated[Path, typer.Option("--output", "-o", metavar="PAGE.html", help="The page.")],
-    a: Annotated[Path | None, typer.Argument(metavar="[A]", help="The left operand.")] = None,
+    a: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[A | MODEL]",
+            help="The left operand. Or alone: an ONNX or TFLite file, a saved program, or a "
+            "language model's name or folder.",
+        ),
+    ] = None,
     b: Annotated[Path | None, typer.Argument(metavar="[B]", help="The right operand.")] = None,
     shape: ShapeOption = None,
     config: ConfigOption = None,
+    device: DeviceOption = None,
+    precision: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="For a model's float products: int8, float32 or bf16."),
+    ] = None,
+    prompt: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="The text before a language model's token.")
+    ] = None,
 ) -> None:
-    """Run one matmul on the RTL, and write a web page that follows it through every layer."""
+    """Run one matmul or a whole model on the RTL, and write a web page that follows it."""
+    if a and b is None and shape is None and Path(a).suffix.lower() not in _ARRAY_SUFFIXES:
+        _explain_model(output, a, config, device, precision, prompt)
+        return
+    for option, value in ("--device", device), ("--precision", precision), ("--prompt", prompt):
+        if value is not None:
+            raise typer.BadParameter(f"{option} is for a model; a product runs on sim:probe")
+    _explain_product(output, None if a is None else Path(a), b, shape, config)
+
+
+def _explain_model(
+    output: Path,
+    model: str,
+    config: str | None,
+    device: str | None,
+    precision: str | None,
+    prompt: str | None,
+) -> None:
+    from ..tools.explain.model import explain_model
+
+    target, source = output.expanduser(), Path(model).expanduser()
+    if target.exists() and source.exists() and target.samefile(source):
+        raise ValueError(f"{output} is the model; write the page to another file")
+    with files.replacing(output) as file, contextlib.ExitStack() as stack:
+        stack.enter_context(warnings.catch_warnings())
+        warnings.showwarning = lambda message, *_, **__: report.warn(str(message))
+        options = {"precision": precision, "prompt": prompt}
+        page = explain_model(model, stack.enter_context, device, parse_config(config), **options)
+        file.write(page.html.encode())
+    print(f"wrote {output}: {report.printable(str(page))}")
+
+
+def _explain_product(
+    output: Path, a: Path | None, b: Path | None, shape: str | None, config: str | None
+) -> None:
     from ..tools.explain import explain_call
     from ..tools.operands import random_operands
     from .arrays.formats import split_member
@@ -40,7 +94,7 @@ def explain(
         ):
             raise ValueError(f"{output} is an operand; write the page to another file")
     else:
-        raise typer.BadParameter("give either two files or --shape M,N,K")
+        raise typer.BadParameter("give either two files or --shape M,N,K, or a model")
 
     with files.replacing(output) as file:
         page = explain_call(left, right, parse_config(config), origin)

@@ -85,7 +85,7 @@ class GraphStage(Stage):
         self.graph = graph_of(steps, wanted)
         self._launcher = launcher_of(device)
         self._loaded = LoadedGraph(self._launcher, self.graph, ready)
-        self.precompiled = self._loaded.precompiled
+        self.precompiled, self.slots = self._loaded.precompiled, self._loaded.slots
         self.nbytes, self.streamed_bytes = self._loaded.nbytes, self._loaded.streamed_bytes
 
     def run(self, values: Values) -> Values:

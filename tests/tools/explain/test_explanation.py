@@ -24,9 +24,19 @@ def data_of(page):
 
 
 def registers(run, name):
-    """A register's values by cycle, column and row."""
+    """A register's values by column and row, for each cycle that was kept."""
     values = np.frombuffer(zlib.decompress(base64.b64decode(run["samples"][name])), "<i4")
-    return values.reshape(-1, TINY.cols, 1 if name in ("sum", "total") else TINY.rows)
+    values = values.reshape(-1, TINY.cols, 1 if name in ("sum", "total") else TINY.rows)
+    return dict(zip((at for span in run["kept"] for at in range(*span)), values, strict=False))
+
+
+def vectors_of(run):
+    """Each row of `a` that entered the array, by the record of events."""
+    for event in run["events"]["array"]:
+        if event["kind"] == "enter":
+            rows = run["vectors"][event["of"]]
+            for at, cycle in enumerate(range(event["start"], event["end"])):
+                yield rows | {"i": rows["i"] + at, "cycle": cycle}
 
 
 def text_of(row):
@@ -44,15 +54,18 @@ def check_vectors(run, a, b):
     activation, weight, product, sums, totals = (registers(run, name) for name in names)
     a, b = a.astype(np.int64), b.astype(np.int64)
     seen = np.zeros((len(a), b.shape[1]), int)
-    for vector in run["vectors"]:
+    for vector in vectors_of(run):
         i, k, depth = vector["i"], slice(*vector["k"]), vector["k"][1] - vector["k"][0]
+        written = vector["cycle"] + run["writeDelay"]
         for column, j in enumerate(range(*vector["j"])):
             cycle = vector["cycle"] + column
-            assert activation[cycle, column, :depth].tolist() == a[i, k].tolist()
-            assert weight[cycle, column, :depth].tolist() == b[k, j].tolist()
-            assert product[cycle + 1, column, :depth].tolist() == (a[i, k] * b[k, j]).tolist()
-            assert sums[cycle + run["sumDelay"], column, 0] == a[i, k] @ b[k, j]
-            assert totals[vector["written"], column, 0] == a[i, : k.stop] @ b[: k.stop, j]
+            if not {cycle, cycle + 1, cycle + run["sumDelay"], written} <= sums.keys():
+                continue
+            assert activation[cycle][column, :depth].tolist() == a[i, k].tolist()
+            assert weight[cycle][column, :depth].tolist() == b[k, j].tolist()
+            assert product[cycle + 1][column, :depth].tolist() == (a[i, k] * b[k, j]).tolist()
+            assert sums[cycle + run["sumDelay"]][column, 0] == a[i, k] @ b[k, j]
+            assert totals[written][column, 0] == a[i, : k.stop] @ b[: k.stop, j]
             seen[i, j] += depth
     return seen
 
@@ -76,6 +89,28 @@ def check_loads(run):
             assert moved >= {r * pitch + c * size for r in range(*rows) for c in range(*columns)}
 
 
+def check_events(run):
+    """No part does two things at once, and what one part does agrees with the others."""
+    during = {}
+    for track, events in run["events"].items():
+        cycles = [at for event in events for at in range(event["start"], event["end"])]
+        assert cycles == sorted(set(cycles)) and 0 <= cycles[0] <= cycles[-1] < run["window"]
+        during[track] = {at: it for it in events for at in range(it["start"], it["end"])}
+    assert len(during["phase"]) == len(during["firmware"]) == run["window"]
+    assert run["fence"] - run["doorbell"] == run["cycles"]
+    [rung] = (it["cycle"] for it in run["accesses"] if it["name"] == "doorbell")
+    # A word takes two cycles from the port to its register.
+    assert run["doorbell"] == rung + 2
+    assert min(during["array"]) == run["firstMultiply"]
+    assert {during["phase"][at]["kind"] for at in during["array"]} == {"multiply"}
+    for at, phase in during["phase"].items():
+        assert (phase["kind"] == "check") == (at >= run["fence"])
+    for bus, unit in ("read", "load"), ("write", "store"):
+        for at, event in during[bus].items():
+            if (command := run["bursts"][event["of"]]["command"]) is not None:
+                assert (during[unit][at]["kind"], during[unit][at]["of"]) == ("move", command)
+
+
 def cells(region, axis):
     return {(at, k) for at in range(*region[axis]) for k in range(*region["k"])}
 
@@ -96,18 +131,24 @@ def test_the_registers_hold_every_term_of_the_product(rng, shape, dtypes):
     assert run["window"] == run["length"]
     assert (check_vectors(run, a, b) == shape[2]).all()
     check_loads(run)
+    check_events(run)
     assert run["matrices"]["c"]["values"] == (a.astype(np.int64) @ b).tolist()
+    assert run["matrices"]["c"]["plain"]["values"] == (a @ b).tolist()
 
 
-@pytest.mark.parametrize("shape", [(140, 40, 30), (20, 12, 1500)])
-def test_a_long_run_gives_a_window_and_the_whole_result(rng, shape):
+@pytest.mark.parametrize("shape", [(140, 40, 30), (40, 24, 600)])
+def test_a_long_run_gives_a_window_on_one_whole_element_and_the_whole_result(rng, shape):
     a, b = operands(rng, *shape)
     page = tm.explain(a, b, config="tiny")
     run = data_of(page.html)
     assert run["window"] < run["fence"] < run["length"]
     assert "window" in repr(page)
-    assert 0 < check_vectors(run, a, b).sum() < np.prod(shape)
+    seen = check_vectors(run, a, b)
+    assert seen[0, 0] == shape[2] and seen.sum() < np.prod(shape)
+    first_write = run["bursts"][run["events"]["write"][0]["of"]]
+    assert first_write["bytes"][0] == 0 and first_write["end"] <= run["window"]
     check_loads(run)
+    check_events(run)
     assert run["matrices"]["c"]["values"] == (a.astype(np.int64) @ b)[:128].tolist()
 
 
@@ -121,11 +162,10 @@ def test_the_story_is_that_of_an_ordinary_run(rng):
         profile.bytes_read + profile.bytes_written
     )
     commands = run["commands"]
-    order = [run["doorbell"], run["bursts"][0]["start"], commands[0]["start"]]
-    order += [run["vectors"][0]["cycle"], commands[-1]["end"]]
-    assert order + [milestone["cycle"] for milestone in run["milestones"]] == sorted(
-        order + [milestone["cycle"] for milestone in run["milestones"]]
-    )
+    doorbell, taken, *ending = (milestone["cycle"] for milestone in run["milestones"])
+    order = [doorbell, taken, run["bursts"][0]["start"], commands[0]["start"]]
+    order += [run["firstMultiply"], commands[-1]["end"], *ending]
+    assert order == sorted(order)
     assert run["accesses"][0]["value"] == len(commands) == run["commandCount"]
 
     for command in commands:
@@ -194,12 +234,13 @@ def test_a_notebook_gets_the_page_in_a_frame_and_a_file_gets_it_whole(tmp_path):
     assert not re.search(r"""(src|href)=["'](?!data:)""", page.html)
 
 
-def test_the_command_takes_a_shape_and_shows_code_that_makes_the_same_operands(cli, tmp_path):
+def test_the_command_takes_a_shape_and_shows_code_that_gives_the_same_numbers(cli, tmp_path):
     ran = cli("explain", "--shape", "3, 5x6", "--config", "tiny", "-o", tmp_path / "page.html")
     assert (ran.status, ran.err) == (0, "") and "3 x 5 x 6" in ran.out
     run, names = data_of((tmp_path / "page.html").read_text("utf-8")), {"np": np}
     exec("\n".join(map(text_of, run["call"][:-1])), names)
     assert [names[x].tolist() for x in "ab"] == [run["matrices"][x]["values"] for x in "ab"]
+    exec(text_of(run["check"][0]), names | {"c": run["matrices"]["c"]["values"]})
 
 
 def test_the_command_takes_files_whose_names_stay_text(cli, tmp_path):
@@ -217,6 +258,7 @@ def test_the_command_takes_files_whose_names_stay_text(cli, tmp_path):
         ([], 2, "either two files or --shape"),
         (["a.npy"], 2, "either two"),
         (["a.npy", "a.npy", "--shape", "1,1,1"], 2, "either two"),
+        (["--shape", "4,4,4", "--device", "model"], 2, "--device is for a model"),
         (["--shape", "4,4"], 1, "three sizes"),
         (["--shape", "4,0,4"], 1, "at least 1"),
         (["--shape", "9999999,9999999,9999999"], 1, "9999999"),

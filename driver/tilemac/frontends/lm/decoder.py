@@ -15,12 +15,14 @@ import numpy as np
 from tilemac_build import progress
 from tilemac_spec.memory import round_up
 
+from ...compiler.graph.nodes import Node
 from ...errors import OutOfDeviceMemory
 from ...runtime.array import DeviceArray
 from ...runtime.device import Device, launcher_of
 from ...runtime.graph.buffers import SharedWeights, State
 from ...runtime.graph.loaded import LoadedGraph
 from ...runtime.operand import Operand
+from ...runtime.profiling.profile import Profile
 from .families import Transformer
 from .graphs import Pass, graph_of
 
@@ -31,6 +33,9 @@ _LEAST_LENGTH, _LEAST_CAPACITY = 64, 512
 _KEPT_GRAPHS = 16
 #: It is finite, since a row of padding hides every key.
 _HIDDEN = np.float32(-1e30)
+
+#: The nodes of each layer, and what it cost.
+LayerCosts = list[tuple[tuple[Node, ...], Profile]]
 
 
 class Outputs(NamedTuple):
@@ -81,20 +86,36 @@ class Decoder:
         return ample if 2 * ample <= fitting else rows
 
     def run(
-        self, shape: Pass, inputs: dict[str, np.ndarray], position: int, state: State | None
+        self,
+        shape: Pass,
+        inputs: dict[str, np.ndarray],
+        position: int,
+        state: State | None,
+        costs: LayerCosts | None = None,
     ) -> tuple[Outputs, State]:
-        """One submission, not waited for. With no state, the cache is a new one."""
+        """One submission, not waited for. With no state, the cache is a new one.
+
+        With `costs`, each layer is a submission of its own, and is measured into that list.
+        """
         with self._lock:
             loaded = self._loaded.pop(shape, None) or self._load(shape, state)
             self._loaded = dict([*self._loaded.items(), (shape, loaded)][-_KEPT_GRAPHS:])
             loaded.state = state = state or State(loaded.slots)
             operands = {name: Operand(array.shape, array) for name, array in inputs.items()}
             try:
-                found = loaded.run(operands, position=position)
+                if costs is None:
+                    found = loaded.run(operands, position=position)
+                else:
+                    found, costs[:] = loaded.run_by_layer(operands, position)
             finally:
                 # The cache is its batch's, and must not outlive that.
                 loaded.state = State(())
         return Outputs(*(DeviceArray(self._launcher, found[it]) for it in Outputs._fields)), state
+
+    @property
+    def latest(self) -> LoadedGraph:
+        """The graph of the latest pass."""
+        return next(reversed(self._loaded.values()))
 
     def _load(self, shape: Pass, state: State | None) -> LoadedGraph:
         with progress.task("Compiling"):
@@ -134,8 +155,10 @@ class Batch:
                 task.advance(tokens.shape[1])
                 yield outputs
 
-    def advance(self, tokens: np.ndarray, *, all_logits: bool = False) -> Outputs:
-        """One pass over the next [batch, tokens]."""
+    def advance(
+        self, tokens: np.ndarray, *, all_logits: bool = False, costs: LayerCosts | None = None
+    ) -> Outputs:
+        """One pass over the next [batch, tokens]. `costs` is as for `Decoder.run`."""
         rows = self._position + np.arange(tokens.shape[1])
         length = min(bucket(int(rows[-1]) + 1), self._capacity)
         inputs = self._decoder.model.embed(tokens, np.maximum(rows - self._padding, 0))
@@ -145,6 +168,6 @@ class Batch:
         seen = (keys <= rows[:, None]) & (keys >= self._padding[..., None])
         inputs["mask"] = np.where(seen, np.float32(0), _HIDDEN)[:, None]
         shape = Pass(len(tokens), len(rows), length, self._capacity, all_logits)
-        outputs, self._state = self._decoder.run(shape, inputs, self._position, self._state)
+        outputs, self._state = self._decoder.run(shape, inputs, self._position, self._state, costs)
         self._position += len(rows)
         return outputs

@@ -1,12 +1,12 @@
 """One pass of a model as a graph: its NumPy is traced, with a key-value cache on the device."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...compiler.compose import Policy, append_to_cache
-from ...compiler.graph.nodes import Graph
+from ...compiler.compose import GraphBuilder, Policy, append_to_cache
+from ...compiler.graph.nodes import Graph, Tensor
 from ..numpy import rules  # noqa: F401  The rules register themselves.
 from ..numpy.lowering import Lowering
 from ..numpy.trace import Trace
@@ -40,7 +40,12 @@ class _DeviceCache:
         length, capacity = self._shape.length, self._shape.capacity
         sizes = partial(append_to_cache, capacity=capacity, length=length, slices=slices)
         shape = (*new.shape[:2], length, new.shape[3])
-        return compose(lambda g, x: sizes(g, name, x), [new], shape)
+
+        def build(g: GraphBuilder, x: Tensor) -> Any:
+            g.label = name
+            return sizes(g, name, x)
+
+        return compose(build, [new], shape)
 
 
 def graph_of(model: Transformer, shape: Pass) -> Graph:

@@ -180,6 +180,11 @@ def load(source: str | os.PathLike[str], open_device: Callable[[], Device]) -> L
     return LanguageModel(Decoder(model, weight_bytes, device), Tokenizer(folder))
 
 
+def parts_of(model: LanguageModel) -> tuple[Decoder, Tokenizer]:
+    """What runs a model and what reads its text, for the tools that look inside."""
+    return model._decoder, model._tokenizer  # noqa: SLF001
+
+
 def bound_cycles(model: LanguageModel) -> float:
     """The cycles in which the memory at its peak could give a token's weights, at one byte each."""
     config = model.device.config

@@ -16,7 +16,8 @@ from safetensors.numpy import load_file, save_file
 
 from tilemac_build import cache
 
-from ...compiler.compose import Weights, linear
+from ...compiler.compose import GraphBuilder, Weights, linear
+from ...compiler.graph.nodes import Tensor
 from ..numpy.tracer import Tracer, compose
 from .checkpoint import Checkpoint
 from .families import Transformer
@@ -36,6 +37,7 @@ class Matrix:
 
     def __init__(self, tensors: Tensors, name: str) -> None:
         self.weights = Weights(tensors[f"{name}.values"], tensors[f"{name}.scales"])
+        self._label = name.removesuffix(".weight")
         self._mean, self._spread = tensors.get(f"{name}.mean"), tensors.get(f"{name}.spread")
 
     def __rmatmul__(self, x: Tracer) -> Tracer:
@@ -45,7 +47,11 @@ class Matrix:
 
     def _product(self, x: Tracer) -> Tracer:
         shape = (*x.shape[:-1], self.weights.values.shape[1])
-        return compose(partial(linear, weights=self.weights), [x], shape)
+        return compose(self._build, [x], shape)
+
+    def _build(self, g: GraphBuilder, x: Tensor) -> Tensor:
+        g.label = self._label
+        return linear(g, x, self.weights)
 
 
 class _Quantizer(Checkpoint):

@@ -80,15 +80,14 @@ class LoadedGraph:
             return self._finish(run, inputs)
 
     def run_by_layer(
-        self, inputs: Operands
+        self, inputs: Operands, position: int = 0
     ) -> tuple[dict[str, Operand], list[tuple[tuple[Node, ...], Profile]]]:
         """The outputs, and the nodes and the cost of each layer in a submission of its own."""
         self._check(inputs)
         costs = []
         with self._launcher.using():
-            run = Buffers(
-                self._launcher, self._schedule.memory.slots, inputs, self.state, self.weights
-            )
+            slots = self._schedule.memory.slots
+            run = Buffers(self._launcher, slots, inputs, self.state, self.weights, position)
             for layer, parts in zip(self._schedule.layers, self._parts_by_layer, strict=True):
                 with profiled(self._launcher) as cost:
                     run.submit(parts, resident=0)

@@ -1,7 +1,8 @@
-"""One run of a matmul on the RTL, as a web page.
+"""One run of a matmul on the RTL, or of a whole model, as a web page.
 
-Read `run` (the recording), then `program`, `events` and `listings`, which each turn a part of it
-into plain data, then `page`. The views that draw that data are in `web/`, and start at `main.js`.
+For a product, read `run` (the recording), then `program`, `events`, `tracks` and `listings`, which
+each turn a part of it into plain data, then `page`. `model/` measures a model by layer. `document`
+joins either's data with the views that draw it, which are in `web/`: start at `main.js`.
 """
 
 from .explanation import Explanation, explain, explain_call

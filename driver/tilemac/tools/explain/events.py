@@ -7,12 +7,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tilemac_sim.probe.events import Access, Burst
+from tilemac_sim.probe.events import Burst
 from tilemac_spec.mailbox import ENTRY_BYTES, MAILBOX, Entry
 from tilemac_spec.registers import HOST
 
 from .program import MATRICES, Data
-from .run import ACCUMULATORS, CELL_REGISTERS, COLUMN, Run, sum_delay, write_delay
+from .run import ACCUMULATORS, CELL_REGISTERS, COLUMN, WRITTEN_ROW, Run, sum_delay, write_delay
+from .tracks import tracks
 
 _REGISTERS = {register.address: register for register in HOST}
 _ENTRY_DOCS = (
@@ -24,38 +25,46 @@ _ENTRY_DOCS = (
 
 
 def describe(run: Run, commands: list[Data]) -> Data:
-    """The events of the window, and those of the fence wherever it falls."""
+    """The record of the window's events, what they refer to, and the fence wherever it falls."""
     end = run.start + run.window
-    [doorbell] = _writes(run.mmio, HOST["doorbell"].address)
     fenced, position = run.fence.rows()[-1]
     raised = int(run.interrupt.cycles[run.interrupt["irq"] == 1][-1])
     assert run.job.end is not None
-    milestones = [
-        (run.job.end, "the engine is done", "Memory has answered its last write."),
-        (fenced, f"the fence moves to {position:#x}", "It has caught up."),
-        (raised, "irq rises", "The driver wakes."),
+    # The counter counts just those cycles in which the two registers differ.
+    moments = {"doorbell": fenced - run.cycles, "taken": run.job.start, "done": run.job.end}
+    moments = {name: at - run.start for name, at in (moments | {"fence": fenced}).items()}
+    moments["irq"] = raised - run.start
+    milestones = {
+        "doorbell": (f"the doorbell moves to {position:#x}", "It is now ahead of the fence."),
+        "taken": ("the engine takes the job", "The control block has copied it from the ring."),
+        "done": ("the engine is done", "Memory has answered its last write."),
+        "fence": (f"the fence moves to {position:#x}", "It has caught up with the doorbell."),
+        "irq": ("the interrupt rises", "The driver wakes."),
+    }
+    accesses = [
+        access._asdict() | _register(access.address) | {"cycle": access.cycle - run.start}
+        for access in run.mmio
+        if not end <= access.cycle < fenced
     ]
+    bursts = [burst for burst in run.bursts if burst.start < end]
+    vectors = _vectors(run, commands)
     return {
-        "doorbell": doorbell.cycle - run.start,
-        "fence": fenced - run.start,
+        "doorbell": moments["doorbell"],
+        "firstMultiply": vectors[0]["cycle"],
+        "fence": moments["fence"],
         "milestones": [
-            {"cycle": cycle - run.start, "name": name, "doc": doc}
-            for cycle, name, doc in milestones
+            {"cycle": moments[key], "name": name, "doc": doc}
+            for key, (name, doc) in milestones.items()
         ],
-        "accesses": [
-            access._asdict() | _register(access.address) | {"cycle": access.cycle - run.start}
-            for access in run.mmio
-            if not end <= access.cycle < fenced
-        ],
-        "bursts": [_burst(run, burst) for burst in run.bursts if burst.start < end],
-        "vectors": _vectors(run, commands),
+        "accesses": accesses,
+        "bursts": [_burst(run, burst) for burst in bursts],
+        "vectors": vectors,
+        "events": tracks(run, moments, accesses, vectors),
         "sumDelay": sum_delay(run.config),
+        "writeDelay": write_delay(run.config),
+        "kept": [[stretch.start, stretch.stop] for stretch in run.kept],
         "samples": _samples(run),
     }
-
-
-def _writes(accesses: list[Access], address: int) -> list[Access]:
-    return [access for access in accesses if access.write and access.address == address]
 
 
 def _register(address: int) -> Data:
@@ -89,17 +98,22 @@ def _burst(run: Run, burst: Burst) -> Data:
 
 
 def _vectors(run: Run, commands: list[Data]) -> list[Data]:
-    """Each row of activations that passed through the array, found by the write that it caused."""
-    cycles = np.flatnonzero(run.datapath[f"{ACCUMULATORS}writing_1"])
-    rows = run.datapath[f"{ACCUMULATORS}written_row_1"][cycles]
-    delay = write_delay(run.config)
-    return [
-        label | {"cycle": cycle - delay, "written": cycle, "row": row}
-        for cycle, row, label in zip(
-            cycles.tolist(), rows.tolist(), _labels(run, commands), strict=False
-        )
-        if cycle - delay < run.window
-    ]
+    """The rows of activations that passed through the array, found by the writes that they caused.
+
+    An entry is `count` rows of `a` from row `i` on, which entered one a cycle from `cycle` on.
+    """
+    entered = run.writes.cycles - run.start - write_delay(run.config)
+    rows = run.writes[WRITTEN_ROW].tolist()
+    found: list[Data] = []
+    for cycle, row, label in zip(entered.tolist(), rows, _labels(run, commands), strict=False):
+        if cycle >= run.window:
+            break
+        last = found[-1] if found and found[-1]["tile"] == label["tile"] else None
+        if last and cycle - last["cycle"] == row - last["row"] == last["count"]:
+            last["count"] += 1
+        else:
+            found.append(label | {"cycle": cycle, "row": row, "count": 1})
+    return found
 
 
 def _labels(run: Run, commands: list[Data]) -> Iterator[Data]:
@@ -119,7 +133,7 @@ def _labels(run: Run, commands: list[Data]) -> Iterator[Data]:
 
 
 def _samples(run: Run) -> dict[str, str]:
-    """Each register as int32 by cycle, column and row: deflated, and then in base 64."""
+    """Each register as int32 by kept cycle, column and row: deflated, and then in base 64."""
     columns, rows = range(run.config.cols), range(run.config.rows)
     signals = {
         register: [f"{COLUMN}{column}.{register}_{row}" for column in columns for row in rows]

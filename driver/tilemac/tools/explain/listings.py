@@ -47,10 +47,8 @@ def highlight(text: str, language: str, numbers: Iterable[int] | None = None) ->
 
 def _firmware(run: Run) -> Data:
     image = Image(firmware())
-    waiting = [fetch for fetch in run.fetches if fetch.cycle < run.start][-1:]
-    during = [fetch for fetch in run.fetches if 0 <= fetch.cycle - run.start < run.window]
     instructions, sources = [], {}
-    for cycle, address, word in waiting + during:
+    for cycle, address, word in run.fetches:
         line = next(line for line in image.lines if address in line.addresses)
         name = Path(line.file).name
         if name not in sources:

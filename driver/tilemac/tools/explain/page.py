@@ -1,25 +1,20 @@
-"""From a recorded run to one HTML file."""
+"""From a recorded product to its page."""
 
 import dataclasses
-import json
-import string
-from pathlib import Path
 
 import numpy as np
 
-from . import events, listings, program
+from . import document, events, listings, program
 from .program import Data
 from .run import Run
 
-WEB = Path(__file__).parent / "web"
-_STYLES = ("page.css", "views.css")
-#: They become one module, in this order.
 _SCRIPTS = (
-    *("dom.js", "state.js", "ancestry.js", "matrices.js", "program.js", "control.js"),
-    *("timeline.js", "array.js", "result.js", "main.js"),
+    *("state.js", "words.js", "ancestry.js", "matrices.js", "program.js", "control.js"),
+    *("timeline.js", "bursts.js", "array.js", "result.js", "main.js"),
 )
 #: Of a larger matrix the page shows this many rows and columns.
 _CORNER = 128
+_CHECK = "assert np.array_equal(c, a.astype(np.int32) @ b.astype(np.int32))"
 
 
 def describe(run: Run, call: list[str]) -> Data:
@@ -27,9 +22,13 @@ def describe(run: Run, call: list[str]) -> Data:
     steps = program.describe(run)
     # Sums of this depth stay far below 2**53, so float64 holds them exactly.
     expected = (run.a.astype(np.float64) @ run.b.astype(np.float64)).astype(np.int64)
-    check = {"expected": _corner(expected), "wrong": int(np.count_nonzero(run.c != expected))}
+    check: Data = {"expected": _corner(expected), "wrong": int(np.count_nonzero(run.c != expected))}
+    # NumPy's own product stays in the operands' dtype, and so wraps.
+    plain = expected.astype(np.result_type(run.a, run.b))
+    check["plain"] = {"dtype": plain.dtype.name, "values": _corner(plain)}
     overview = {
         "call": listings.highlight("\n".join(call), "python"),
+        "check": listings.highlight(_CHECK, "python"),
         "config": dataclasses.asdict(run.config),
         **{name: getattr(run, name) for name in ("length", "window", "cycles", "utilization")},
         "matrices": {
@@ -42,15 +41,8 @@ def describe(run: Run, call: list[str]) -> Data:
 
 
 def render(data: Data) -> str:
-    """The page, with its styles, its scripts and `data` inside it."""
-
-    def read(*names: str) -> str:
-        return "\n".join((WEB / name).read_text(encoding="utf-8") for name in names)
-
-    # With no "<" left in it, no string can end the element that holds the data.
-    text = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
-    template = string.Template(read("page.html"))
-    return template.substitute(style=read(*_STYLES), script=read(*_SCRIPTS), run=text)
+    """The page that draws what `describe` gave."""
+    return document.render("page.html", "views.css", _SCRIPTS, data)
 
 
 def _corner(values: np.ndarray) -> list[list[int]]:

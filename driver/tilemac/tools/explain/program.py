@@ -17,6 +17,7 @@ from ...compiler.ops.matmul_tiling import Tiling, choose_tiling
 from ...compiler.passes.lower import place
 from ...compiler.tile import ir
 from ...compiler.tile.printer import op_text
+from ...compiler.tile.types import shape_text
 from .run import Run
 
 Data = dict[str, Any]
@@ -37,6 +38,7 @@ def describe(run: Run) -> Data:
     return {
         "tiling": _tiling(tiling),
         "kernel": _kernel(kernel.ops),
+        "irKey": _key(kernel.ops),
         "kernelLength": len(kernel.ops),
         "commands": _commands(run, placed),
         "commandCount": len(placed),
@@ -74,6 +76,24 @@ def _kernel(ops: list[ir.Op]) -> list[Data]:
         if index < _MOST_LINES:
             lines.append({"text": op_text(op), "serves": serves} | _moved(op))
     return lines[::-1]
+
+
+def _key(ops: list[ir.Op]) -> Data:
+    """The first load, and what each part of its line means."""
+    load = next(op for op in ops if isinstance(op, ir.Load))
+    view = load.source
+    assert isinstance(view.space, int)
+    slots = ", ".join(f"slot{slot} is {name}" for slot, name in MATRICES.items())
+    kind = "uint8" if view.type is ir.Type.UINT8 else "int8"
+    parts = [
+        (str(load.tile), "A name for the tile that this line makes. Later lines use it."),
+        ("load", "Copy from device memory to the chip. A dot multiplies, and a store copies back."),
+        (f"slot{view.space}", f"Which matrix: {slots}."),
+        (str(view.offset), "The byte of that matrix at which the tile starts."),
+        (shape_text(view), f"The tile is {view.rows} by {view.columns}, of {kind}."),
+        (f"pitch {view.pitch}", "The bytes from one row to the next, like NumPy's strides[0]."),
+    ]
+    return {"line": op_text(load), "parts": parts}
 
 
 def _moved(op: ir.Op | ir.PlacedOp) -> Data:

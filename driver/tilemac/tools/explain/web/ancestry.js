@@ -12,10 +12,10 @@ function ancestry(i, j) {
       if (touches(run.commands[load], i, j)) commands.add(load);
     }
   });
-  const bursts = new Set(run.bursts.filter((burst) => carries(burst, commands, i, j)));
+  const bursts = new Set(range(run.bursts.length).filter((at) => carries(run.bursts[at], commands, i, j)));
   const passes = run.vectors
-    .filter((vector) => vector.i === i && within(j, vector.j))
-    .map((vector) => passOf(vector, j - vector.j[0]));
+    .filter((rows) => within(i - rows.i, [0, rows.count]) && within(j, rows.j))
+    .map((rows) => passOf(vectorOf(rows, i - rows.i), j - rows.j[0]));
   return { commands, bursts, passes };
 }
 

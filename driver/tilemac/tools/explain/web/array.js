@@ -15,7 +15,7 @@ function showArray() {
     grid.append(element("div", "edge", label), ...made);
     return made;
   }
-  const heads = line("makes", () => element("div", "edge"));
+  const heads = line("for c", () => element("div", "edge"));
   const cells = range(ROWS).map((row) =>
     line(`row ${row}`, (column) => {
       const parts = ["ink-a", "ink-b", ""].map((ink) => element("span", ink));
@@ -50,7 +50,7 @@ function showArray() {
     }
     for (const [name, box, source] of [
       ["sum", sums[column], vectorIn(column, cycle - run.sumDelay)],
-      ["total", totals[column], written.get(cycle)],
+      ["total", totals[column], vectorIn(0, cycle - run.writeDelay)],
     ]) {
       box.textContent = inColumn(name, cycle, column);
       box.classList.toggle("idle", !useful(source));
@@ -60,17 +60,8 @@ function showArray() {
 
   watch(["cycle", "pick"], () => {
     range(COLS).forEach(drawColumn);
-    const vector = vectorIn(0, state.cycle);
-    const busy = range(COLS).some((column) => vectorIn(column, state.cycle));
-    byId("array-now").replaceChildren(
-      ...(vector
-        ? [
-            element("code", "ink-a", `a[${vector.i}, ${slice(vector.k)}]`),
-            " enters, and meets ",
-            element("code", "ink-b", `b[${slice(vector.k)}, ${slice(vector.j)}]`),
-          ]
-        : [busy ? "Nothing enters, and the last rows move on." : "The array is idle in this cycle."]),
-    );
+    const lacking = kept.has(state.cycle) ? "" : ". The page has no registers for this cycle; choose one of c[0, 0]'s products.";
+    byId("array-now").replaceChildren(dim("Now: "), element("code", "", doing("array")), dim(lacking));
   });
   watch(["cell"], () => {
     grid.querySelector(".chosen")?.classList.remove("chosen");
@@ -80,7 +71,8 @@ function showArray() {
     scroller.scrollLeft = cell.offsetLeft + (cell.offsetWidth - scroller.clientWidth) / 2;
   });
   byId("array-key").textContent =
-    "A cell shows activation × weight, above the product that it latches at the next edge. Its " +
+    "Above each column is the element of c that it works for. A cell shows activation × weight, " +
+    "above the product that it takes at the next tick. Its " +
     `tint changes with each tile of weights. A sum leaves ${run.sumDelay} cycles after its operands; ` +
     "the totals wait for the last column.";
 }

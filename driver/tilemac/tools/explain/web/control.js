@@ -1,46 +1,48 @@
 // The control path: the host's register accesses, and the firmware's instructions.
 
-/** Fills a list with events, in order of their cycles. `changed` hears which is the latest. */
-function eventList(id, events, contents, changed = () => {}) {
-  const rows = events.map((event) => {
-    const when = dim(`${event.cycle < 0 ? "before" : event.cycle}`.padStart(6) + "  ");
-    return button("row control", () => goTo(event.cycle), when, ...contents(event));
+/** A list of things that each happen in one cycle, in order. */
+function momentList(id, moments) {
+  const view = list(id, {
+    columns: [["cycle", 8], ["what happens", 38], ["meaning"]],
+    kind: () => "row control",
+    draw({ cycle, write, value, name, doc }) {
+      const said = value === undefined ? [bold(name)] : [write ? "write " : "read ", bold(name), ` = 0x${hex(value, 1)}`];
+      return [dim(cycle), said, dim(doc)];
+    },
+    choose: ({ cycle }) => goTo(cycle),
   });
-  byId(id).append(...rows);
+  view.show(moments);
   watch(["cycle"], () => {
-    const latest = events.findLastIndex((event) => event.cycle <= state.cycle);
-    mark(rows, events, "now", (_, at) => at === latest);
-    mark(rows, events, "later", (_, at) => at > latest);
-    reveal(rows[latest]);
-    changed(events[Math.max(latest, 0)]);
+    view.mark("now", ({ cycle }) => cycle === state.cycle);
+    view.mark("later", ({ cycle }) => cycle > state.cycle);
   });
-}
-
-function accessText({ write, address, value, name, doc }) {
-  if (address === undefined) return [bold(name.padEnd(42)), dim(doc)];
-  const access = `${write ? "write" : "read "} 0x${hex(address, 4)} `;
-  return [access, bold(name.padEnd(17)), `0x${hex(value, 1)}`.padEnd(12), dim(doc)];
 }
 
 function showRegisters() {
-  const before = run.accesses.filter((access) => access.cycle <= run.doorbell);
-  const after = run.accesses.filter((access) => access.cycle > run.doorbell);
-  const inOrder = [...run.milestones, ...after].sort((one, other) => one.cycle - other.cycle);
-  eventList("submit", before, accessText);
-  eventList("finish", inOrder, accessText);
+  const moments = [...run.milestones, ...run.accesses].sort((one, other) => one.cycle - other.cycle);
+  momentList("submit", moments.filter(({ cycle }) => cycle < run.firstMultiply));
+  momentList("finish", moments.filter(({ cycle }) => cycle >= run.firstMultiply));
 }
 
 function showFirmware() {
-  let [file, rows] = [null, []];
-  const text = ({ address, text }) => [dim(`${hex(address, 4)}  `), text];
-  eventList("instructions", run.instructions, text, (instruction) => {
-    if (instruction.file !== file) {
-      file = instruction.file;
-      rows = (run.sources[file] ?? []).map(sourceRow);
-      byId("c-source").replaceChildren(...rows);
-    }
-    byId("c-file").textContent = `${file}, line ${instruction.line}`;
-    mark(rows, rows, "now", (_, at) => at + 1 === instruction.line);
-    reveal(rows[instruction.line - 1]);
+  const view = list("instructions", {
+    columns: [["cycle", 8], ["address", 8], ["instruction"]],
+    kind: () => "row control",
+    draw: ({ cycle, address, text }) => [dim(cycle < 0 ? "before" : cycle), dim(hex(address, 4)), text],
+    choose: ({ cycle }) => goTo(Math.max(cycle, 0)),
+  });
+  view.show(run.instructions);
+  const source = list("c-source", { draw: sourceLine });
+  let shown = null;
+  watch(["cycle"], () => {
+    const { of } = eventOn("firmware");
+    const { file, line } = run.instructions[of];
+    view.mark("now", (_, at) => at === of);
+    view.mark("later", (_, at) => at > of);
+    view.reveal(of);
+    if (file !== shown) source.show(run.sources[(shown = file)]);
+    byId("c-file").textContent = `The C that they came from: ${file}, line ${line}`;
+    source.mark("now", ({ number }) => number === line);
+    source.reveal(line - 1);
   });
 }

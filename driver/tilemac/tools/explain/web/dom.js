@@ -35,23 +35,19 @@ const bold = (text) => element("b", "", text);
 
 /** A line of source, which comes as [kind, text] tokens. */
 const tokens = (line) => line.map(([kind, text]) => element("span", kind, text));
-const sourceRow = ({ number, line }) =>
-  element("div", "row", dim(`${String(number).padStart(5)}  `), ...tokens(line));
+const sourceLine = ({ number, line }) => [dim(number), element("span", "rest", ...tokens(line))];
+const sourceRow = (numbered) => element("div", "row", ...sourceLine(numbered));
 
 /** Gives a class to each element whose item passes the test, and takes it from the others. */
 function mark(elements, items, className, test) {
   elements.forEach((made, at) => made.classList.toggle(className, Boolean(test(items[at], at))));
 }
 
-/** Scrolls a list, and not the page, until this row of it shows. */
-function reveal(row) {
-  if (!row) return;
-  const list = row.parentElement;
-  const top = row.offsetTop - list.scrollTop;
-  if (top < 0 || top + row.offsetHeight > list.clientHeight) {
-    list.scrollTop = row.offsetTop - list.clientHeight / 3;
-  }
-}
+/** How far each key moves along a list. */
+const STEPS = {
+  ...{ ArrowUp: -1, ArrowLeft: -1, PageUp: -10, Home: -Infinity },
+  ...{ ArrowDown: 1, ArrowRight: 1, PageDown: 10, End: Infinity },
+};
 
 /** Calls `move(down, across)` for the arrow keys. */
 function onArrows(target, move) {

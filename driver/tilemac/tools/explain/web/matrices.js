@@ -1,7 +1,5 @@
 // The three matrices as heat maps, and the tiles that the compiler cut them into.
 
-/** The axes of each matrix, down and then across. */
-const AXES = { a: ["i", "k"], b: ["k", "j"], c: ["i", "j"] };
 const MOST_NUMBERED = 10;
 
 /** A captioned rectangle of so many rows and columns, in which boxes can be placed. */
@@ -11,6 +9,7 @@ function plane(name, rows, columns, caption) {
   const figure = element("figure", name, element("figcaption", "", bold(name), ` ${caption}`), area);
   function place(box, op) {
     box.hidden = !op;
+    box.title = op ? partOf(name, op) : "";
     if (!op) return;
     const [down, across] = AXES[name].map((axis) => op[axis]);
     Object.assign(box.style, {
@@ -30,20 +29,13 @@ function plane(name, rows, columns, caption) {
 
 const equation = (a, b, c) => [a, element("span", "", "@"), b, element("span", "", "="), c];
 
-/** The cycle in which memory took each element of the result that the page shows. */
-function arrivals() {
-  const { values, pitch } = run.matrices.c;
-  const cycles = values.map((row) => row.map(() => Infinity));
-  for (const { bytes, end } of run.bursts.filter((burst) => burst.buffer === "c")) {
-    for (let at = bytes[0]; at < bytes[1]; at += 4) {
-      const [row, column] = [cycles[Math.floor(at / pitch)], (at % pitch) / 4];
-      if (row && column < row.length) row[column] = end;
-    }
-  }
-  return cycles;
+/** The row of `a` that enters the array now, with the weights that it meets, as a region. */
+function entering() {
+  const vector = vectorIn(0);
+  return vector && { ...vector, i: [vector.i, vector.i + 1] };
 }
 
-/** A matrix, darker where it is larger. Elements that are not `present` yet are faint. */
+/** A matrix, darker where it is larger. What is not `present` yet is faint, and what the window lacks is grey. */
 function heatMap(name, present = () => true) {
   const { values, shape: size, dtype } = run.matrices[name];
   const [rows, columns] = [values.length, values[0].length];
@@ -64,11 +56,13 @@ function heatMap(name, present = () => true) {
   map.paint = () => {
     const pen = canvas.getContext("2d");
     pen.clearRect(0, 0, columns, rows);
-    pen.fillStyle = getComputedStyle(document.body).getPropertyValue(`--${name}`);
+    const [own, grey] = [name, "soft"].map((tone) => getComputedStyle(document.body).getPropertyValue(`--${tone}`));
     flat.forEach((value, at) => {
       const [row, column] = [Math.floor(at / columns), at % columns];
       const strength = 0.1 + ((numbered ? 0.4 : 0.85) * (value - low)) / (high - low || 1);
-      pen.globalAlpha = strength * (present(row, column) ? 1 : 0.3);
+      const beyond = name === "c" && stored[row][column] === Infinity;
+      pen.fillStyle = beyond ? grey : own;
+      pen.globalAlpha = beyond ? 0.15 : strength * (present(row, column) ? 1 : 0.35);
       pen.fillRect(column, row, 1, 1);
     });
   };
@@ -76,10 +70,7 @@ function heatMap(name, present = () => true) {
   matchMedia("(prefers-color-scheme: dark)").addEventListener("change", map.paint);
 
   const [working, picked] = [map.box("working"), map.box("pick")];
-  watch(["cycle"], () => {
-    const vector = vectorIn(0, state.cycle);
-    map.place(working, vector && { ...vector, i: [vector.i, vector.i + 1] });
-  });
+  watch(["cycle"], () => map.place(working, entering()));
   watch(["pick"], () => {
     const { i, j } = state;
     map.place(picked, { i: [i, i + 1], j: [j, j + 1], k: [0, name === "a" ? columns : rows] });
@@ -97,26 +88,61 @@ function makePickable(area, rows, columns) {
     pick(Math.floor(down * rows), Math.floor(across * columns));
   });
   onArrows(area, (down, across) => pick(state.i + down, state.j + across));
-  const visit = () => state.made.passes.length && goTo(state.made.passes[0].cycle);
+  const visit = () => goTo(state.made.passes[0]?.cycle, `The first product of ${pickedName()}`);
   area.addEventListener("dblclick", visit);
   area.addEventListener("keydown", (event) => event.key === "Enter" && visit());
 }
 
+/** Two boxes in which to type an element's indices. */
+function showPicker(form) {
+  const { values, shape: size } = run.matrices.c;
+  const limits = [values.length, values[0].length];
+  const [i, j] = ["row", "column"].map((name, at) => {
+    const input = Object.assign(element("input"), { type: "number", min: 0, max: limits[at] - 1, name, inputMode: "numeric" });
+    input.setAttribute("aria-label", `The ${name} of the element to pick`);
+    return input;
+  });
+  form.append("Click an element of c, use the arrow keys on it, or type: ", element("code", "", "c[", i, ", ", j, "]"));
+  form.addEventListener("input", () => {
+    if (i.value === "" || j.value === "") return;
+    const whole = limits.every((limit, at) => limit === size[at]);
+    if (form.checkValidity()) pick(i.valueAsNumber, j.valueAsNumber);
+    else notify(`${whole ? "c has" : "Of c, the page holds"} rows 0 to ${limits[0] - 1} and columns 0 to ${limits[1] - 1}.`);
+  });
+  watch(["pick"], () => {
+    for (const [input, value] of [[i, state.i], [j, state.j]]) if (input.valueAsNumber !== value) input.value = value;
+  });
+}
+
 function showPython() {
-  byId("call").append(...run.call.flatMap(({ line }) => [...tokens(line), "\n"]));
-  const arrived = arrivals();
-  const result = heatMap("c", (i, j) => arrived[i][j] <= state.cycle);
-  watch(["cycle"], result.paint);
+  byId("call").append(...[...run.call, ...run.check].flatMap(({ line }) => [...tokens(line), "\n"]));
+  const result = heatMap("c", (i, j) => stored[i][j] <= state.cycle);
+  const cycles = stored.flat();
+  const arrived = result.figure.appendChild(element("p", "caption"));
+  arrived.id = "arrived";
+  watch(["cycle"], () => {
+    const text = `${count(cycles.filter((cycle) => cycle <= state.cycle).length)} of ${count(cycles.length)} in memory`;
+    if (text === arrived.textContent) return;
+    arrived.textContent = text;
+    result.paint();
+  });
+  const covered = cycles.filter(Number.isFinite).length;
+  byId("coverage").hidden = covered === cycles.length;
+  byId("coverage").textContent =
+    `The window follows the ${plural(covered, "green element")} of c from first load to store. The grey ones are finished after it.`;
   byId("operands").append(...equation(heatMap("a").figure, heatMap("b").figure, result.figure));
+  document.querySelectorAll(".picker").forEach(showPicker);
+  const listed = linkTo(byId("result-title"), "See them all.");
   watch(["pick"], () => {
     const { commands, bursts, passes } = state.made;
     const terms = passes.reduce((sum, pass) => sum + pass.terms.length, 0);
-    const started = [...commands].filter((index) => run.commands[index].start !== null);
+    const started = [...commands].filter((index) => atWork.has(index));
     byId("summary").replaceChildren(
       element("span", "picked", `${pickedName()} = ${run.matrices.c.values[state.i][state.j]}`),
-      run.window < run.length ? ". In this window it has " : " took ",
+      stored[state.i][state.j] === Infinity ? ". In this window it has " : " took ",
       `${plural(started.length, "command")}, ${plural(bursts.size, "burst")} and `,
-      `${plural(terms, "product")}, in ${plural(passes.length, "cycle")} of one column of the array.`,
+      `${plural(terms, "product")}, in ${plural(passes.length, "cycle")} of one column of the array. `,
+      listed,
     );
   });
 }
@@ -131,12 +157,10 @@ function showTiling() {
     );
     const boxes = pieces.map((piece) => map.box("tile", piece));
     watch(["pick"], () => mark(boxes, pieces, "lit", (op) => touches(op, state.i, state.j)));
-    const moves = run.commands.filter((command) => command.matrix === name);
-    const dots = run.commands.filter((command) => command.unit === "matrix");
     const [moving, working] = [map.box("busy"), map.box("working")];
     watch(["cycle"], () => {
-      map.place(moving, moves.find(isNow));
-      map.place(working, dots.find(isNow));
+      map.place(moving, commandsNow().map((at) => run.commands[at]).find((op) => op.matrix === name));
+      map.place(working, entering());
     });
     return map.figure;
   });
@@ -146,5 +170,5 @@ function showTiling() {
   byId("cuts").textContent =
     `Blocks of up to ${longest("i")} × ${longest("j")} results, each summed ` +
     `${plural(longest("k"), "term")} at a time. Solid colour is on its way to or ` +
-    `from memory now, and a dashed outline is in the array.${cut ? " Only the first tiles are drawn." : ""}`;
+    `from memory now, and an outline is what enters the array.${cut ? " Only the first tiles are drawn." : ""}`;
 }

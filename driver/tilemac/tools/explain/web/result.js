@@ -1,54 +1,57 @@
-// The picked element, added up again from what the registers held.
+// The picked element: its commands and bursts, and its sum from what the registers held.
 
-function passView({ vector, column, cycle, terms, sum, total }) {
+function passLine({ vector, column, cycle, terms, sum, total }) {
   const products = terms.map(({ activation, weight, product }, at) => {
     const factors = [element("span", "ink-a", activation), dim("×"), element("span", "ink-b", weight)];
     const term = element("span", "term", at ? dim("+ ") : "", ...factors);
     term.title = `= ${product}`;
     return term;
   });
-  const where = `cycle ${cycle}, column ${column}, command ${vector.command}, k = ${slice(vector.k)}`;
-  const view = button(
-    "pass",
-    () => goTo(cycle),
-    dim(where),
-    element("span", "", ...products),
-    element(
-      "span",
-      "",
-      "= ",
-      element("b", "sum ink-c", sum),
-      dim(`, so in cycle ${vector.written} accumulator row ${vector.row} takes `),
-      element("b", "running ink-c", total),
-    ),
-  );
-  return view;
+  const where = dim(`cycle ${cycle}, column ${column}, command ${vector.command}, k = ${slice(vector.k)}`);
+  if (!kept.has(cycle) || total === "") return [where, element("span", "", "The page has no registers for this cycle.")];
+  const joins = dim(`, so in cycle ${vector.written} accumulator row ${vector.row} takes `);
+  const result = ["= ", element("b", "sum ink-c", sum), joins, element("b", "running ink-c", total)];
+  return [where, element("span", "", ...products), element("span", "", ...result)];
 }
 
 function verdict() {
-  const { passes, bursts } = state.made;
-  const value = run.matrices.c.values[state.i][state.j];
-  const [seen, depth] = [passes.at(-1)?.vector.k[1] ?? 0, run.matrices.a.shape[1]];
-  const store = [...bursts].find((burst) => burst.write);
-  const expected = run.matrices.c.expected[state.i][state.j];
+  const { i, j } = state;
+  const { values, expected, plain } = run.matrices.c;
+  const [seen, depth] = [state.made.passes.at(-1)?.vector.k[1] ?? 0, run.matrices.a.shape[1]];
+  const code = (text) => element("code", "", text);
+  const wrapped = plain.values[i][j] !== expected[i][j];
   return [
     seen < depth ? `${count(depth - seen)} of its ${count(depth)} products come after this window. ` : "",
-    store ? `Memory took it in cycle ${store.data[1] - 1}. ` : "",
-    "Python received ",
-    element("span", "picked", `${pickedName()} = ${value}`),
-    value === expected ? ", which is what NumPy computes." : `, but NumPy computes ${expected}.`,
+    `It goes to memory ${stored[i][j] === Infinity ? "after this window" : `in cycle ${stored[i][j]}`}. Python received `,
+    element("span", "picked", `${pickedName()} = ${values[i][j]}`),
+    values[i][j] === expected[i][j] ? ", and NumPy's " : ", but NumPy's ",
+    code("a.astype(np.int32) @ b.astype(np.int32)"),
+    ` gives ${expected[i][j]}. Plain `,
+    code("a @ b"),
+    ` gives ${plain.values[i][j]}, since `,
+    wrapped ? `it keeps the sum in ${plain.dtype}, which wraps round.` : `this sum happens to fit ${plain.dtype}.`,
   ];
 }
 
 function showResult() {
   byId("answer").append(heatMap("c").figure);
-  let views = [];
+  const commands = list("own-commands", {
+    columns: [["command", 8], ["in cycles", 18], ["what it does"]],
+    kind: (at) => `row ${toneOf(run.commands[at])}`,
+    draw: (at) => [dim(at), workText(at), describe(run.commands[at])],
+    choose: goToCommand,
+  });
+  const bursts = burstList("own-bursts");
+  const passes = list("passes", { kind: () => "pass", draw: passLine, choose: ({ cycle }) => goTo(cycle) });
   watch(["pick"], () => {
-    views = state.made.passes.map(passView);
-    byId("passes").replaceChildren(...views);
+    commands.show([...state.made.commands].sort((one, other) => one - other));
+    bursts.show([...state.made.bursts]);
+    passes.show(state.made.passes);
     byId("verdict").replaceChildren(...verdict());
   });
-  watch(["cycle", "pick"], () => {
-    mark(views, state.made.passes, "now", (pass) => pass.cycle === state.cycle);
+  watch(["cycle"], () => {
+    const now = commandsNow();
+    commands.mark("now", (at) => now.includes(at));
+    passes.mark("now", (pass) => pass.cycle === state.cycle);
   });
 }
