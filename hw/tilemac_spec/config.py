@@ -76,7 +76,7 @@ class Config:
     units: tuple[UnitSpec, ...] = _parameter(
         (), 0, MAX_UNITS, "The custom units. The register counts them."
     )
-    float_lanes: bool = _option("Whether the vector unit's lanes, if any, also compute in float32.")
+    float_lanes: bool = _option("Whether the vector unit's lanes also compute in float32.")
     transpose: bool = _parameter(True, 0, 1, "Whether a load can transpose.")
     depthwise: bool = _parameter(True, 0, 1, "Whether the array has the depthwise mode.")
     memory_bits: int = _parameter(
@@ -95,8 +95,8 @@ class Config:
             object.__setattr__(self, parameter.name, value)
         if self.units and not self.lanes:
             raise ValueError("Config.units need the vector unit, which lanes=0 leaves out")
-        # So that lanes=0 takes the whole vector unit out of any preset.
-        object.__setattr__(self, "float_lanes", self.float_lanes and self.lanes > 0)
+        if self.float_lanes and not self.lanes:
+            raise ValueError("Config.float_lanes needs the vector unit, which lanes=0 leaves out")
         if self.accumulator_rows % 2:
             raise ValueError(
                 "Config.accumulator_rows must be even, since rows alternate between two banks, "
@@ -177,7 +177,17 @@ PRESETS = {
         accumulator_rows=2048,
         lanes=32,
     ),
+    # For a ULX3S whose device memory is block RAM. The built-in board has the next.
     "ulx3s-85f": Config(
+        bus_bits=64,
+        activation_kib=32,
+        weight_kib=32,
+        parameter_kib=16,
+        contexts=2,
+        lanes=1,
+        depthwise=False,
+    ),
+    "ulx3s-sdram": Config(
         bus_bits=32,
         activation_kib=64,
         weight_kib=64,

@@ -102,13 +102,10 @@ def test_commands_for_the_default_config_run_on_no_other(path, change):
 @pytest.mark.parametrize("name", ["kernel", "tflite_int8"])
 def test_a_program_for_the_ulx3s_without_sdram_runs_on_the_one_with_it(name, cli, tmp_path):
     path, old = HERE / "programs-v1" / f"{name}.tmc", tmp_path / "old.tmc"
-    sizes = "bus_bits=64,activation_kib=32,weight_kib=32,parameter_kib=16,contexts=2,lanes=1"
     source = [argument for argument in PROGRAMS[name] if not argument.startswith("--config")]
     with contextlib.chdir(SOURCES):
-        assert (
-            cli("compile", *source, f"--config=default,{sizes},depthwise=0", "-o", old).status == 0
-        )
-    with tm.open("model", config="ulx3s-85f") as device:
+        assert cli("compile", *source, "--config=ulx3s-85f", "-o", old).status == 0
+    with tm.open("model", config="ulx3s-sdram") as device:
         assert_old_results(tm.load_program(old, device=device), path)
 
 

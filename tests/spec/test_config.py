@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 
 import tilemac as tm
-from tilemac.tools.config_text import parse_config
 from tilemac_spec.config import PRESETS, Config, resolve_config
 from tilemac_spec.custom import UnitSpec
 
@@ -110,10 +109,3 @@ def test_a_device_tells_the_driver_of_its_memory():
     with tm.open("model", config=config) as device:
         assert device.config == config
     assert config.matches(Config())
-
-
-@pytest.mark.parametrize("name", PRESETS)
-def test_any_preset_can_do_without_its_vector_unit(name):
-    config = dataclasses.replace(PRESETS[name], lanes=0)
-    assert config.float_lanes is False
-    assert parse_config(f"{name},lanes=0") == config

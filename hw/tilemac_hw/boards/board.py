@@ -6,7 +6,6 @@ import importlib
 import math
 import runpy
 import traceback
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -48,7 +47,7 @@ class Board:
     share_multipliers: bool = True
     #: For a small part: no queues of commands, so the units overlap less, and addresses that are
     #: only as wide as the memories, so a wild one may wrap round in place of a fault. Its loads
-    #: cannot transpose and it has no float lanes, whatever `config` says.
+    #: cannot transpose, whatever `config` says.
     compact: bool = False
     #: Queues to put in block RAM, though they would fit in LUTs, by the ends of their paths.
     queues_in_blocks: tuple[str, ...] = ()
@@ -68,12 +67,11 @@ class Board:
             memory_bits=chips.WORD_BITS if self.sdram else 0,
             memory_latency=chips.READ_LATENCY if self.sdram else 0,
         )
-        if self.compact:
-            if built.float_lanes:
-                left_out = f"{self.name} has the compact engine, so its float lanes are left out"
-                warnings.warn(left_out, stacklevel=3)
-            built = dataclasses.replace(built, transpose=False, float_lanes=False)
         object.__setattr__(self, "config", built)
+        if self.compact:
+            if self.config.float_lanes:
+                raise ValueError(f"{self.name} has the compact engine, which has no float lanes")
+            object.__setattr__(self, "config", dataclasses.replace(self.config, transpose=False))
         if self.memory_bytes < 8192 or self.memory_bytes % 4096:
             raise ValueError(
                 f"Board.memory_bytes must be a multiple of 4096 from 8192, not {self.memory_bytes}"

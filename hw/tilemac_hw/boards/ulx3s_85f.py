@@ -9,7 +9,7 @@ from . import Board, Rmii
 BOARD = Board(
     name="ulx3s-85f",
     platform=ULX3S_85F_Platform,
-    config=PRESETS["ulx3s-85f"],
+    config=PRESETS["ulx3s-sdram"],
     # Boards carry any of four chips. The others are at least as large as this one.
     sdram="IS42S16160",
     memory_bytes=32 * 1024 * 1024,

@@ -14,9 +14,8 @@ from amaranth_boards.ecpix5 import ECPIX585Platform
 from amaranth_boards.resources import UARTResource
 
 from tests.tools.fpga.test_build import own_board
-from tilemac.tools.fpga import build_bitstream, design, families, load_board, sizing, vendors
+from tilemac.tools.fpga import build_bitstream, design, families, load_board, vendors
 from tilemac_build import BuildError
-from tilemac_spec.config import PRESETS, Config
 
 SHARED = Path(__file__).parents[4] / "shared" / "boards"
 
@@ -99,26 +98,6 @@ def test_only_the_head_of_a_carry_chain_gets_another_table(carry_in, table):
 def test_a_design_that_cannot_fit_a_vendors_part_is_refused(board, changes, short):
     with pytest.raises(BuildError, match=f"cannot fit the xc7a35ti: .*{short}"):
         build_bitstream(board(ArtyA7_35Platform, 100, **changes))
-
-
-def test_a_compact_board_takes_a_preset_without_its_float_lanes(board):
-    with pytest.warns(UserWarning, match="float lanes are left out"):
-        compact = board(ArtyA7_35Platform, 100, config=PRESETS["ulx3s-85f"], compact=True)
-    assert (compact.config.lanes, compact.config.float_lanes) == (1, False)
-
-
-def test_the_documented_steps_upgrade_a_ulx3s_file_with_block_ram():
-    old = dataclasses.replace(
-        load_board("ulx3s-85f"), sdram="", ethernet=None, memory_bytes=256 * 1024
-    )
-    with pytest.raises(BuildError, match=r"block RAMs of its 208.*name the board's SDRAM"):
-        build_bitstream(old)
-    page = (Path(__file__).parents[3] / "docs" / "fpga.md").read_text(encoding="utf-8")
-    section = page.partition("### Upgrading a board file")[2].partition("###")[0]
-    with_sdram, config = re.findall(r"`(sdram=.*|Config\(.*)`", section)
-    for changes in with_sdram, f"config={config}":
-        upgraded = dataclasses.replace(old, **eval(f"dict({changes})", {"Config": Config}))
-        assert sizing.size_up(upgraded, "estimate").fits
 
 
 class CycloneWithUart(DE0CVPlatform):

@@ -1,12 +1,10 @@
 """The sweep's file, as people write and save it."""
 
-import functools
 import re
 
 import pytest
 
 from tilemac.tools.config_text import parse_config
-from tilemac.tools.sweep import figures
 from tilemac.tools.sweep.space import File, Product, read_space
 from tilemac_spec.config import Config
 
@@ -59,16 +57,6 @@ def test_the_sample(read):
     ]
     assert all(parse_config(design.name) == Config(**design.parameters) for design in grid)
     assert (big.name, Config(**big.parameters)) == ("big", Config(cols=32))
-
-
-def test_lanes_can_be_swept_from_a_preset_with_float_lanes(read):
-    space = read('workloads = ["8x8x8"]\nconfigs = { preset = "ulx3s-85f", lanes = [0, 1] }')
-    assert [design.parameters["float_lanes"] for design in space.designs] == [False, True]
-    for design in space.designs:
-        config = parse_config(design.name)
-        assert design.parameters == {key: getattr(config, key) for key in design.parameters}
-        for figure in figures.area, functools.partial(figures.cycles, what=space.workloads[0].what):
-            assert figure(design.parameters, "estimate", board=space.board)
 
 
 def test_notepads_line_ends_and_mark_change_nothing(read):

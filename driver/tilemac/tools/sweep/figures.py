@@ -59,17 +59,13 @@ def failure(error: BaseException) -> Figures:
 
 
 def cycles(
-    parameters: dict[str, Any], method: str, what: Product | File, board: str | File | None
+    parameters: dict[str, Any], method: str, what: Product | File, board: str | File | None = None
 ) -> Figures:
-    """The cycles of one run of a workload: with the board's SDRAM, or else the reference memory."""
+    """The cycles of one run of a workload: with a `board`'s SDRAM, or else the reference memory."""
     config = Config(**parameters)
     with contextlib.ExitStack() as stack:
         uri = "sim" if method == "rtl" else "model"
-        found: Any = board and find_board(board)
-        if found and found.compact:
-            # Its area has none, so neither may its cycles.
-            config = dataclasses.replace(config, float_lanes=False)
-        if board and found.sdram:
+        if board is not None and (found := find_board(board)).sdram:
             config = dataclasses.replace(found, config=config).config
             if method == "rtl":
                 name = board if isinstance(board, str) else stack.enter_context(_on_disk(board))

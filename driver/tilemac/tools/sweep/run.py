@@ -39,10 +39,12 @@ def run_sweep(
 
     points, chip = [], space.chip
     size_up, target = (figures.cell_area, chip.liberty) if chip else (figures.area, space.board)
+    # Any other board has the reference memory, so its cycles serve for all of them.
+    with_sdram = [space.board] if not chip and figures.find_board(space.board).sdram else []
     for design in space.designs:
         area = plan(cluster.Task(size_up, design.parameters, space.area, (target,)))
         for load in space.workloads:
-            subjects = load.what, None if chip else space.board
+            subjects = load.what, *with_sdram
             cycles = plan(cluster.Task(figures.cycles, design.parameters, space.cycles, subjects))
             names = {"config": design.name, "workload": load.name}
             points.append((names | design.parameters, (area, cycles)))

@@ -168,9 +168,7 @@ def _designs(name: str, base: Config, axes: dict[str, list[Any]]) -> list[Design
     for values in itertools.product(*axes.values()):
         chosen = dict(zip(axes, values, strict=True))
         varied = [_setting(key, value) for key, value in chosen.items() if len(axes[key]) > 1]
-        parameters = unchanged | chosen
-        parameters["float_lanes"] &= parameters["lanes"] != 0
-        designs.append(Design(",".join([name, *varied]), parameters))
+        designs.append(Design(",".join([name, *varied]), unchanged | chosen))
     return designs
 
 
