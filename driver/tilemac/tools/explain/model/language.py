@@ -35,7 +35,8 @@ def measure(model: LanguageModel, prompt: str) -> Data:
 
     decode()
     again = figures.profile_of(model.device, decode)
-    decode(costs := [])
+    costs: LayerCosts = []
+    decode(costs)
     assert len(set(tokens)) == 1, f"the same pass gave the tokens {tokens}"
 
     graph, stream = decoder.latest, TextStream(tokenizer, ids)

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any, cast
 
 import numpy as np
 
@@ -26,7 +27,8 @@ def measure(path: Path, open_device: Callable[[], Device], precision: str | None
         importer, device = read_model(path), open_device()
         return _network(Network(importer, device, precision), importer.example(), device, precision)
     program = load_program(path, device=(device := open_device()), precision=precision)
-    zeros = {port.name: np.zeros(port.shape, port.dtype) for port in program.inputs}  # type: ignore[arg-type]
+    # Every size in a saved program is fixed.
+    zeros = {port.name: np.zeros(cast(Any, port.shape), port.dtype) for port in program.inputs}
     if isinstance(program, KernelProgram):
         return _kernel(program, zeros, device, path.stem)
     return _network(program, zeros, device, precision)
