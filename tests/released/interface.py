@@ -278,8 +278,10 @@ def reports():
         np.save(Path(folder, "image.npy"), np.ones((1, 4, 6, 6), np.float32))
         Path(folder, "script.py").write_text("import tilemac\ntilemac.matmul([[1]], [[1]])")
         # Nothing here may touch a board, the network or the real cache's entries.
-        for name in "find_programmer", "program", "await_port", "device_uri", "self_test":
+        for name in "find_programmer", "program", "await_port", "sdram_test", "self_test":
             stack.enter_context(mock.patch(f"tilemac.tools.flash.{name}", return_value=""))
+        stack.enter_context(mock.patch("tilemac.tools.flash.device_uri", return_value="serial:x"))
+        stack.enter_context(mock.patch("tilemac.transport.serial.connect"))
         for name in "simulation.Simulation", "simulation.library", "terminal.Terminal.serve":
             stack.enter_context(mock.patch(f"tilemac_sim.board.{name}"))
         stack.enter_context(mock.patch("signal.signal"))

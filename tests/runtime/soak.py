@@ -20,12 +20,14 @@ ROUND = 4 * len(SHAPES)
 SLACK_BLOCKS = 150
 
 
-def work(device, shared, seed, count):
+def work(device, shared, seed, count, ahead=None):
+    """With `ahead`, each product follows one of that array that has not ended."""
     rng = np.random.default_rng(seed)
     for number in range(count):
         (m, n, k), (values, resident) = SHAPES[number % 4], shared[number % 4]
         a, b = random_integers(rng, (m, k)), random_integers(rng, (k, n))
         manner = number // 4 % 4
+        running = None if ahead is None else device.matmul(ahead, ahead)
         if manner == 0:
             assert_exact(device.matmul(a, b), a, b)
         elif manner == 1:
@@ -35,12 +37,17 @@ def work(device, shared, seed, count):
         else:
             wide = a.astype(np.int16) << 8 | 1
             assert_exact(wide @ resident, wide, values, np.int64)
+        if running is not None:
+            np.asarray(running)
 
 
 def run(device, count):
     rng = np.random.default_rng(count)
     weights = [random_integers(rng, (k, n)) for _, n, k in SHAPES]
     shared = [(values, device.asarray(values)) for values in weights]
+    # A product that overlaps another has other commands. Threads may not meet so in a short run.
+    for ahead in None, shared[0][1]:
+        work(device, shared, 0, ROUND, ahead)
     with ThreadPoolExecutor(THREADS) as pool:
         for future in [pool.submit(work, device, shared, t, count) for t in range(THREADS)]:
             future.result(timeout=3600)
