@@ -41,6 +41,8 @@ async def the_device_says_what_it_is(dut):
     expected = {"magic": MAGIC_WORD, "version": INTERFACE_VERSION, "status": Status.QUIET}
     parameters = dataclasses.asdict(TINY) | {"units": len(TINY.units)}
     parameters["transpose"] |= parameters.pop("depthwise") << 1
+    # These share that register too, and are zero for the reference memory.
+    assert parameters.pop("memory_bits") == parameters.pop("memory_latency") == 0
     expected |= {f"config_{name}": value for name, value in parameters.items()}
     assert {name: await port.read_dword(HOST[name].address) for name in expected} == expected
 
