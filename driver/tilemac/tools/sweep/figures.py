@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from tilemac_build import cache
-from tilemac_spec.config import Config
+from tilemac_spec.config import MEMORY_PARAMETERS, Config
 
 from ...compiler import MatmulProblem, compile_matmul
 from ...compiler.tile.layout import ceil_div
@@ -66,7 +66,9 @@ def cycles(
     with contextlib.ExitStack() as stack:
         uri = "sim" if method == "rtl" else "model"
         if board is not None and (found := find_board(board)).sdram:
-            config = dataclasses.replace(found, config=config).config
+            # A Config that the board refuses, for its odd rows say, still has an estimate.
+            built = {name: getattr(found.config, name) for name in MEMORY_PARAMETERS}
+            config = dataclasses.replace(config, depthwise=False, **built)
             if method == "rtl":
                 name = board if isinstance(board, str) else stack.enter_context(_on_disk(board))
                 uri = str(Uri("sim", options={"board": str(name)}))
