@@ -82,6 +82,7 @@ endmodule
 """
 
 
+@pytest.mark.timeout(3600)
 def test_the_mapped_netlist_multiplies_exactly(tmp_path, monkeypatch, rng):
     # These sizes put every kind of memory into block RAM.
     config = dataclasses.replace(
