@@ -24,7 +24,8 @@ PYTEST = $(RUN) pytest -n auto --dist loadfile
 # Lowest layer first. The filter leaves out most simulators but Verilator's of `tiny`.
 QUICK = tests/spec tests/hw/control tests/sim/model tests/compiler \
 	tests/firmware/test_build.py tests/firmware/test_image.py tests/driver tests/fuzz
-QUICK_FILTER = -k "not cxxrtl and not default and not large and not odd and not (rtl and float)"
+QUICK_FILTER = -k "not cxxrtl and not default and not large and not odd \
+	and not hls_units and not (rtl and float)"
 # The quick tests use few of the dependencies. These use the command line's and the front ends'.
 SURFACE = tests/cli/test_commands.py tests/cli/test_matmul.py tests/cli/arrays \
 	tests/frontends/test_ports.py tests/frontends/tflite tests/frontends/onnx/test_models.py \

@@ -2,14 +2,18 @@
 
 import argparse
 import collections
+import dataclasses
+import functools
 import random
 import sys
 import time
 
 from tests.fuzz import chains, rounds
+from tests.hls import units
 from tilemac.driver import Driver
 from tilemac.errors import DeviceFault, TilemacError
 from tilemac.transport import connect
+from tilemac.transport.units import describe
 from tilemac_spec.config import PRESETS, Config
 from tilemac_spec.faults import Cause, Fault
 
@@ -66,7 +70,21 @@ CONFIGS = {
     ),
     "transformer": PRESETS["transformer"],
 }
+#: Element-wise ones at the full rate and at a third of it, and two that take rows.
+_UNITS = units.halve, units.ratio, units.differences, units.every_other
+#: The Configs that get those units, which take seconds to compile.
+WITH_UNITS = {
+    "hls_units": dataclasses.replace(PRESETS["tiny"], contexts=1),
+    "everything": dataclasses.replace(CONFIGS["formats"], cols=4, lanes=2, float_lanes=True),
+}
 ROUND_BUFFERS = 50
+
+
+@functools.cache
+def config_named(name):
+    if name in WITH_UNITS:
+        return dataclasses.replace(WITH_UNITS[name], units=tuple(map(describe, _UNITS)))
+    return CONFIGS[name]
 
 
 def play(seed, config, *, uri="sim", buffers=ROUND_BUFFERS):
@@ -120,21 +138,21 @@ def main():
     parser = argparse.ArgumentParser(description="Compare the RTL with the model.")
     parser.add_argument("--buffers", type=int, default=100_000, help="random command buffers")
     parser.add_argument("--seed", type=int, default=0, help="of the first round; each adds 1")
-    parser.add_argument("--config", choices=CONFIGS, help="by default, the seed picks one")
+    parser.add_argument("--config", choices=CONFIGS | WITH_UNITS, help="or else the seed picks one")
     parser.add_argument("--device", default="sim", help="such as 'sim:cxxrtl?vcd=run.vcd'")
     arguments = parser.parse_args()
 
     # The small Configs simulate fastest, and reach the ends of their memories most often.
     turns = ("tiny", "odd", "tiny", "odd", "default", "formats", "formats")
-    turns += ("floats", "floats", "one-float", "transformer")
+    turns += ("floats", "floats", "one-float", "transformer", "hls_units", "everything")
     endings, failures, start = collections.Counter(), 0, time.monotonic()
     chained = collections.Counter()
     for seed, done in enumerate(range(0, arguments.buffers, ROUND_BUFFERS), arguments.seed):
         name = arguments.config or turns[seed % len(turns)]
         count = min(ROUND_BUFFERS, arguments.buffers - done)
         try:
-            endings += play(seed, CONFIGS[name], uri=arguments.device, buffers=count)
-            chained += chains.play(seed, CONFIGS[name], uri=arguments.device)
+            endings += play(seed, config_named(name), uri=arguments.device, buffers=count)
+            chained += chains.play(seed, config_named(name), uri=arguments.device)
         except rounds.Disagreement as error:
             failures += 1
             print(f"{error}\n{replay_command(seed, name)}\n", flush=True)

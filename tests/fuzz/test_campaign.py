@@ -5,6 +5,7 @@ import collections
 import pytest
 
 from tests.fuzz import campaign, chains, rounds
+from tilemac.transport import units
 from tilemac_sim.model import arithmetic, vector
 from tilemac_sim.model.datapath import Datapath
 from tilemac_sim.model.engine import Submission
@@ -12,6 +13,7 @@ from tilemac_spec.faults import Cause
 from tilemac_spec.vector import Rounding
 
 ROUNDS = {"tiny": 12, "odd": 12, "default": 4, "formats": 12, "floats": 28, "one-float": 12}
+ROUNDS |= {"hls_units": 12}
 TINY = campaign.CONFIGS["tiny"]
 
 
@@ -20,7 +22,7 @@ def test_the_rtl_agrees_with_the_model(name):
     endings = collections.Counter()
     for seed in range(ROUNDS[name]):
         try:
-            endings += campaign.play(seed, campaign.CONFIGS[name])
+            endings += campaign.play(seed, campaign.config_named(name))
         except rounds.Disagreement as error:
             error.add_note(campaign.replay_command(seed, name))
             raise
@@ -59,6 +61,16 @@ def test_a_wrong_tie_is_a_disagreement(monkeypatch, rule):
     with pytest.raises(rounds.Disagreement, match="bytes differ"):
         for seed in range(ROUNDS["tiny"]):
             campaign.play(seed, TINY)
+
+
+@pytest.mark.parametrize("which", range(4))
+def test_each_of_the_hls_units_is_reached(monkeypatch, which):
+    config = campaign.config_named("hls_units")
+    right = units.function_of(spec := config.units[which])
+    monkeypatch.setitem(units._functions, spec, lambda rows: right(rows) ^ 1)
+    with pytest.raises(rounds.Disagreement, match="bytes differ"):
+        for seed in range(ROUNDS["hls_units"]):
+            campaign.play(seed, config)
 
 
 def test_a_fault_that_the_model_does_not_list_is_a_disagreement(monkeypatch):
