@@ -63,6 +63,7 @@ def features(design):
     has = {
         "overlapping calls": design.ii < design.schedule.depth,
         "a shared multiplier": any(len(m.ops) > 1 for m in design.binding),
+        "a register before a multiplier": any(m.early for m in design.binding),
         "a RAM": any(m["kind"] == "RAM" for m in report["memories"]),
         "a loop": any(not s.region.implicit for s in design.schedule.walk()[1:]),
         "a loop that pipelining unrolled": report["unrolled"],

@@ -32,6 +32,21 @@ def calls_take_turns(a: hls.Int(30), b: I8) -> Wide:
     return (a * b * b) + b * 85
 
 
+@hls.function(ii="min", multipliers=1)
+def early_operands(a: hls.Int(20), b: hls.Int(19)) -> Wide:
+    """All four parts of the product have their operands a cycle before their turns."""
+    return a * b
+
+
+@hls.function(ii="min", multipliers=1)
+def early_and_late_operands(a: Row, b: I8, c: hls.UInt(5)) -> hls.Int(24):
+    """One multiplier serves a loop and the call. A product is too late for the register."""
+    total = I8(I8(b * c) * b) * c
+    for x in a:
+        total += I8(x * b) * c + x * c + x * x
+    return total
+
+
 @hls.function(ii="min")
 def first_negative(a: Row) -> (I8, I8, Row):
     for index, value in enumerate(a, start=10):

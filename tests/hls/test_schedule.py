@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.hls import corners
 from tilemac_hw.hls import HlsError
 
 PRODUCTS = """
@@ -33,6 +34,18 @@ def test_a_limit_on_multipliers(define):
     assert error.line == 6
     assert "8 cycles of a multiplier (line 6), and may have 2" in error.reason
     assert "an II of 4, which can be met" in error.reason
+
+
+@pytest.mark.parametrize(("name", "turns", "ways"), [("early", 4, 1), ("early_and_late", 7, 3)])
+def test_early_operands_of_a_shared_multiplier_are_registered(name, turns, ways):
+    (multiplier,) = getattr(corners, f"{name}_operands").compile().binding
+    assert (len(multiplier.ops), multiplier.ways) == (turns, ways)
+
+
+def test_sharing_a_multiplier_costs_no_speed_if_its_operands_are_early(define):
+    function = define(PRODUCTS)
+    alone, shared = (function.with_directives(ii=ii).compile().report() for ii in (1, 8))
+    assert (shared["multipliers"], shared["estimated_mhz"]) == (1, alone["estimated_mhz"])
 
 
 def test_the_clock_decides_how_operations_chain(define):

@@ -35,7 +35,9 @@ def summary(design: "Design") -> dict[str, Any]:
 def _slowest_path(design: "Design") -> float:
     starts = {op: time for each in design.schedule.walk() for op, time in each.start.items()}
     shared = [
-        starts[op].ns + timing.delay(op) + timing.sharing(len(multiplier.ops))
+        multiplier.early[op] + timing.LUT + timing.sharing(len(multiplier.early))
+        if op in multiplier.early
+        else starts[op].ns + timing.delay(op) + timing.sharing(multiplier.ways)
         for multiplier in design.binding
         for op in multiplier.ops
     ]

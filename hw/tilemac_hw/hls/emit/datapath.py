@@ -34,6 +34,7 @@ class Datapath:
         self.m = Module()
         self.beats: dict[Port, list[Turn]] = defaultdict(list)
         self._multiplies: dict[Op, Turn] = {}
+        self._early = {op for multiplier in multipliers for op in multiplier.early}
         self._loads: dict[Memory, list[Turn]] = defaultdict(list)
         self._stores: dict[Memory, list[Turn]] = defaultdict(list)
 
@@ -41,8 +42,9 @@ class Datapath:
         control.run_calls(call, offered)
         self._region(call, None, [])
         for number, multiplier in enumerate(multipliers):
-            turns = [self._multiplies[op] for op in multiplier.ops]
-            shared.multiplier(self.m, turns, f"multiplier{number}")
+            turns = [self._multiplies[op] for op in multiplier.ops if op not in self._early]
+            early = [self._multiplies[op] for op in multiplier.early]
+            shared.multiplier(self.m, turns, early, f"multiplier{number}")
         for bank, loads in self._loads.items():
             shared.ram(self.m, bank, loads, self._stores[bank])
 
@@ -62,6 +64,7 @@ class Datapath:
             elif op.kind is Kind.STATE:
                 m.d.comb += signal.eq(self._state(here, op, cycle))
             elif op in here.schedule.held:
+                cycle -= op in self._early
                 args = self._args(here, op, cycle)
                 when = here.pulse(cycle) & args[-1][0] if op.condition else here.pulse(cycle)
                 self._take_turn(op, Turn(when, args, signal))

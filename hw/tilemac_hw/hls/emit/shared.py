@@ -36,13 +36,31 @@ def _either(values: Sequence[Value]) -> Value:
     return _either(values[:half]) | _either(values[half:]) if half else values[0]
 
 
-def multiplier(m: Module, turns: list[Turn], name: str) -> None:
-    """A shared multiplier. A product comes in the cycle after its turn."""
-    turns = [t._replace(operands=sorted(t.operands, key=len)) for t in turns]
+def multiplier(m: Module, turns: list[Turn], early: list[Turn], name: str) -> None:
+    """A shared multiplier. A product comes one cycle after its turn, or two after an early one."""
+    turns = _narrower_first(turns)
+    if early:
+        turns.append(_registered(m, _narrower_first(early), f"{name}_early"))
     product = _operand(m, turns, 0, name) * _operand(m, turns, 1, name)
     held = Signal(product.shape(), name=name, reset_less=True)
     m.d.sync += held.eq(product)
     m.d.comb += [turn.result.eq(held) for turn in turns]
+
+
+def _narrower_first(turns: list[Turn]) -> list[Turn]:
+    return [turn._replace(operands=sorted(turn.operands, key=len)) for turn in turns]
+
+
+def _registered(m: Module, turns: list[Turn], name: str) -> Turn:
+    """One turn that stands for all of these, a cycle after each."""
+    chosen = [by_turn(turns, operand) for operand in range(2)]
+    when = Signal(name=f"{name}_turn")
+    operands = [Signal(x.shape(), name=f"{name}_operand", reset_less=True) for x in chosen]
+    m.d.sync += when.eq(any_turn(turns))
+    m.d.sync += [register.eq(x) for register, x in zip(operands, chosen, strict=True)]
+    product = Signal((operands[0] * operands[1]).shape(), name=f"{name}_product")
+    m.d.comb += [turn.result.eq(product) for turn in turns]
+    return Turn(when, [*operands], product)
 
 
 def _operand(m: Module, turns: list[Turn], operand: int, name: str) -> Value:
