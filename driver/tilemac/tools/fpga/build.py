@@ -83,8 +83,7 @@ def build_bitstream(
         folder = sources(board, bring_up=bring_up)
         return Build(_files(folder), None, summary | {"untested": True})
 
-    # This refuses a die that the tools do not know, before synthesis takes its minutes.
-    family.part_arguments()
+    family.require_known_die()  # Before synthesis takes its minutes.
     netlist = synthesise(board, family, bring_up=bring_up)
     routed = route(board, family, bring_up=bring_up)
     found = report.read(routed)

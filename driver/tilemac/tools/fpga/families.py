@@ -11,7 +11,7 @@ from tilemac_build import BuildError
 from tilemac_spec.config import Config
 
 from . import estimate, floorplan
-from .estimate import Costs, Resources
+from .estimate import Costs
 
 #: A block RAM that is read and written at one address in one cycle gives either value. The
 #: gateware marks the memories where that never matters, and Yosys then adds no logic to order them.
@@ -72,16 +72,16 @@ class Family(abc.ABC):
         """The part's name."""
 
     @abc.abstractmethod
-    def capacity(self) -> Resources | None:
-        """What the part holds, if that is known."""
-
-    @abc.abstractmethod
     def clocks(self, oscillator_mhz: float, mhz: float) -> Any:
         """The component that makes the clocks."""
 
     @abc.abstractmethod
     def part_arguments(self) -> list[str]:
         """nextpnr's arguments that name the part and the pins."""
+
+    def require_known_die(self) -> None:
+        """Refuse a part that nextpnr has no name for."""
+        self.part_arguments()
 
     def route_arguments(self) -> list[str]:
         """nextpnr's further arguments for place and route."""
@@ -128,9 +128,6 @@ class Ecp5(Family):
     @property
     def part(self) -> str:
         return f"{self.platform.device}-{self.platform.speed}{self.platform.package}"
-
-    def capacity(self) -> Resources | None:
-        return estimate.ECP5_PARTS.get(self.platform.device[-3:])
 
     def clocks(self, oscillator_mhz: float, mhz: float) -> Any:
         from tilemac_hw.boards.clocks import Ecp5Clocks
@@ -208,9 +205,6 @@ class Gowin(Family):
     @property
     def part(self) -> str:
         return str(self.platform.part)
-
-    def capacity(self) -> Resources | None:
-        return estimate.GOWIN_PARTS.get(self.platform.size)
 
     def clocks(self, oscillator_mhz: float, mhz: float) -> Any:
         from tilemac_hw.boards.clocks import GowinClocks

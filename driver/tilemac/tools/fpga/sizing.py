@@ -3,7 +3,7 @@
 import operator
 from typing import TYPE_CHECKING, NamedTuple
 
-from . import build, estimate, report
+from . import build, estimate, report, vendors
 from .estimate import Resources
 from .families import Family, family_of
 
@@ -24,10 +24,9 @@ class Size(NamedTuple):
 def require_sizable(board: "Board") -> tuple[Family, Resources]:
     """The board's family and what its part holds."""
     family = family_of(board.platform())
-    capacity = family.capacity() if family else None
-    if family is None or capacity is None:
+    if family is None or (part := vendors.find_part(family.platform)) is None:
         raise ValueError(f"nothing can be sized for {board.name}, whose part tilemac does not know")
-    return family, capacity
+    return family, part.capacity
 
 
 def size_up(board: "Board", method: str) -> Size:

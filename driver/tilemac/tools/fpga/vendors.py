@@ -1,4 +1,4 @@
-"""Parts that only their vendor's tools can build for: what they hold, and what those tools need."""
+"""What each vendor's parts hold, and what a vendor's own tools need to build for them."""
 
 import re
 from pathlib import Path
