@@ -17,7 +17,6 @@ from tests.transport.serial.test_link import check_product
 from tests.transport.udp.networks import TINY_BOARD, served
 from tests.transport.udp.test_socket import impostor
 from tilemac.tools import flash, fpga
-from tilemac.transport import serial
 from tilemac.transport.link import line
 from tilemac_hw.boards import stamp
 from tilemac_hw.boards.board import find_board
@@ -39,7 +38,6 @@ def run_flash(cli, tmp_path, monkeypatch):
     for step in ("find_programmer", "one_of_several", "program"):
         monkeypatch.setattr(flash, step, lambda *_, **__: None)
     monkeypatch.setattr(flash, "self_test", lambda uri, config: f"Tested {uri}.")
-    monkeypatch.setattr(serial, "connect", lambda uri, config: uri)
     monkeypatch.setattr(flash, "sdram_test", lambda uri, board: f"Tested the SDRAM at {uri}.")
     monkeypatch.setattr(flash, "await_port", lambda board, port: "PORT")
 

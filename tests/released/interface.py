@@ -281,7 +281,6 @@ def reports():
         for name in "find_programmer", "program", "await_port", "sdram_test", "self_test":
             stack.enter_context(mock.patch(f"tilemac.tools.flash.{name}", return_value=""))
         stack.enter_context(mock.patch("tilemac.tools.flash.device_uri", return_value="serial:x"))
-        stack.enter_context(mock.patch("tilemac.transport.serial.connect"))
         for name in "simulation.Simulation", "simulation.library", "terminal.Terminal.serve":
             stack.enter_context(mock.patch(f"tilemac_sim.board.{name}"))
         stack.enter_context(mock.patch("signal.signal"))

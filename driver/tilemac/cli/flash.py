@@ -51,7 +51,6 @@ def flash(
     """Load a board with openFPGALoader, then test it through its serial port and any Ethernet."""
     from ..tools import flash as steps
     from ..tools import fpga
-    from ..transport import Uri, serial
 
     ip = parse_address(link, address)
     chosen = fpga.load_board(board, config=parse_config(config), clock=clock, seed=seed, baud=baud)
@@ -85,7 +84,7 @@ def flash(
         lines.append(steps.echo_test(port, chosen.baud))
     else:
         if chosen.sdram:
-            lines.append(steps.sdram_test(serial.connect(Uri.parse(uri), None), chosen))
+            lines.append(steps.sdram_test(uri, chosen))
         lines.append(steps.self_test(uri, None if bitstream else chosen.config))
         if ip:
             uri = steps.ethernet_uri(ip)

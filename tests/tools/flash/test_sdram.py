@@ -10,7 +10,6 @@ from tests.transport.serial.lines import SDRAM_BOARD, SimulatedLine, built
 from tests.transport.serial.test_link import check_product
 from tilemac.tools.flash import sdram
 from tilemac.transport import Uri
-from tilemac_hw.boards.board import find_board
 from tilemac_sim.board.simulation import Simulation
 from tilemac_sim.board.transport import connect
 from tilemac_sim.board.wiring import Wiring, line_set
@@ -55,14 +54,14 @@ def test_the_same_circuit_passes_with_the_chip_of_64_mb_and_after_a_reset():
     line.board.reset()
     transport = line.transport()
     transport.memory = range(4096)
-    passed = sdram.sdram_test(transport, find_board(SDRAM_BOARD))
+    passed = sdram.check_sdram(transport, COLUMN_BITS)
     assert re.search("all 4,096 bytes hold.* middle of the 2[78] phases of 48", passed)
 
 
 def test_a_board_with_no_window_says_so():
     transport = line_to(trip_ns=13).transport()
     with pytest.raises(tm.DeviceFault, match=r"nothing like what was written.* No phase"):
-        sdram.sdram_test(transport, find_board(SDRAM_BOARD))
+        sdram.check_sdram(transport, COLUMN_BITS)
 
 
 LINES = [f"DQ{n}" for n in (0, 7, 8, 15)] + ["DQM0", "DQM1", "BA0", "BA1"]

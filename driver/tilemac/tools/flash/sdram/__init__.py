@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from tilemac_spec import link
 
 from ....errors import DeviceFault
+from ....transport import Uri, serial
 from ....transport.link.channel import Request
 from ....transport.link.transport import LinkTransport
 from .cells import check_cells
@@ -16,17 +17,22 @@ if TYPE_CHECKING:
     from tilemac_hw.boards import Board
 
 
-def sdram_test(transport: LinkTransport, board: "Board") -> str:
-    """A sentence on what passed. It overwrites the whole memory, and closes `transport`."""
+def sdram_test(uri: str, board: "Board") -> str:
+    """Test the SDRAM through the board's serial port. It overwrites the whole memory."""
     from tilemac_hw.soc.sdram.chips import COLUMN_BITS
 
-    with contextlib.closing(transport):
-        sweep = _describe(read_window(transport))
-        try:
-            check_lines(transport, COLUMN_BITS[board.sdram])
-            check_cells(transport, COLUMN_BITS[board.sdram])
-        except DeviceFault as fault:
-            raise DeviceFault(f"the SDRAM's test failed: {fault} {sweep}") from None
+    with contextlib.closing(serial.connect(Uri.parse(uri), None)) as transport:
+        return check_sdram(transport, COLUMN_BITS[board.sdram])
+
+
+def check_sdram(transport: LinkTransport, column_bits: int) -> str:
+    """A sentence on what passed. It and any fault tell of the sweep of the clock."""
+    sweep = _describe(read_window(transport))
+    try:
+        check_lines(transport, column_bits)
+        check_cells(transport, column_bits)
+    except DeviceFault as fault:
+        raise DeviceFault(f"the SDRAM's test failed: {fault} {sweep}") from None
     return f"The SDRAM's test passed: all {len(transport.memory):,} bytes hold. {sweep}"
 
 
