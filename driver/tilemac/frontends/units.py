@@ -7,6 +7,7 @@ from tilemac_spec.custom import UnitSpec
 
 from ..compiler.compose import GraphBuilder
 from ..compiler.graph.nodes import DTYPES, TYPES, Elementwise, Tensor, UnitCall
+from ..compiler.ops.custom import result_shape
 from ..compiler.tile.ir import Type
 from ..compiler.vector.arithmetic import Arithmetic
 from ..compiler.vector.bounds import WORD, Bounds, unit_bounds
@@ -34,14 +35,7 @@ class GraphUnit(NamedTuple):
 
     def shape(self, given: tuple[int, ...]) -> tuple[int, ...]:
         """That of its results for an input of this shape."""
-        spec = self.spec
-        if spec.elementwise:
-            return given
-        if given[-1:] != (spec.inputs,):
-            raise ValueError(
-                f"{spec.name} takes rows of {spec.inputs}, not an array of shape {given}"
-            )
-        return (*given[:-1], spec.outputs)
+        return result_shape(self.spec, given)
 
     def clamp(self, given: Bounds) -> Bounds | None:
         """What such values are clamped to on their way in. The socket itself only wraps."""

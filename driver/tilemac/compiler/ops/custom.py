@@ -21,6 +21,15 @@ from .matmul_tiling import choose_tiling
 from .problem import C_SLOT, MatmulProblem
 
 
+def result_shape(unit: UnitSpec, given: tuple[int, ...]) -> tuple[int, ...]:
+    """That of a unit's results, for an input of this shape."""
+    if unit.elementwise:
+        return given
+    if given[-1:] != (unit.inputs,):
+        raise ValueError(f"{unit.name} takes rows of {unit.inputs}, not an array of shape {given}")
+    return (*given[:-1], unit.outputs)
+
+
 class UnitStep(NamedTuple):
     """A unit, what is done to a value on its way there, and the type that its results get."""
 

@@ -5,10 +5,11 @@ from typing import Any
 
 from ...errors import CompileError
 from ..vector.checks import check_map, scratchpad_operands
+from .immediates import expect_byte, expect_zero_points
 from .ir import Dot, Empty, Fill, Load, Map, Op, Store, Tile, Type, View
 from .printer import listing
 from .types import expect_plain, expect_shape, shape_text
-from .windows import NO_PADDING, POINT, Padding, Window, expect_byte, expect_padding, positions
+from .windows import NO_PADDING, POINT, Padding, Window, expect_padding, positions
 
 _BYTES = (Type.INT8, Type.UINT8)
 _WEIGHTS = (*_BYTES, Type.INT4, Type.SPARSE_INT8, Type.SPARSE_UINT8)
@@ -72,8 +73,7 @@ class Kernel:
                 + f" through {taps} taps" * (taps > 1)
             )
         if a_zero or b_zero:
-            expect_byte(a_zero, a.type, "a zero point")
-            expect_byte(b_zero, b.type, "a zero point")
+            expect_zero_points(a, a_zero, b, b_zero)
         planes, rows = (max(a.planes, b.planes), a.rows) if paired else positions(a, window)
         tile = into or Tile(len(self.ops), rows, b.columns, sums, planes)
         if into and not self.is_sums(into):

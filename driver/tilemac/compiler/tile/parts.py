@@ -10,9 +10,10 @@ import numpy as np
 
 from ...errors import CompileError
 from .builder import Kernel, expect_view
+from .immediates import expect_zero_points
 from .ir import Dot, Empty, Fill, Load, Map, Tile, Type, View
 from .types import expect_shape, shape_text
-from .windows import POINT, Window, expect_byte, positions
+from .windows import POINT, Window, positions
 
 ALL = slice(None)
 #: Planes, rows and columns.
@@ -159,8 +160,7 @@ def depthwise_dot(
     """As `Kernel.dot`, but each column of `b` filters that of `a`: see `ir.Dot`."""
     if {a.type, b.type} - {Type.INT8, Type.UINT8} or window != Window(window.taps):
         raise CompileError("a depthwise dot takes 8-bit tiles, and no stride or dilation")
-    expect_byte(a_zero, a.type, "a zero point")
-    expect_byte(b_zero, b.type, "a zero point")
+    expect_zero_points(a, a_zero, b, b_zero)
     (planes, rows), (height, width) = positions(a, window), window.taps
     expect_shape(b, 1, (height - 1) * a.rows + width, a.columns, b.type)
     tile = into or Tile(len(kernel.ops), rows, a.columns, Type.INT32, planes)

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from ...errors import CompileError
+from .immediates import expect_byte
 from .types import Tile, Type, View, expect_plain, shape_text
 
 Pair = tuple[int, int]
@@ -62,10 +63,3 @@ def expect_padding(source: View, padding: Padding, value: int) -> None:
         expect_plain("a load with padding", source.type)
     if min(map(min, padding)) < 0:
         raise CompileError(f"padding cannot be negative, as {padding} is")
-
-
-def expect_byte(value: int, type: Type, what: str) -> None:
-    """Refuse a zero point or a fill's value that the type cannot take. Any type can take 0."""
-    low, high = type.limits if type in (Type.INT8, Type.UINT8) else (0, 0)
-    if not low <= value <= high:
-        raise CompileError(f"{what} for a tile of {type} must be from {low} to {high}, not {value}")

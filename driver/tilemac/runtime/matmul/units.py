@@ -11,7 +11,7 @@ from tilemac_spec.custom import UnitSpec
 from tilemac_spec.vector import INT32_MAX, INT32_MIN
 
 from ...compiler.graph.nodes import TYPES
-from ...compiler.ops.custom import UnitStep, compile_fused, compile_rows
+from ...compiler.ops.custom import UnitStep, compile_fused, compile_rows, result_shape
 from ...compiler.tile.ir import Type, View
 from ...compiler.vector.arithmetic import Arithmetic
 from ...compiler.vector.selection import require_unit
@@ -50,7 +50,7 @@ class UnitCall:
 
     def apply(self, x: Operand) -> Operand:
         """Its results for each element of `x`, or for each row."""
-        shape = self._shape(x.shape)
+        shape = result_shape(self._unit, x.shape)
         if x.dtype.kind not in "biu":
             raise TypeError(
                 f"{self._unit.name} takes integers, and a fixed-point number as its bits, "
@@ -72,7 +72,7 @@ class UnitCall:
                 f"a unit takes a product's int32 sums, and this product of {a.dtype} and {b.dtype} "
                 f"is {product.dtype}; use 8-bit operands, with a depth and a bias that fit"
             )
-        results, step = self._shape(shape), self._step(np.dtype(np.int32))
+        results, step = result_shape(self._unit, shape), self._step(np.dtype(np.int32))
         check_out(out, results, self._dtype)
         # The sums of a matrix and a vector are a column.
         by_rows = self._unit.elementwise or len(b.shape) > 1
@@ -81,16 +81,6 @@ class UnitCall:
             with contextlib.suppress(OutOfDeviceMemory, CompileError):
                 return Operand(results, self._fused(product, step))
         return self.apply(product.run(self._launcher))
-
-    def _shape(self, given: tuple[int, ...]) -> tuple[int, ...]:
-        unit = self._unit
-        if unit.elementwise:
-            return given
-        if given[-1:] != (unit.inputs,):
-            raise ValueError(
-                f"{unit.name} takes rows of {unit.inputs}, not an array of shape {given}"
-            )
-        return (*given[:-1], unit.outputs)
 
     def _narrowed(self, values: np.ndarray) -> np.ndarray:
         """Values of any integer dtype, in one that the vector unit reads."""
