@@ -10,6 +10,7 @@ from amaranth.sim import Simulator
 
 import tilemac as tm
 import tilemac.language as tl
+from tests.hls.units import differences, halve, low_bits
 from tilemac.cli import main
 from tilemac.tools.config_text import with_units
 from tilemac.tools.python_file import run_file
@@ -22,25 +23,6 @@ ROOT = Path(__file__).parents[2]
 TUTORIAL = ROOT / "examples" / "hls" / "codesign.py"
 CODESIGN = run_file(TUTORIAL)
 activate, best_class = CODESIGN["activate"], CODESIGN["best_class"]
-Q = hls.Fixed(10, 6, overflow="sat")
-
-
-@hls.function
-def halve(x: Q) -> hls.UFixed(8, 6):
-    return abs(x) >> 1
-
-
-@hls.function
-def low_bits(x: hls.UInt(5)) -> hls.UInt(32):
-    return x - 7
-
-
-@hls.function(unroll={"i": 2}, partition={"row": hls.cyclic(3), "out": hls.cyclic(2)})
-def differences(row: hls.Array(hls.Int(9), 6)) -> hls.Array(hls.Int(12), 4):
-    out = hls.zeros(hls.Int(12), 4)
-    for i in range(4):
-        out[i] = 3 * row[i + 2] - row[i]
-    return out
 
 
 def halved(raw):

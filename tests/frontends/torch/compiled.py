@@ -14,14 +14,6 @@ from torch.nn import functional
 import tilemac as tm
 
 
-@pytest.fixture(autouse=True)
-def fresh():
-    torch.manual_seed(0)
-    torch.compiler.reset()
-    with torch.no_grad():
-        yield
-
-
 @pytest.fixture
 def device():
     with tm.open("model") as device:

@@ -14,14 +14,6 @@ import tilemac as tm
 pytestmark = pytest.mark.filterwarnings("error:tilemac")
 
 
-@pytest.fixture(autouse=True)
-def fresh():
-    torch.manual_seed(0)
-    torch.compiler.reset()
-    with torch.no_grad():
-        yield
-
-
 @pytest.fixture
 def device():
     with tm.open("model", config="transformer") as device:

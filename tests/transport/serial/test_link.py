@@ -30,6 +30,12 @@ def check_product(device, rng, m=9, k=13, n=6):
     assert_exact(device.matmul(a, b), a, b)
 
 
+def check_products_despite_losses(device, rng):
+    for _ in range(6):
+        check_product(device, rng, 17, 21, 10)
+    assert device._driver.transport.channel.recoveries > 5
+
+
 def test_bulk_transfers_fill_the_line_despite_a_slow_adapter():
     latency, data = 0.016, random.Random(0).randbytes(16384)
     line = SimulatedLine(latency=latency)
@@ -82,9 +88,7 @@ def test_products_are_exact_on_a_noisy_line(rng, seed):
     line = SimulatedLine()
     line.outward, line.inward = Noise(0.002, seed), Noise(0.002, ~seed)
     with line.device() as device:
-        for _ in range(6):
-            check_product(device, rng, 17, 21, 10)
-        assert device._driver.transport.channel.recoveries > 5
+        check_products_despite_losses(device, rng)
     assert min(line.outward.events, line.inward.events) > 5
 
 

@@ -8,7 +8,12 @@ import pytest
 
 from tests.conformance.oracle import random_integers
 from tests.transport.serial.lines import SimulatedLine
-from tests.transport.serial.test_link import SESSION, check_product, read_memory
+from tests.transport.serial.test_link import (
+    SESSION,
+    check_product,
+    check_products_despite_losses,
+    read_memory,
+)
 from tilemac import DeviceNotFound, DeviceTimeout
 from tilemac.transport.link.channel import Request
 from tilemac.transport.link.line import SILENCE_SECONDS
@@ -88,9 +93,7 @@ def test_products_are_exact_in_bad_weather(rng, seed):
     network = SimulatedNetwork()
     network.outward, network.inward = Weather(0.15, seed), Weather(0.15, ~seed)
     with network.device() as device:
-        for _ in range(6):
-            check_product(device, rng, 17, 21, 10)
-        assert device._driver.transport.channel.recoveries > 5
+        check_products_despite_losses(device, rng)
     assert len(network.outward.events) == len(network.inward.events) == 4
 
 
