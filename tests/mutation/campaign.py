@@ -10,12 +10,12 @@ from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.mutation import gateware, hls, link, software
+from tests.mutation import gateware, hls, link, models, simulator, software
 from tests.mutation.mutant import StalePattern
 from tilemac_build import BuildError, cache, process, tools
 
 ROOT = Path(__file__).parents[2]
-MUTANTS = [*gateware.MUTANTS, *hls.MUTANTS, *link.MUTANTS, *software.MUTANTS]
+MUTANTS = [it for part in (gateware, hls, link, models, simulator, software) for it in part.MUTANTS]
 _PACKAGES = ("hw", "firmware", "driver", "sim")
 _PYTEST = (sys.executable, "-m", "pytest", "-x", "--tb=no", "-p", "tests.mutation.witness")
 

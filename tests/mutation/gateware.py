@@ -5,6 +5,7 @@ from tests.mutation.mutant import Mutant, first
 ENGINE, CONTROL = "hw/tilemac_hw/engine/", "hw/tilemac_hw/control/"
 FUZZ = "tests/fuzz/test_campaign.py::test_the_rtl_agrees_with_the_model[tiny]"
 FLOATS, FLOAT_FUZZ = ENGINE + "vector/floats/", FUZZ.replace("[tiny]", "[floats]")
+FORMATS, FORMAT_FUZZ = ENGINE + "matrix/formats/", FUZZ.replace("[tiny]", "[formats]")
 FLOAT_VALUES = "tests/fuzz/test_floats.py::test_the_rtl_gives_the_models_bits"
 FAULTS, OVERLAP = "tests/driver/test_faults.py", "tests/driver/test_overlap.py"
 CHAINS = "tests/fuzz/test_campaign.py::test_chains_of_jobs_agree_with_the_model[tiny]"
@@ -51,6 +52,48 @@ MUTANTS = [
         "carry.lead_points.any() & carry.lead_lines.any()",
         "carry.lead_points.any() | carry.lead_lines.any()",
         bench("matrix_unit"),
+    ),
+    Mutant(
+        "formats: a bfloat16 product far below the largest wraps round to a near one",
+        FORMATS + "fused_dot.py",
+        "Mux(gap > _FURTHEST, _FURTHEST, gap[:5])",
+        "gap[:5]",
+        (FORMAT_FUZZ,),
+    ),
+    Mutant(
+        "formats: a sparse tile's first vector is picked by the last tile's places",
+        FORMATS + "column.py",
+        "Mux(west.swap, next_pairs[pair].places[half], pairs[pair].places[half])",
+        "pairs[pair].places[half]",
+        (FORMAT_FUZZ,),
+    ),
+    Mutant(
+        "formats: the upper 4-bit weight of a byte is read as unsigned",
+        FORMATS + "weights.py",
+        "byte[4:].as_signed()",
+        "byte[4:]",
+        (FORMAT_FUZZ,),
+    ),
+    Mutant(
+        "Winograd's array: an activation meets its own row's weight",
+        ENGINE + "matrix/winograd.py",
+        "w[r ^ 1]",
+        "w[r]",
+        first("tests/hw/engine/test_arrays.py", "sums_are_exact_to_the_ends_of_the_range"),
+    ),
+    Mutant(
+        "compact scalers: a bit that was dropped earlier no longer breaks a tie",
+        ENGINE + "vector/serial_scalers.py",
+        "beyond_half | half | dropped",
+        "half | dropped",
+        ("tests/hw/engine/test_serial_scalers.py",),
+    ),
+    Mutant(
+        "custom units: a row's last step sends all of its lanes",
+        ENGINE + "vector/socket.py",
+        "lane == step.last_lane",
+        "lane == self._config.vector_lanes - 1",
+        bench("vector_unit")[:1],
     ),
     Mutant(
         "accumulators: a store reads the bank that the array is using",

@@ -1,4 +1,4 @@
-"""Faults in the firmware, the compiler and the driver. None of them needs a new simulator."""
+"""Faults in the firmware, the compiler, the driver and the runtime. None needs a new simulator."""
 
 from tests.mutation.mutant import Mutant, first
 
@@ -175,6 +175,34 @@ MUTANTS = [
         "commands >= 1 << INDEX_BITS",
         "commands > 1 << INDEX_BITS",
         first(MATMUL, "too_many_commands"),
+    ),
+    Mutant(
+        "compiler: products that are unevenly spaced share a stack",
+        COMPILER + "ops/matmul_stacks.py",
+        "(steps == steps[:1]).all(axis=1)",
+        "(steps == steps[:1]).any(axis=1)",
+        first(MATMUL, "any_batch_of_small_products"),
+    ),
+    Mutant(
+        "compiler: weights are prefetched over bytes that the array has yet to read",
+        COMPILER + "graph/prefetch.py",
+        "last_use[grains(local, local + length - 1)].max()",
+        "last_use[grains(local, local + length - 1)].min()",
+        ("tests/compiler/graph/test_one_lane.py",),
+    ),
+    Mutant(
+        "float compiler: a repeated block's first load does not wait for the block before",
+        COMPILER + "graph/repeats.py",
+        "if not waits[first] >> shift & Unit.STORE:",
+        "if False:",
+        first("tests/compiler/graph/test_floats.py", "random_blocks_that_repeat_equal_the_oracle"),
+    ),
+    Mutant(
+        "runtime: a level's product takes slices that are no neighbours",
+        "driver/tilemac/runtime/numerics/levels.py",
+        "return s + t, of_a.index(s) - position, of_b.index(t) - position",
+        "return s + t, 0, 0",
+        first("tests/runtime/test_ozaki.py", "the_device_sums_each_level"),
     ),
     Mutant(
         "float compiler: a comparison keeps its sense when its operands change places",
