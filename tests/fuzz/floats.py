@@ -87,7 +87,11 @@ class FloatCommands:
             targets = accesses.float_targets(command, self._generator.bases)
             pairs = [(t, s) for n, t in enumerate(targets) for s in sources + targets[:n]]
             if in_place:
-                pairs = [(t, s) for t, s in pairs if not t.grid.is_same_as(s.grid) or s.writes]
+                # Results may replace an operand, and reductions may not.
+                results = targets[0]
+                pairs = [
+                    (t, s) for t, s in pairs if not (t is results and t.grid.is_same_as(s.grid))
+                ]
             if all(t.grid.first_shared(s.grid) is None for t, s in pairs if t.space is s.space):
                 return command
 

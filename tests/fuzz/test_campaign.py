@@ -45,6 +45,12 @@ def test_chains_of_jobs_agree_with_the_model(name):
     assert {"UNKNOWN_OPCODE", "READ_OUTSIDE_WINDOW", "WRITE_ERROR"} <= set(kinds)
 
 
+@pytest.mark.parametrize("seed", [151, 320])
+def test_a_chain_holds_no_reduction_that_replaces_its_own_operand(seed):
+    """These seeds draw one, which the model would report as a race."""
+    assert "RACE" not in chains.play(seed, campaign.CONFIGS["floats"])
+
+
 def test_a_wrong_byte_is_a_disagreement(monkeypatch):
     monkeypatch.setattr(Datapath, "fill", lambda *arguments: None)
     with pytest.raises(rounds.Disagreement, match=r"round 0: \d+ bytes differ"):
