@@ -5,6 +5,7 @@ from tests.mutation.mutant import Mutant, first
 PACKAGE = "driver/tilemac/"
 FRONT, C_FILES = PACKAGE + "frontends/", PACKAGE + "tools/ip/files/"
 DECODING, LAYERS = "tests/frontends/lm/test_decoding.py", "tests/frontends/onnx/test_layers.py"
+TRANSFORMERS = "tests/frontends/onnx/test_transformers.py"
 REMOTE, ON_RTL = "tests/runtime/test_remote.py", "tests/tools/ip/test_on_rtl.py"
 
 MUTANTS = [
@@ -27,7 +28,7 @@ MUTANTS = [
         FRONT + "onnx/dynamic.py",
         'product.type == "ConvInteger" and size(b_scale) != 1',
         "False",
-        first("tests/frontends/onnx/test_transformers.py", "a_dynamically_quantised_convolution"),
+        first(TRANSFORMERS, "a_vector_of_scales_after_a_convolution_goes_along_its_width"),
     ),
     Mutant(
         "NumPy: a sum of integers is taken to be no larger than its terms",
@@ -41,7 +42,7 @@ MUTANTS = [
         FRONT + "lm/decoder.py",
         "keys >= self._padding[..., None]",
         "keys >= self._padding[..., None] - 1",
-        first(DECODING, "no_bit_depends_on_the_batch_or_on_the_passes"),
+        first(DECODING, "logits_are_near_those_of_float32"),
     ),
     Mutant(
         "language model: at the edge of a length, a token does not see itself",

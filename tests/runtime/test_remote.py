@@ -87,6 +87,16 @@ def test_changes_that_keep_a_pages_sum_are_found():
     assert crossed(board, *layer()) == intact + 2048
 
 
+def test_a_change_that_only_some_of_a_pages_sums_show_is_found(monkeypatch):
+    board = Board()
+    crossed(board, *layer())
+    # Each byte of a page then meets a zero in every other sum.
+    monkeypatch.setattr(upload.secrets, "token_bytes", lambda count: (b"\0\1" * count)[:count])
+    intact = crossed(board, *layer())
+    board.bytes[50_000] ^= 1
+    assert crossed(board, *layer()) == intact + 2048
+
+
 def test_a_killed_upload_goes_on_where_it_stopped():
     board = Board()
     board.lifetime = WEIGHTS // 2

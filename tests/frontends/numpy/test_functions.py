@@ -231,6 +231,8 @@ def test_wide_integers_are_exact_or_refused(device):
         (lambda x: x[0].astype(np.int64), np.uint32([[2**32 - 1], [1]])),
         (lambda x: np.concatenate([x, wide]), small),
         (lambda x: np.concatenate([x, (x * 0.5).astype(int)]), small + 2**30),
+        (lambda x: x.sum(-1), np.full((2, 1025), 2**15 - 1, np.int16)),
+        (lambda x: x.cumsum(-1), np.full((2, 1025), 2**15 - 1, np.int16)),
     ]:
         with pytest.raises(tm.CompileError, match="float32 is exact to"):
             whole(function)(x)

@@ -189,6 +189,17 @@ def test_a_dynamically_quantised_convolution(stride, submissions, rng, lanes, tm
     assert profile.submissions == submissions
 
 
+def test_a_vector_of_scales_after_a_convolution_goes_along_its_width(rng, lanes, tmp_path):
+    """There are as many filters as columns, so the scales could be taken for the filters'."""
+    graph = Graph()
+    x, scale, zero = graph.DynamicQuantizeLinear(graph.input(floats(rng, 1, 3, 8, 8)), outputs=3)
+    sums = graph.ConvInteger(x, integers(rng, 2, 3, 4, 4, dtype=np.uint8), zero, strides=[4, 4])
+    scales = graph.Mul(scale, np.float32([0.01, 1]))
+    graph.Mul(graph.Cast(sums, to=TensorProto.FLOAT), scales)
+    network = load(model := graph.model(), tmp_path, lanes, precision="int8")
+    assert error_of(network, model, graph.feeds) < 0.03
+
+
 def four_bits(graph, rng, form, zero_points):
     """A product of depth 64 by 4-bit weights, in blocks of 32."""
     x, scales = graph.input(floats(rng, 5, 64)), 0.1 + rng.random((24, 2), np.float32)
