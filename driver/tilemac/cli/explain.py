@@ -1,6 +1,7 @@
 """`tilemac explain`."""
 
 import contextlib
+import re
 import warnings
 from pathlib import Path
 from typing import Annotated
@@ -11,8 +12,7 @@ from ..tools.shape_text import parse_shape
 from . import files, report
 from .options import ConfigOption, DeviceOption, ShapeOption, parse_config
 
-#: One such file alone is a product that lacks an operand, and no model.
-_ARRAY_SUFFIXES = (".npy", ".npz", ".csv")
+_SHAPE = re.compile(r"\d+(?:[,x]\d+){2}")
 
 
 def explain(
@@ -38,7 +38,12 @@ def explain(
     ] = None,
 ) -> None:
     """Run one matmul or a whole model on the RTL, and write a web page that follows it."""
-    if a and b is None and shape is None and Path(a).suffix.lower() not in _ARRAY_SUFFIXES:
+    from .arrays.formats import names_an_array
+
+    # An array alone is a product that lacks an operand, and no model.
+    if a and b is None and shape is None and not names_an_array(Path(a)):
+        if _SHAPE.fullmatch(a) and not Path(a).exists():
+            raise typer.BadParameter(f"for a product of that shape, write --shape {a}")
         _explain_model(output, a, config, device, precision, prompt)
         return
     for option, value in ("--device", device), ("--precision", precision), ("--prompt", prompt):

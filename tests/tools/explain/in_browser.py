@@ -55,6 +55,8 @@ def show(browser, tmp_path):
         page.on("request", lambda sent: sent.url == path.as_uri() or complaints.append(sent.url))
         page.goto(path.as_uri())
         page.frames[-1].wait_for_selector("body[data-ready]")
+        names = page.frames[-1].eval_on_selector_all("[id]", "all => all.map(it => it.id)")
+        assert len(names) == len(set(names))
         return page
 
     yield open_page
@@ -118,6 +120,21 @@ def test_picking_by_mouse_and_by_keyboard_shows_numpys_sums(show, explanation):
     written = int(re.search(r"in cycle (\d+)", page.locator(".pass").last.text_content())[1])
     page.fill("#slider", str(written))
     assert numbers(page, "#cells .running.lit") == [C[30, 29]]
+
+
+def test_a_columns_sum_and_total_say_whose_they_are(show, explanation):
+    page = show(explanation.html)
+    products = sum(numbers(page, ".cell.lit :last-child"))
+    found = re.search(
+        r"c\[19, 19\].* up to (\S+),.* cycle (\d+),.* total (\S+) in cycle (\d+)",
+        page.inner_text("#column-now"),
+    )
+    said, summed, total, written = map(int, found.groups())
+    assert (said, total) == (products, C[19, 19])
+    assert page.locator("#cells .sum").nth(3).get_attribute("data-element") == "for 16,19"
+    for at, row, value in (summed, "sum", said), (written, "running", total):
+        page.fill("#slider", str(at))
+        assert numbers(page, f"#cells .{row}[data-element='for 19,19']") == [value]
 
 
 def test_picking_lists_the_commands_and_bursts_that_made_an_element(show, explanation):
@@ -265,19 +282,23 @@ def test_it_says_what_numpy_gives_with_the_cast_and_without(show, explanation):
     type_element(page, 19, 21)
     verdict = page.inner_text("#verdict")
     assert f"a.astype(np.int32) @ b.astype(np.int32) gives {C[19, 21]}." in verdict
-    assert f"Plain a @ b gives {(A @ B)[19, 21]}, since it keeps the sum in int8" in verdict
+    assert f"8-bit matrices gives {(A @ B)[19, 21]}, since it keeps the sum in int8" in verdict
     assert "astype(np.int32)" in page.inner_text("#call") and "int8" in page.inner_text("#cast")
+    assert page.locator("#converted").count() == 0
 
 
 def check_terms(page, terms):
-    """Each section that uses a term defines it, or links to its definition."""
+    """Each part of the page whose sentences use a term defines it, or links to its definition."""
     sections = page.eval_on_selector_all(
-        "section",
-        """all => all.map(section => [
-            [...section.querySelectorAll(".words p:not(.gpu), .words li")].map(it => it.innerText),
+        "header, aside, section",
+        """(all, sentences) => all.map(section => [
+            [...section.querySelectorAll(sentences)].map(it => [...it.childNodes]
+                .filter(node => node.nodeName != "CODE").map(node => node.textContent).join("")),
             [...section.querySelectorAll("dfn, a.use")].map(it => it.id || it.hash.slice(1))])""",
+        "p:not(.gpu), li, dt, dd, #doing",
     )
     assert page.locator("dfn").count() == len(terms)
+    assert page.locator("h2").all_text_contents() == page.locator("nav a").all_text_contents()
     for paragraphs, linked in sections:
         for term in terms:
             if re.search(rf"\b{term}s?\b", " ".join(paragraphs), re.IGNORECASE):
@@ -297,6 +318,12 @@ def test_terms_link_to_their_definitions_and_a_link_moves_the_focus(show, explan
     expect(page.locator("#array h2")).to_be_focused()
     page.keyboard.press("Tab")
     assert page.locator("#array :focus").count() == 1
+
+    scrolled = page.evaluate("scrollY")
+    page.click("#now-write a[href='#term-beat']")
+    expect(page.locator("#term-beat")).to_be_in_viewport()
+    page.click(".return")
+    assert page.evaluate("scrollY") == scrolled
 
 
 #: The focus: its name, whether it is in a list, and whether the timeline hides any of it.
@@ -341,6 +368,22 @@ def check_nothing_is_cut_off(page):
     expect(page.locator("#doing")).to_be_in_viewport(ratio=1)
 
 
+@pytest.mark.parametrize("size", [(375, 740), (740, 360), (900, 700)], ids=str)
+def test_a_small_screens_timeline_names_its_lanes_and_leaves_room(show, explanation, size):
+    page = show(explanation.html, dict(zip(("width", "height"), size, strict=True)))
+    assert page.locator("#time").bounding_box()["height"] < 0.45 * size[1]
+    expect(page.locator("#lane-names")).to_be_in_viewport(ratio=1)
+    lanes, last = (page.locator(it).last.bounding_box() for it in ("#lanes", "#marks button"))
+    assert last["x"] + last["width"] <= lanes["x"] + lanes["width"] + 1
+    page.keyboard.press("Tab")
+    page.locator("#cells").focus()
+    for key in "ArrowDown", "ArrowUp":
+        for _ in range(15):
+            page.keyboard.press(key)
+        cell, time = (page.locator(it).bounding_box() for it in (".cell.chosen", "#time"))
+        assert 0 <= cell["y"] <= time["y"] - cell["height"]
+
+
 @pytest.mark.parametrize("scheme", ["light", "dark"])
 def test_a_phone_shows_whole_sentences_and_takes_typed_indices(show, explanation, scheme):
     page = show(explanation.html, PHONE, color_scheme=scheme)
@@ -366,6 +409,8 @@ def test_a_window_holds_one_whole_element_and_says_what_is_beyond_it(show):
     assert numbers(page, ".term .ink-a") == a[0].tolist()
     assert numbers(page, ".pass .running")[-1] == a[0].astype(int) @ b[:, 0]
     assert "It goes to memory in cycle" in page.inner_text("#verdict")
+    assert page.inner_text("#arrived").endswith("of these 16,384 in memory")
+    assert int(re.search(r"b\[(\d+):", page.inner_text("#now-array"))[1]) < 128
 
     before = cycle(page)
     page.locator("#marks button").last.click()
@@ -379,7 +424,21 @@ def test_a_window_holds_one_whole_element_and_says_what_is_beyond_it(show):
     page.locator("#own-commands [role=option]").last.click()
     assert "beyond the window" in page.inner_text("#notice") and cycle(page) == before
     page.locator("#slider").press("End")
+    assert re.search(r"from cycle \d+ on$", page.inner_text("#command-title"))
     assert "undefined" not in page.inner_text("body") and "NaN" not in page.inner_text("body")
+
+
+def test_a_deep_product_opens_on_the_element_whose_registers_it_has(show):
+    a, b = random_operands(2, 2, 4000)
+    page = show(tm.explain(a, b, config="tiny").html)
+    expect(page.locator("#window")).to_contain_text("only around products of c[0, 0]")
+    assert page.text_content("#summary .picked").startswith("c[0, 0]")
+    for i, j in (0, 0), (1, 1):
+        type_element(page, i, j)
+        page.locator("#passes").press("End")
+        assert all(page.locator(".pass b").all_text_contents())
+        lacking = "no registers" in page.locator(".pass").last.inner_text()
+        assert lacking == (i == 1)
 
 
 def test_a_models_layers_are_on_a_timeline_and_their_names_stay_text(show, cli, tmp_path):
@@ -388,12 +447,14 @@ def test_a_models_layers_are_on_a_timeline_and_their_names_stay_text(show, cli, 
     page = show((tmp_path / "p.html").read_text("utf-8"))
     check_terms(page, [it for it in TERMS["model.html"] if it not in ("token", "key-value cache")])
     listed = rows(page, "#layer-list [role=option]")
-    assert HOSTILE in [row[-1] for row in listed]
+    assert listed[0][-2:] == ["MatMulInteger", HOSTILE]
+    # Its one layer on the device has none to overlap with.
+    assert page.locator("#overlap").count() == 0
     assert "runs on the host" in [row[2] for row in listed]
     page.keyboard.press("Tab")
     expect(page.locator("#slider")).to_be_focused()
     page.keyboard.press("Home")
-    for number, cycles, limit, _, name in listed:
+    for number, cycles, limit, *_, name in listed:
         assert page.text_content("#cycle") == f"layer {number} of {len(listed)}"
         says = f"{cycles} cycles, limited by {limit}" if cycles else limit
         assert page.text_content("#doing") == f"{name}: {says}"
@@ -409,6 +470,7 @@ def test_a_token_on_a_phone_says_whether_it_was_measured(show, cli, tmp_path, de
     check_terms(page, TERMS["model.html"])
     check_nothing_is_cut_off(page)
     assert "key-value cache" in page.inner_text("#resident")
+    assert page.locator("#overlap").count() == 1
     assert page.locator("#estimated").is_visible() == (device == "model")
     marked = {row[1].startswith("~") for row in rows(page, "#layer-list [role=option]")}
     assert marked == {device == "model"}
@@ -422,6 +484,8 @@ def test_a_files_name_stays_text(show, cli, tmp_path):
     page = show((tmp_path / "p.html").read_text("utf-8"))
     assert path.name in page.inner_text("#call")
     assert page.text_content("#summary .picked") == "c[0, 0] = 9"
+    expect(page.locator("#converted")).to_be_visible()
+    assert re.search(r"in cycle \d+$", page.inner_text("#command-title"))
 
 
 def test_it_works_inside_a_notebooks_frame(show, explanation):

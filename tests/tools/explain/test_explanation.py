@@ -167,6 +167,8 @@ def test_the_story_is_that_of_an_ordinary_run(rng):
     order += [run["firstMultiply"], commands[-1]["end"], *ending]
     assert order == sorted(order)
     assert run["accesses"][0]["value"] == len(commands) == run["commandCount"]
+    assert run["accesses"][0]["text"] == str(len(commands)) and not run["converted"]
+    assert not any(re.search("`|see ", access["doc"]) for access in run["accesses"])
 
     for command in commands:
         decoded = decode(bytes.fromhex(command["record"])[::-1])
@@ -204,13 +206,24 @@ def test_whole_numbers_of_any_dtype_and_vectors_are_taken_and_the_page_says_how(
     assert run["matrices"]["c"]["values"] == [[-979]]
     call = "\n".join(map(text_of, run["call"]))
     assert "a.astype(np.uint8)" in call and "b.reshape(2, 1)" in call
+    assert run["converted"]
+
+
+@pytest.mark.parametrize(
+    "a", [np.float16([0.5, -6e4]), np.int16([-32768, 300]), np.uint64([7, 999])]
+)
+def test_the_advice_on_quantising_works(a):
+    with pytest.raises(ValueError, match="Quantise") as refusal:
+        tm.explain(a, [1, 1], config="tiny")
+    quantised = eval(str(refusal.value).partition("as with ")[2], {"np": np, "a": a})
+    assert quantised.tolist() == np.round(127.0 * np.float64(a) / abs(np.float64(a)).max()).tolist()
 
 
 @pytest.mark.parametrize(
     ("a", "b", "message"),
     [
         ([[0.5]], [[1]], "float64 values from 0.5 to 0.5.*Quantise"),
-        ([[np.nan]], [[1]], "whole numbers"),
+        ([[np.nan]], [[1]], "whole numbers.*255$"),
         ([[1, 1]], [[-1], [200]], "b holds int64 values from -1 to 200"),
         ([[2**64 - 1]], [[1]], "a holds uint64"),
         (np.ones((2, 2, 2)), [[1]], r"a has shape \(2, 2, 2\)"),
@@ -257,6 +270,9 @@ def test_the_command_takes_files_whose_names_stay_text(cli, tmp_path):
     [
         ([], 2, "either two files or --shape"),
         (["a.npy"], 2, "either two"),
+        (["both.npz:a"], 2, "either two"),
+        (["a.tsv"], 2, "either two"),
+        (["4x4x4"], 2, "write --shape 4x4x4"),
         (["a.npy", "a.npy", "--shape", "1,1,1"], 2, "either two"),
         (["--shape", "4,4,4", "--device", "model"], 2, "--device is for a model"),
         (["--shape", "4,4"], 1, "three sizes"),

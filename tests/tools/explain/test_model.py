@@ -9,8 +9,9 @@ import pytest
 import tilemac as tm
 from tests.frontends.lm import models
 from tests.frontends.lm.test_command import own_weights  # noqa: F401
-from tests.frontends.onnx.graphs import Graph, integers
+from tests.frontends.onnx.graphs import Graph, floats, integers
 from tests.frontends.tflite.builder import Builder
+from tests.frontends.tflite.test_state import lstm, streaming
 from tests.saved import samples
 from tests.tools.explain.test_explanation import data_of
 
@@ -67,10 +68,40 @@ def test_the_hosts_layers_show_and_estimates_are_named(explain, tmp_path):
     assert not data["measured"] and data["whole"]["limit"] is None and "an estimated" in said
 
 
+def test_a_float_product_costs_what_it_does_on_real_values(explain, cli, rng, tmp_path):
+    graph = Graph()
+    graph.MatMul(graph.input(x := floats(rng, 8, 16)), floats(rng, 16, 16))
+    (path := tmp_path / "m.onnx").write_bytes(graph.model().SerializeToString())
+    np.save(tmp_path / "x.npy", x)
+    ran = json.loads(cli("run", path, tmp_path / "x.npy", "--device=model", "--json").out)
+    data, _ = explain(path, "--device=model")
+    assert data["whole"]["macs"] == pytest.approx(ran["runs"][0]["cost"]["macs"], rel=0.5)
+    first, later = (it["bytes_to_device"] for it in data["traffic"])
+    assert data["memory"]["weights"] == first - later > 16 * 16
+
+
+def test_a_step_of_several_layers_has_its_result_after_the_last(explain, rng, tmp_path):
+    build = Builder(rng, "int16")
+    x = build.conv(build.input((1, 8, 8, 2)), 8)
+    (path := tmp_path / "m.tflite").write_bytes(build.finish(x))
+    layers = explain(path, "--device=model")[0]["layers"]
+    assert len(layers) > 1
+    assert [it["part"] for it in layers] == [[n + 1, len(layers)] for n in range(len(layers))]
+    assert [it["result"] for it in layers] == [*[None] * (len(layers) - 1), "host"]
+
+
+@pytest.mark.parametrize("stays", [True, False], ids=["variables", "lstm"])
+def test_only_state_that_the_device_makes_is_in_its_memory(explain, rng, tmp_path, stays):
+    build = Builder(rng)
+    output = streaming(build, 1)[0] if stays else lstm(build, (1, 2, 9))
+    (path := tmp_path / "m.tflite").write_bytes(build.finish(output))
+    assert bool(explain(path, "--device=model")[0]["memory"]["state"]) == stays
+
+
 @pytest.mark.parametrize("path", [samples.MODEL, samples.KERNEL], ids=["model", "kernel"])
 def test_a_saved_program(explain, path):
     data, _ = explain(path, "--device=model", "--config=tiny")
-    assert data["name"] == path.name and data["length"] > 0
+    assert data["name"] == path.name and data["length"] > 0 and data["memory"]["weights"] > 0
     assert sum(it["cost"]["macs"] for it in data["layers"] if it["cost"]) == data["whole"]["macs"]
 
 
@@ -89,7 +120,7 @@ def test_a_token_is_the_one_that_generate_gives(explain, tmp_path, family):
     }
     assert {layer["name"] for layer in data["layers"]} >= matrices - tables
     assert (data["traffic"][1]["submissions"], data["traffic"][1]["bytes_from_device"]) == (1, 4)
-    assert data["memory"]["cache"] > 0
+    assert data["memory"]["cache"] > 0 and data["memory"]["scores"] >= 4 * models.VOCABULARY
 
 
 @pytest.mark.parametrize(

@@ -6,12 +6,15 @@ import pytest
 
 from tilemac.tools.explain.document import WEB
 
-_BOTH = ["host", "device", "cycle", "RTL", "command", "array", "weight", "activation", "bus", "MAC"]
+_BOTH = [
+    *("host", "device", "cycle", "RTL", "compiler", "command", "array", "weight", "activation"),
+    *("bus", "MAC"),
+]
 TERMS = {
     "page.html": [
         *_BOTH,
         *("register", "driver", "job", "ring", "doorbell", "control block", "firmware", "engine"),
-        *("unit", "fence", "interrupt", "scratchpad", "compiler", "tile", "IR", "accumulator"),
+        *("unit", "fence", "interrupt", "scratchpad", "tile", "IR", "accumulator"),
         *("token", "bindings", "RISC-V", "AXI", "beat", "burst", "Amaranth", "Verilog"),
     ],
     "model.html": [

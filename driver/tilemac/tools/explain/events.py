@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tilemac_sim.probe.events import Burst
+from tilemac_sim.probe.events import Access, Burst
 from tilemac_spec.mailbox import ENTRY_BYTES, MAILBOX, Entry
 from tilemac_spec.registers import HOST
 
@@ -20,8 +20,20 @@ _ENTRY_DOCS = (
     "How many commands there are.",
     "The address of the commands.",
     "The address of the bindings: where a, b and c lie.",
-    "Stays 0, unless the job faults.",
+    "Stays 0, unless the job fails.",
 )
+#: The spec describes these for a driver's author. Any other keeps the spec's words.
+_REGISTER_DOCS = {
+    "doorbell": f"How far the ring is filled, in bytes. An entry has {ENTRY_BYTES}.",
+    "fence": "How much of the ring is finished.",
+    "notices": "How many times the device has had news for the driver.",
+    "noticed": "How much of that news the driver has seen. Writing it ends the interrupt.",
+    "progress": "Cycles in which the engine moved data. If it stops rising, the device is stuck.",
+    "status": "Bits that say whether the firmware and the engine are well.",
+    "session": "A mark that the driver left. If it has gone, the device was reset.",
+}
+#: These hold addresses or bits. The others hold counts.
+_HEXADECIMAL = ("first", "second", "status", "session")
 
 
 def describe(run: Run, commands: list[Data]) -> Data:
@@ -35,14 +47,14 @@ def describe(run: Run, commands: list[Data]) -> Data:
     moments = {name: at - run.start for name, at in (moments | {"fence": fenced}).items()}
     moments["irq"] = raised - run.start
     milestones = {
-        "doorbell": (f"the doorbell moves to {position:#x}", "It is now ahead of the fence."),
+        "doorbell": (f"the doorbell moves to {position}", "It is now ahead of the fence."),
         "taken": ("the engine takes the job", "The control block has copied it from the ring."),
         "done": ("the engine is done", "Memory has answered its last write."),
-        "fence": (f"the fence moves to {position:#x}", "It has caught up with the doorbell."),
+        "fence": (f"the fence moves to {position}", "It has caught up with the doorbell."),
         "irq": ("the interrupt rises", "The driver wakes."),
     }
     accesses = [
-        access._asdict() | _register(access.address) | {"cycle": access.cycle - run.start}
+        _access(access) | {"cycle": access.cycle - run.start}
         for access in run.mmio
         if not end <= access.cycle < fenced
     ]
@@ -67,11 +79,15 @@ def describe(run: Run, commands: list[Data]) -> Data:
     }
 
 
-def _register(address: int) -> Data:
-    if register := _REGISTERS.get(address):
-        return {"name": register.name, "doc": register.doc}
-    number, byte = divmod(address - MAILBOX["rings"].host, ENTRY_BYTES)
-    return {"name": f"ring[{number}].{Entry._fields[byte // 4]}", "doc": _ENTRY_DOCS[byte // 4]}
+def _access(access: Access) -> Data:
+    """A read or a write by the driver, with the register's name and its meaning."""
+    if register := _REGISTERS.get(access.address):
+        name, doc = register.name, _REGISTER_DOCS.get(register.name, register.doc)
+    else:
+        number, byte = divmod(access.address - MAILBOX["rings"].host, ENTRY_BYTES)
+        name, doc = f"ring[{number}].{Entry._fields[byte // 4]}", _ENTRY_DOCS[byte // 4]
+    text = format(access.value, "#x" if name.endswith(_HEXADECIMAL) else "d")
+    return access._asdict() | {"name": name, "doc": doc, "text": text}
 
 
 def _burst(run: Run, burst: Burst) -> Data:

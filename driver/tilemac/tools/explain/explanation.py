@@ -78,7 +78,9 @@ def explain_call(
         raise ValueError(f"explain draws the plain array, so give it a Config without {options[0]}")
     recorded = run.record(left, right, config)
     size = f"{left.shape[0]} x {right.shape[1]} x {left.shape[1]}"
-    text = page.render(page.describe(recorded, [*call, "c = tm.matmul(a, b)"]))
+    data = page.describe(recorded, [*call, "c = tm.matmul(a, b)"])
+    converted = (left.dtype, right.dtype) != (given["a"].dtype, given["b"].dtype)
+    text = page.render(data | {"converted": converted})
     summary = f"a {size} product in {recorded.cycles:,} cycles"
     if recorded.window < recorded.length:
         summary += f", with a window on the first {recorded.window:,}"
@@ -101,8 +103,10 @@ def _eight_bit_matrix(name: str, values: np.ndarray) -> np.ndarray:
             narrow = values.astype(dtype)
         if np.array_equal(narrow, values):
             return narrow
+    # In its own dtype, the least integer has no absolute value.
+    advice = f". Quantise it first, as with np.round({name} / abs(1.0 * {name}).max() * 127)"
     raise ValueError(
         f"{name} holds {values.dtype} values from {values.min()} to {values.max()}; explain "
-        "follows one 8-bit pass, so it needs whole numbers from -128 to 127, or from 0 to 255. "
-        f"Quantise it first, as with np.round({name} * (127 / abs({name}).max()))"
+        "follows one 8-bit pass, so it needs whole numbers from -128 to 127, or from 0 to 255"
+        f"{advice if np.isfinite(values).all() else ''}"
     )

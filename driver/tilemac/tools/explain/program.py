@@ -87,7 +87,7 @@ def _key(ops: list[ir.Op]) -> Data:
     kind = "uint8" if view.type is ir.Type.UINT8 else "int8"
     parts = [
         (str(load.tile), "A name for the tile that this line makes. Later lines use it."),
-        ("load", "Copy from device memory to the chip. A dot multiplies, and a store copies back."),
+        ("load", "Copy from memory to a scratchpad. A dot multiplies, and a store copies back."),
         (f"slot{view.space}", f"Which matrix: {slots}."),
         (str(view.offset), "The byte of that matrix at which the tile starts."),
         (shape_text(view), f"The tile is {view.rows} by {view.columns}, of {kind}."),

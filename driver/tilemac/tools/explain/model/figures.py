@@ -1,5 +1,6 @@
 """A model's measurements as plain data."""
 
+import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -24,7 +25,7 @@ def cost(profile: Profile) -> Data:
         "cycles": profile.estimated_cycles if profile.cycles is None else profile.cycles,
         "read": profile.bytes_read,
         "written": profile.bytes_written,
-        **{key: summary[key] for key in ("macs", "utilization", "units", "limit", "sentence")},
+        **{key: summary[key] for key in ("macs", "utilization", "units", "limit")},
     }
 
 
@@ -46,6 +47,10 @@ def describe(first: Profile, again: Profile, layers: list[Data], memory: dict[st
     start = 0
     for it in layers:
         it["start"], start = start, start + (it["cost"]["cycles"] if it["cost"] else 0)
+    for _, group in itertools.groupby(layers, lambda it: it["name"]):
+        namesakes = list(group)
+        for number, it in enumerate(namesakes, 1):
+            it["part"] = [number, len(namesakes)]
     names = ("submissions", "bytes_to_device", "bytes_from_device")
     return {
         "measured": again.cycles is not None,

@@ -45,6 +45,7 @@ def measure(model: LanguageModel, prompt: str) -> Data:
         "weights": graph.nbytes - graph.streamed_bytes + graph.weights.pool.nbytes,
         "streamed": graph.streamed_bytes,
         "arena": figures.slot_bytes(graph.slots, Role.ARENA),
+        "scores": figures.slot_bytes(graph.slots, Role.OUTPUT),
         "cache": figures.slot_bytes(graph.slots, Role.STATE),
     }
     token = {"prompt": prompt, "context": len(ids), "bound": round(bound_cycles(model))}

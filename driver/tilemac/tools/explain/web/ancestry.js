@@ -35,7 +35,7 @@ function carries(burst, commands, i, j) {
   return k < last && k * pitch + j < bytes[1];
 }
 
-/** One vector's way through one column, read from the registers. */
+/** One vector's way through one column, read from the registers. It is `known` if all of those were kept. */
 function passOf(vector, column) {
   const cycle = vector.cycle + column;
   const terms = range(vector.k[1] - vector.k[0]).map((row) => ({
@@ -44,5 +44,6 @@ function passOf(vector, column) {
     product: inCell("product", cycle + 1, row, column),
   }));
   const sum = inColumn("sum", cycle + run.sumDelay, column);
-  return { vector, column, cycle, terms, sum, total: inColumn("total", vector.written, column) };
+  const known = [cycle, cycle + 1, cycle + run.sumDelay, vector.written].every((it) => kept.has(it));
+  return { vector, column, cycle, known, terms, sum, total: inColumn("total", vector.written, column) };
 }

@@ -6,6 +6,20 @@ const HOTTEST = 128 * 128;
 const isPicked = (vector, column) =>
   Boolean(vector) && vector.i === state.i && vector.j[0] + column === state.j;
 
+/** Where the products in a column go. The sum and the total under it are still those of earlier ones. */
+function columnText(column) {
+  const vector = vectorIn(column);
+  if (!vector || !within(vector.j[0] + column, vector.j)) return [`Column ${column} has no work in this cycle.`];
+  const { known, cycle, sum, total } = passOf(vector, column);
+  const whose = `Column ${column} works for c[${vector.i}, ${vector.j[0] + column}].`;
+  if (!known) return [whose];
+  const green = (value) => element("b", "ink-c", value);
+  return [
+    ...[`${whose} Its products add up to `, green(sum), `, which shows as its sum in cycle ${cycle + run.sumDelay}, `],
+    ...["and makes the total ", green(total), ` in cycle ${vector.written}.`],
+  ];
+}
+
 function showArray() {
   const grid = byId("cells");
   grid.style.setProperty("--cols", COLS);
@@ -53,6 +67,7 @@ function showArray() {
       ["total", totals[column], vectorIn(0, cycle - run.writeDelay)],
     ]) {
       box.textContent = inColumn(name, cycle, column);
+      box.dataset.element = useful(source) ? `for ${source.i},${source.j[0] + column}` : "·";
       box.classList.toggle("idle", !useful(source));
       box.classList.toggle("lit", isPicked(source, column));
     }
@@ -60,9 +75,10 @@ function showArray() {
 
   watch(["cycle", "pick"], () => {
     range(COLS).forEach(drawColumn);
-    const lacking = kept.has(state.cycle) ? "" : ". The page has no registers for this cycle; choose one of c[0, 0]'s products.";
+    const lacking = kept.has(state.cycle) ? "" : ". The page has no registers for this cycle.";
     byId("array-now").replaceChildren(dim("Now: "), element("code", "", doing("array")), dim(lacking));
   });
+  watch(["cycle", "cell"], () => say(byId("column-now"), ...columnText(state.column)));
   watch(["cell"], () => {
     grid.querySelector(".chosen")?.classList.remove("chosen");
     const cell = cells[state.row][state.column];
@@ -70,11 +86,6 @@ function showArray() {
     const { parentElement: scroller } = grid;
     scroller.scrollLeft = cell.offsetLeft + (cell.offsetWidth - scroller.clientWidth) / 2;
   });
-  byId("array-key").textContent =
-    "Above each column is the element of c that it works for. A cell shows activation × weight, " +
-    "above the product that it takes at the next tick. Its " +
-    `tint changes with each tile of weights. A sum leaves ${run.sumDelay} cycles after its operands; ` +
-    "the totals wait for the last column.";
 }
 
 function showCircuit() {
@@ -115,6 +126,9 @@ function showCircuit() {
     }
     coming.textContent = `next: ${inCell("product", cycle + 1, row, column)}`;
     sum.textContent = inColumn("sum", cycle, column);
+    const [activation, weight] = ["activation", "weight"].map((name) => inCell(name, cycle, row, column));
+    const words = `At the next tick, product takes ${activation} × ${weight} = ${inCell("product", cycle + 1, row, column)}.`;
+    byId("mac-now").textContent = kept.has(cycle) && kept.has(cycle + 1) ? words : "The page lacks registers for this cycle.";
   });
 }
 
@@ -125,7 +139,7 @@ function showMac() {
   byId("amaranth").append(...amaranth.lines.map(sourceRow));
   watch(["cell"], () => {
     byId("verilog-title").textContent =
-      `Verilog: row ${state.row}'s lines of ${verilog.file}, in column 0. The others are copies.`;
+      `Verilog: row ${state.row}'s lines of ${verilog.file}, in column 0. The other columns are alike.`;
     byId("verilog").replaceChildren(...verilog.rows[state.row].map(sourceRow));
   });
 }

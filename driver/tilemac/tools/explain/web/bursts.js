@@ -5,7 +5,7 @@ const burstsNow = () => [eventOn("read")?.of, eventOn("write")?.of].filter((at) 
 /** A list whose items are the places of bursts. */
 function burstList(id) {
   const view = list(id, {
-    columns: [["burst", 6], ["asked", 7], ["beats in", 16], ["way", 6], ["address", 11], ["of", 9], ["bytes", 14], ["for"]],
+    columns: [["burst", 6], ["asked in", 9], ["beats in", 16], ["way", 6], ["address", 11], ["of", 9], ["its bytes", 14], ["for"]],
     kind: (at) => `row ${burstTone(run.bursts[at])}`,
     draw(at) {
       const { start, data, write, address, buffer, bytes, command } = run.bursts[at];

@@ -5,8 +5,8 @@ function momentList(id, moments) {
   const view = list(id, {
     columns: [["cycle", 8], ["what happens", 38], ["meaning"]],
     kind: () => "row control",
-    draw({ cycle, write, value, name, doc }) {
-      const said = value === undefined ? [bold(name)] : [write ? "write " : "read ", bold(name), ` = 0x${hex(value, 1)}`];
+    draw({ cycle, write, text, name, doc }) {
+      const said = text === undefined ? [bold(name)] : [write ? "write " : "read ", bold(name), ` = ${text}`];
       return [dim(cycle), said, dim(doc)];
     },
     choose: ({ cycle }) => goTo(cycle),

@@ -8,7 +8,8 @@ const goBack = button("return", () => leave(), "↩ Back to where you were");
 
 function leave() {
   goBack.remove();
-  (origin?.isConnected ? origin : byId("slider")).focus();
+  if (origin) scrollTo(0, origin.scrolled);
+  (origin?.link.isConnected ? origin.link : byId("slider")).focus();
   origin = null;
 }
 
@@ -18,7 +19,8 @@ function linkTo(target, ...children) {
   target.tabIndex = -1;
   link.addEventListener("click", (event) => {
     event.preventDefault();
-    origin = link;
+    goBack.remove();
+    origin = { link, scrolled: scrollY };
     const sentence = target.closest("p, li");
     if (sentence) sentence.append(goBack);
     target.scrollIntoView({ block: sentence ? "center" : "start" });
@@ -27,38 +29,54 @@ function linkTo(target, ...children) {
   return link;
 }
 
-/** In each section, a term's first use becomes a link to where it is defined. */
-function linkTerms() {
-  const terms = [...document.querySelectorAll("dfn")].map((dfn) => {
-    const name = dfn.dataset.term ?? dfn.textContent;
-    dfn.id = `term-${name.replaceAll(" ", "-")}`;
-    const sentences = dfn.closest("p, li").textContent.replace(/\s+/g, " ").trim();
-    return { dfn, sentences, pattern: new RegExp(`\\b${name.replace(" ", "\\s+")}s?\\b`, "i") };
+/** The terms that the page defines. */
+const terms = [];
+/** For each section, the terms that its fixed words neither define nor link to. */
+const unlinked = new Map();
+
+/** Makes a link of each term's first use in these elements' own text. It gives the terms that it did not find. */
+function linkTerms(places, wanted) {
+  return wanted.filter(({ dfn, pattern }) => {
+    const texts = places.flatMap((place) => [...place.childNodes]).filter((node) => node.nodeType === Node.TEXT_NODE);
+    const text = texts.find((node) => pattern.test(node.data));
+    if (!text) return true;
+    const { 0: word, index } = pattern.exec(text.data);
+    const sentences = dfn.closest("p, li").dataset.words;
+    const link = Object.assign(linkTo(dfn, word), { className: "use", title: sentences });
+    // The timeline's words change in every cycle, and its controls should stay a few presses of Tab apart.
+    if (byId("time").contains(text)) link.tabIndex = -1;
+    text.replaceWith(text.data.slice(0, index), link, text.data.slice(index + word.length));
+    return false;
   });
-  for (const section of document.querySelectorAll("section")) {
-    for (const { dfn, sentences, pattern } of terms.filter(({ dfn }) => !section.contains(dfn))) {
-      const texts = [...section.querySelectorAll(".words p:not(.gpu), .words li")]
-        .flatMap((paragraph) => [...paragraph.childNodes])
-        .filter((node) => node.nodeType === Node.TEXT_NODE);
-      const text = texts.find((node) => pattern.test(node.data));
-      if (!text) continue;
-      const { 0: word, index } = pattern.exec(text.data);
-      const link = Object.assign(linkTo(dfn, word), { className: "use", title: sentences });
-      text.replaceWith(text.data.slice(0, index), link, text.data.slice(index + word.length));
-    }
-  }
 }
 
-/** Call it before any view is drawn, so that only the page's own words are searched for terms. */
+/** Gives an element new words, with links to their terms. What a user named goes in an element, which has none. */
+function say(place, ...words) {
+  place.replaceChildren(...words);
+  linkTerms([place], unlinked.get(place.closest("section")) ?? terms);
+}
+
+/** Call it before any view is drawn. A part with `data-only` is removed unless that fact is true. */
 function showFrame(facts, figures) {
-  linkTerms();
+  for (const part of document.querySelectorAll("[data-only]")) if (!facts[part.dataset.only]) part.remove();
   for (const blank of document.querySelectorAll("[data-fact]")) blank.textContent = facts[blank.dataset.fact];
-  for (const [name, value] of Object.entries(figures)) {
-    byId("figures").append(element("div", "", element("dt", "", name), element("dd", "", value)));
+  for (const dfn of document.querySelectorAll("dfn")) {
+    const [name, paragraph] = [dfn.dataset.term ?? dfn.textContent, dfn.closest("p, li")];
+    dfn.id = `term-${name.replaceAll(" ", "-")}`;
+    paragraph.dataset.words = paragraph.textContent.replace(/\s+/g, " ").trim();
+    terms.push({ dfn, pattern: new RegExp(`\\b${name.replace(" ", "\\s+")}s?\\b`, "i") });
   }
-  for (const heading of document.querySelectorAll("section h2")) {
-    heading.id = `${heading.closest("section").id}-title`;
+  for (const section of document.querySelectorAll("section")) {
+    const places = [...section.querySelectorAll(".words p:not(.gpu), .words li, .caption")];
+    unlinked.set(section, linkTerms(places, terms.filter(({ dfn }) => !section.contains(dfn))));
+    const heading = section.querySelector("h2");
+    heading.id = `section-${section.id}`;
     byId("layers").append(linkTo(heading, heading.textContent));
+  }
+  for (const [name, value] of Object.entries(figures)) {
+    const figure = byId("figures").appendChild(element("div", "", element("dt"), element("dd")));
+    say(figure.firstChild, name);
+    say(figure.lastChild, value);
   }
   document.addEventListener("keydown", (event) => event.key === "Escape" && leave());
   keepFocusInSight();
@@ -77,6 +95,7 @@ function keepFocusInSight() {
     const { top, bottom } = row.getBoundingClientRect();
     const covered = bottom + 8 - time.getBoundingClientRect().top;
     if (covered > 0) scrollBy(0, Math.min(covered, top - 8));
+    else if (row !== focused && top < 8) scrollBy(0, top - 8);
   }
   document.addEventListener("focusin", lift);
   document.addEventListener("keyup", lift);

@@ -48,7 +48,7 @@ function heatMap(name, present = () => true) {
   if (numbered) {
     const numbers = element("div", "numbers", ...flat.map((value) => element("span", "", value)));
     numbers.style.gridTemplateColumns = `repeat(${columns}, minmax(0, 1fr))`;
-    numbers.style.setProperty("--columns", Math.max(columns, 4));
+    numbers.style.setProperty("--letters", columns * (0.6 + Math.max(...flat.map((value) => `${value}`.length))));
     map.area.append(numbers);
   }
 
@@ -120,8 +120,10 @@ function showPython() {
   const cycles = stored.flat();
   const arrived = result.figure.appendChild(element("p", "caption"));
   arrived.id = "arrived";
+  const [rows, columns] = run.matrices.c.shape;
+  const all = `${cycles.length < rows * columns ? "these " : ""}${count(cycles.length)}`;
   watch(["cycle"], () => {
-    const text = `${count(cycles.filter((cycle) => cycle <= state.cycle).length)} of ${count(cycles.length)} in memory`;
+    const text = `${count(cycles.filter((cycle) => cycle <= state.cycle).length)} of ${all} in memory`;
     if (text === arrived.textContent) return;
     arrived.textContent = text;
     result.paint();
@@ -132,12 +134,13 @@ function showPython() {
     `The window follows the ${plural(covered, "green element")} of c from first load to store. The grey ones are finished after it.`;
   byId("operands").append(...equation(heatMap("a").figure, heatMap("b").figure, result.figure));
   document.querySelectorAll(".picker").forEach(showPicker);
-  const listed = linkTo(byId("result-title"), "See them all.");
+  const listed = linkTo(byId("section-result"), "See them all.");
   watch(["pick"], () => {
     const { commands, bursts, passes } = state.made;
     const terms = passes.reduce((sum, pass) => sum + pass.terms.length, 0);
     const started = [...commands].filter((index) => atWork.has(index));
-    byId("summary").replaceChildren(
+    say(
+      byId("summary"),
       element("span", "picked", `${pickedName()} = ${run.matrices.c.values[state.i][state.j]}`),
       stored[state.i][state.j] === Infinity ? ". In this window it has " : " took ",
       `${plural(started.length, "command")}, ${plural(bursts.size, "burst")} and `,
@@ -167,8 +170,10 @@ function showTiling() {
   byId("tiles").append(...equation(...figures));
   const longest = (axis) => tiling[axis][0][1];
   const cut = Object.keys(tiling.counts).some((axis) => tiling[axis].length < tiling.counts[axis]);
-  byId("cuts").textContent =
-    `Blocks of up to ${longest("i")} × ${longest("j")} results, each summed ` +
-    `${plural(longest("k"), "term")} at a time. Solid colour is on its way to or ` +
-    `from memory now, and an outline is what enters the array.${cut ? " Only the first tiles are drawn." : ""}`;
+  say(
+    byId("cuts"),
+    `A tile of c has up to ${longest("i")} × ${longest("j")} elements, each summed ${plural(longest("k"), "term")} at a time. ` +
+      "Solid colour is being loaded or stored now. Pink outlines the picked element's tiles, and the other " +
+      `outlines are what enters the array.${cut ? " Only the first tiles are drawn." : ""}`,
+  );
 }

@@ -19,7 +19,8 @@ function followCommands(view) {
 function showIr() {
   byId("key-line").append(...irText(run.irKey.line));
   for (const [part, meaning] of run.irKey.parts) {
-    byId("key").append(element("dt", "", part), element("dd", "", meaning));
+    byId("key").append(element("dt", "", part));
+    say(byId("key").appendChild(element("dd")), meaning);
   }
   const kind = (op) => `row ${toneOf(op)}`;
   const written = list("kernel", {
@@ -52,7 +53,8 @@ function showCommands() {
     kind: ({ bits }) => `field ${bits.some(Boolean) ? "" : "zero"}`,
     draw: ({ name, value, bits }) => [name, bold(value), element("div", "", ...bits.map((bit) => element("i", bit ? "one" : "")))],
     visit({ name, offset, width, doc }) {
-      byId("field-doc").textContent = `${name}, bits ${offset} to ${offset + width - 1}: ${doc}`;
+      const bits = width > 1 ? `bits ${offset} to ${offset + width - 1}` : `bit ${offset}`;
+      say(byId("field-doc"), bold(name), `, ${bits}: ${doc}`);
     },
   });
   const chips = list("command-list", {
@@ -67,11 +69,10 @@ function showCommands() {
   function open(at) {
     if (at === shown) return;
     const command = run.commands[(shown = at)];
-    const when = `${atWork.has(at) ? "in cycles " : ""}${workText(at)}`;
-    byId("command-title").textContent = `The bits of command ${at}: ${describe(command)}, ${when}`;
+    byId("command-title").textContent = `The bits of command ${at}: ${describe(command)}, ${workText(at)}`;
     byId("bits").className = `bits ${command.matrix ?? "control"}`;
     fields.show(fieldsOf(command));
-    byId("field-doc").textContent = "Choose a field for its meaning. The bits after these are 0.";
+    byId("field-doc").textContent = "Each box is a field: a name, its value and its bits. Choose one for its meaning. The bits after these are 0.";
     chips.mark("chosen", (_, place) => place === at);
   }
   watch(["cycle"], () => open(commandsNow()[0] ?? shown ?? 0));

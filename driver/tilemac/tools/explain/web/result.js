@@ -1,6 +1,6 @@
 // The picked element: its commands and bursts, and its sum from what the registers held.
 
-function passLine({ vector, column, cycle, terms, sum, total }) {
+function passLine({ vector, column, cycle, known, terms, sum, total }) {
   const products = terms.map(({ activation, weight, product }, at) => {
     const factors = [element("span", "ink-a", activation), dim("×"), element("span", "ink-b", weight)];
     const term = element("span", "term", at ? dim("+ ") : "", ...factors);
@@ -8,8 +8,8 @@ function passLine({ vector, column, cycle, terms, sum, total }) {
     return term;
   });
   const where = dim(`cycle ${cycle}, column ${column}, command ${vector.command}, k = ${slice(vector.k)}`);
-  if (!kept.has(cycle) || total === "") return [where, element("span", "", "The page has no registers for this cycle.")];
-  const joins = dim(`, so in cycle ${vector.written} accumulator row ${vector.row} takes `);
+  if (!known) return [where, element("span", "", "The page has no registers for this cycle.")];
+  const joins = dim(`, so in cycle ${vector.written} its total, in row ${vector.row} of the accumulators, becomes `);
   const result = ["= ", element("b", "sum ink-c", sum), joins, element("b", "running ink-c", total)];
   return [where, element("span", "", ...products), element("span", "", ...result)];
 }
@@ -28,7 +28,7 @@ function verdict() {
     code("a.astype(np.int32) @ b.astype(np.int32)"),
     ` gives ${expected[i][j]}. Plain `,
     code("a @ b"),
-    ` gives ${plain.values[i][j]}, since `,
+    ` of these 8-bit matrices gives ${plain.values[i][j]}, since `,
     wrapped ? `it keeps the sum in ${plain.dtype}, which wraps round.` : `this sum happens to fit ${plain.dtype}.`,
   ];
 }
@@ -36,7 +36,7 @@ function verdict() {
 function showResult() {
   byId("answer").append(heatMap("c").figure);
   const commands = list("own-commands", {
-    columns: [["command", 8], ["in cycles", 18], ["what it does"]],
+    columns: [["command", 8], ["when", 24], ["what it does"]],
     kind: (at) => `row ${toneOf(run.commands[at])}`,
     draw: (at) => [dim(at), workText(at), describe(run.commands[at])],
     choose: goToCommand,
@@ -47,7 +47,7 @@ function showResult() {
     commands.show([...state.made.commands].sort((one, other) => one - other));
     bursts.show([...state.made.bursts]);
     passes.show(state.made.passes);
-    byId("verdict").replaceChildren(...verdict());
+    say(byId("verdict"), ...verdict());
   });
   watch(["cycle"], () => {
     const now = commandsNow();

@@ -111,7 +111,7 @@ function pick(i, j) {
   state.j = clamp(j, 0, values[0].length - 1);
   state.made = ancestry(state.i, state.j);
   const late = stored[state.i][state.j] === Infinity;
-  notify(late ? `${pickedName()} is finished beyond the window, so only its start can be shown.` : "");
+  notify(late ? `${pickedName()} is finished beyond the window, so the page shows only what is done for it by then.` : "");
   announce("pick");
   chooseCell(state.row, state.made.passes[0]?.column ?? state.column);
 }

@@ -9,6 +9,9 @@ function windowChart(parent, height) {
   return chart;
 }
 
+/** Words that have not changed keep their links, so that one can be clicked while the run plays. */
+const retell = (place, words) => place.textContent === words || say(place, words);
+
 function showLanes() {
   const tracks = Object.keys(TRACKS);
   const chart = windowChart(byId("lanes"), tracks.length + 1);
@@ -23,16 +26,18 @@ function showLanes() {
     }
     byId("lane-names").append(element("div", "", name));
     const says = Object.assign(element("dd"), { id: `now-${track}` });
-    const line = byId("readout").appendChild(element("div", "", element("dt", "", name), says));
+    const line = byId("readout").appendChild(element("div", "", element("dt"), says));
+    say(line.firstChild, name);
     const part = document.querySelector(`#map [data-track=${track}]`);
     watch(["cycle"], () => {
       const event = eventOn(track);
-      says.textContent = doing(track);
+      retell(says, doing(track));
+      line.classList.toggle("asleep", ["wait", "sleep"].includes(event?.kind));
       line.classList.toggle("idle", !event && track !== "array");
       part?.classList.toggle("now", Boolean(event) && !isWaiting(event));
     });
   });
-  watch(["cycle"], () => (byId("doing").textContent = PHASES[eventOn("phase").kind]));
+  watch(["cycle"], () => retell(byId("doing"), PHASES[eventOn("phase").kind]));
 
   const name = byId("lane-names").appendChild(element("div", "picked"));
   let own = null;

@@ -7,7 +7,14 @@ const toneOf = (op) => op.matrix ?? "dot";
 const burstTone = (burst) => (burst.buffer in AXES ? burst.buffer : "control");
 const partOf = (name, op) => `${name}[${AXES[name].map((axis) => slice(op[axis])).join(", ")}]`;
 const cyclesText = ([start, end]) => (end - start > 1 ? `${start} to ${end - 1}` : `${start}`);
-const workText = (at) => (atWork.has(at) ? cyclesText(atWork.get(at)) : "after the window");
+
+/** When a command is at work. The window may not hold its end. */
+function workText(at) {
+  if (!atWork.has(at)) return "after the window";
+  const [start, end] = atWork.get(at);
+  if (run.commands[at].end === null) return `from cycle ${start} on`;
+  return `in ${end - start > 1 ? "cycles" : "cycle"} ${cyclesText([start, end])}`;
+}
 
 const describe = (op) =>
   op.unit === "matrix" ? `multiply ${partOf("a", op)} by ${partOf("b", op)}` : `${op.unit} ${partOf(op.matrix, op)}`;
@@ -21,7 +28,7 @@ const PHASES = {
   store: "All is multiplied, and the last results go to memory.",
   answer: "All is sent. The engine waits for memory to answer its last writes.",
   signal: "The engine is done. The fence has yet to move.",
-  check: "The fence has moved. The driver checks the job.",
+  check: "The fence has moved. The driver wakes, and checks the job.",
 };
 
 function beatText({ of, beat, start }) {
@@ -43,7 +50,7 @@ const TRACKS = {
   firmware: {
     name: "firmware",
     tone: () => "control",
-    say: ({ kind, of }) => `${kind === "sleep" ? "sleeps in" : "runs"} ${run.instructions[of].text}`,
+    say: ({ kind, of }) => `${kind === "sleep" ? "sleeps, in" : "runs"} the instruction ${run.instructions[of].text}`,
   },
   read: { name: "bus in", tone: ({ of }) => burstTone(run.bursts[of]), say: beatText },
   load: { name: "load", tone: ({ of }) => toneOf(run.commands[of]), say: transferText("waits for", "loads") },
