@@ -34,7 +34,7 @@ SURFACE = tests/cli/test_commands.py tests/cli/test_matmul.py tests/cli/arrays \
 
 .PHONY: help demo setup bench baseline test quick lint fuzz formal soak test-boards test-install
 .PHONY: fuzz-kernels test-netlist bitstreams circuits mutate coverage
-.PHONY: soc test-ip bench-asic
+.PHONY: soc test-ip bench-asic bench-firmware bench-host
 .PHONY: test-hls test-hls-timing bench-hls test-browser test-tour test-minimum
 .PHONY: test-torch distilgpt2 bench-vit bench-onnx test-models
 .PHONY: bench-board bench-edge bench-formats bench-bf16 bench-perplexity bench-area bench-lm bench-sim
@@ -130,7 +130,7 @@ distilgpt2: setup $(TORCH)/.installed ## Generate 20 tokens on model, and 1 on t
 	$(TORCH)/bin/python examples/torch_distilgpt2.py --device model --tokens 20
 	$(TORCH)/bin/python examples/torch_distilgpt2.py --device sim --tokens 1
 
-bench-vit: setup $(TORCH)/.installed ## Run ViT-Base under torch.compile on the RTL, into docs/pytorch.md
+bench-vit: setup $(TORCH)/.installed ## Run ViT-Base under torch.compile on the RTL, into docs/compile.md
 	$(TORCH)/bin/python -m pip install --quiet --no-compile scikit-image
 	$(TORCH)/bin/python -m benchmarks.vit
 
@@ -147,7 +147,7 @@ test-minimum: $(MINIMUM)/.installed ## Run the quick tests with each dependency 
 	$(MINIMUM)/bin/python -m tilemac tools install
 	$(MINIMUM)/bin/python -m pytest $(QUICK_FILTER) $(QUICK) $(SURFACE)
 
-bench: setup $(SCALESIM)/.installed bench-edge bench-host bench-sim ## Measure everything, and rewrite the docs' tables
+bench: setup $(SCALESIM)/.installed bench-edge bench-firmware bench-host bench-sim ## Measure products, models and the simulators, into the docs
 	$(RUN) benchmarks.run $(SCALESIM)/bin/python
 	$(RUN) benchmarks.onnx_models
 
@@ -157,7 +157,10 @@ bench-sim: setup $(SCALESIM)/.installed $(RELEASED) ## Measure the simulators' s
 bench-host: setup $(RELEASED) ## Measure Python's CPU time beside the first release's, into docs/performance.md
 	$(RUN) benchmarks.host_time $(RELEASED)
 
-bench-board: setup ## Run models on the simulated ULX3S, into docs/board-models.md
+bench-firmware: setup ## Measure the cycles that the firmware adds to a job, into docs/programming.md
+	$(RUN) benchmarks.firmware
+
+bench-board: setup ## Run models on the simulated ULX3S, into docs/boards.md
 	$(RUN) benchmarks.board
 
 bench-edge: setup $(VELA)/.installed ## Run TFLite models on the RTL beside Vela's estimates, into docs/models.md

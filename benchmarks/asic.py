@@ -6,6 +6,8 @@ from pathlib import Path
 from tilemac.tools.asic.report import BLOCKS, measure
 from tilemac_spec.config import PRESETS
 
+from .run import markdown, replace_section
+
 ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs" / "ip.md"
 LIBERTY = ROOT.parent / "shared" / "cells" / "sg13g2_stdcell_typ_1p20V_25C.lib"
@@ -15,8 +17,8 @@ CONFIGS = ("tiny", "default")
 def table(liberty: Path) -> str:
     """A line for each block, with two columns for each Config."""
     reports = [measure(PRESETS[name], liberty) for name in CONFIGS]
-    rows = [["Block", *(f"`{name}`, {unit}" for name in CONFIGS for unit in ("mm²", "RAM bits"))]]
-    rows.append(["---", *["--:"] * 2 * len(CONFIGS)])
+    units = (f"`{name}`, {unit}" for name in CONFIGS for unit in ("mm²", "RAM bits"))
+    rows = []
     areas = {
         name: [it.blocks[name] for it in reports] for name in BLOCKS if name in reports[0].blocks
     }
@@ -26,11 +28,10 @@ def table(liberty: Path) -> str:
         )
     paths = [f"{it.path.nanoseconds:.1f} ns" if it.path else "not timed" for it in reports]
     rows.append(["slowest path", *(text for path in paths for text in (path, ""))])
-    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+    return markdown(["Block", *units], rows)
 
 
 if __name__ == "__main__":
     text = table(Path(sys.argv[1]) if sys.argv[1:] else LIBERTY)
-    page = PAGE.read_text(encoding="utf-8").partition("\n| Block |")[0]
-    PAGE.write_text(f"{page}\n{text}", encoding="utf-8")
+    PAGE.write_text(replace_section(PAGE.read_text("utf-8"), "asic", text), "utf-8")
     print(text)

@@ -1,4 +1,4 @@
-"""`make bench-board`: models on `sim?board=ulx3s-85f`, into the tables of docs/board-models.md.
+"""`make bench-board`: models on `sim?board=ulx3s-85f`, into the tables of docs/boards.md.
 
 Name some of them, such as `cifar10` or `pythia`, to measure only their rows. Each result must equal
 that of the `model` device with the `default` Config, or with `transformer`.
@@ -21,7 +21,7 @@ from tilemac.tools.link_time import CallLog, Calls
 from .run import markdown, replace_section
 
 ROOT = Path(__file__).parents[1]
-PAGE, SHARED = ROOT / "docs" / "board-models.md", ROOT.parent / "shared"
+PAGE, SHARED = ROOT / "docs" / "boards.md", ROOT.parent / "shared"
 URI = "sim?board=ulx3s-85f"
 _PYTHIA, _RESNET, _PROMPT = "EleutherAI/pythia-14m", "timm/resnet18.a1_in1k", "Once upon a time"
 
@@ -124,6 +124,20 @@ def measure(work: Work) -> dict[str, tuple[list[str], list[str]]]:
     }
 
 
+def sdram() -> str:
+    """A table of one long transfer each way, as shares of the chip's two bytes a cycle."""
+    x, rows = np.zeros(128 * 4096, np.int8), []
+    commands = {"A load": "load target=weight local=0 length=4096"}
+    commands |= {"A store": "store accumulator=0 columns=1024"}
+    with tm.open(URI) as device:
+        for label, command in commands.items():
+            with device.profile() as profile:
+                device.execute(f".buffer x\n{command} slot=x rows=128 row_stride=4096", x=x)
+            assert profile.cycles is not None
+            rows.append([label, f"{profile.cycles:,}", f"{x.nbytes / 2 / profile.cycles:.1%}"])
+    return markdown(["512 KiB", "Cycles", "Of the peak"], rows)
+
+
 def with_row(page: str, table: str, headings: list[str], row: list[str]) -> str:
     """The page with this row in place of that of the same label."""
     found = re.search(f"<!-- bench:{table} -->\n(.*?)<!-- /bench -->", page, re.DOTALL)
@@ -141,6 +155,9 @@ def main() -> None:
     names = parser.parse_args().names or list(WORKS)
     if unknown := [name for name in names if name not in WORKS]:
         parser.error(f"{unknown[0]!r} is not one of {', '.join(WORKS)}")
+    print(rates := sdram())
+    design = PAGE.with_name("architecture.md")
+    design.write_text(replace_section(design.read_text("utf-8"), "sdram", rates), "utf-8")
     for work in map(WORKS.__getitem__, names):
         if work.source.endswith(".tflite") and not (SHARED / work.source).exists():
             continue

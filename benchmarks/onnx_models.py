@@ -75,7 +75,7 @@ def minilm(file: str) -> dict[str, str]:
         "Least cosine similarity to onnxruntime's": f"{cosines.min():.7f}",
         "8-bit MACs, in all passes": f"{profile.macs:,}",
         "Cycles": f"{profile.cycles:,}",
-        "Utilisation": f"{profile.utilization:.1%}",
+        "Utilisation, by those MACs": f"{profile.utilization:.1%}",
         f"CPU seconds to load and run on `{simulator}`": f"{seconds:.1f}",
     }
 

@@ -48,7 +48,7 @@ def replace_section(page: str, name: str, text: str) -> str:
     pattern = f"{start}.*?{end}"
     page, count = re.subn(pattern, lambda _: f"{start}\n{text}\n{end}", page, flags=re.DOTALL)
     if count != 1:
-        raise ValueError(f"{PAGE} must hold {start} once, and holds it {count} times")
+        raise ValueError(f"the page must hold {start} once, and holds it {count} times")
     return page
 
 

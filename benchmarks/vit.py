@@ -18,7 +18,7 @@ import tilemac as tm
 
 from .run import markdown, replace_section
 
-PAGE = Path(__file__).parents[1] / "docs" / "pytorch.md"
+PAGE = Path(__file__).parents[1] / "docs" / "compile.md"
 MODEL = "google/vit-base-patch16-224"
 
 

@@ -1,6 +1,6 @@
 """Co-design: a two-layer classifier, first with two steps on the host, then with both in hardware.
 
-docs/codesign.md walks through it.
+docs/tour/codesign.md walks through it.
 """
 
 import numpy as np

@@ -101,7 +101,7 @@ def test_dots_fill_the_planes_of_one_tile_of_sums_from_transposed_weights():
 
 
 def test_the_pages_example():
-    page = (Path(__file__).parents[2] / "docs" / "tile-ir.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs" / "programs.md").read_text(encoding="utf-8")
     kernel, _ = parse_kernel(page.partition("## Floats")[2].split("```")[1].removeprefix("text"))
     x, w, y = normal(4, 64), integers(64, 16), normal(4, 16)
     run(kernel, x, w, y)

@@ -215,4 +215,4 @@ def test_the_export_holds_them(tmp_path, capsys):
 
 def test_the_tutorial_prints_what_its_page_says(capsys):
     CODESIGN["main"]()
-    assert capsys.readouterr().out in (ROOT / "docs" / "codesign.md").read_text()
+    assert capsys.readouterr().out in (ROOT / "docs/tour/codesign.md").read_text()
