@@ -152,6 +152,7 @@ def test_at_a_terminal_a_mistake_ends_nothing(debug, cli, monkeypatch):
         ("signal nothing", ["--device=sim"], "keeps no signal named 'nothing'"),
         ("", ["--lockstep"], "needs --device sim"),
         ("", ["--device=cocotb"], "cannot see inside cocotb"),
+        ("", ["--device=sim?board=ulx3s-85f"], "cannot see inside sim?board=ulx3s-85f"),
         ("", ["--shape=1,1,1"], "give one thing to debug"),
     ],
 )

@@ -5,6 +5,7 @@ import pytest
 from tilemac.runtime import opening
 
 from ..runtime.trace_rules import read_trace, totals
+from ..transport.serial.lines import SDRAM_BOARD
 
 HEAD = "import sys, numpy as np, tilemac as tm\na = np.ones((8, 8), np.int8)\n"
 
@@ -38,6 +39,14 @@ tm.matmul(a, a)
     processes, _, _ = read_trace(tmp_path / "trace.json")
     assert [totals(tracks)["cycles"] for tracks in processes] == [d["cycles"] for d in devices]
     assert not opening._redirections
+
+
+def test_a_simulated_board_gets_a_summary_and_no_trace(cli, tmp_path):
+    (script := tmp_path / "script.py").write_text(HEAD + "tm.matmul(a, a)")
+    board = f"--device=sim?board={SDRAM_BOARD}"
+    result = json.loads(cli("profile", script, board, "-o", tmp_path / "t.json", "--json").out)
+    [device] = result["devices"]
+    assert (result["trace"], device["macs"], device["cycles"] > 0) == (None, 512, True)
 
 
 def test_the_config_holds_for_a_script_that_names_only_units(profile):

@@ -32,6 +32,7 @@ def test_sizes(text):
         ("gpu", "unknown device 'gpu'.*model.*sim"),
         ("sim:icarus", "unknown simulator 'icarus'.*sim:verilator"),
         ("sim?latncy=3", "unknown option 'latncy'.*latency"),
+        ("sim?borad=ulx3s-85f", "unknown option 'borad'.*board, cycles, signals"),
         ("sim?latency", "'latency'.*no value"),
         ("sim?seed=1&seed=2", "'seed' appears twice"),
         ("sim?latency=0", "latency must be a whole number from 1 to 50000, not '0'"),

@@ -49,7 +49,7 @@ def profile(
     if traces:
         parts.append(f"Wrote {output}, which opens at https://ui.perfetto.dev")
     else:
-        parts.append("No trace was written: only `sim` devices can see inside themselves.")
+        parts.append("No trace was written: only `sim`, with no `board`, can see inside itself.")
     summaries = [{"uri": each.uri} | each.summary() for each in profiler.meters]
     result = {"trace": output if traces else None, "devices": summaries}
     report.show(result, "\n\n".join(parts), as_json)

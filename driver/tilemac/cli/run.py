@@ -15,7 +15,9 @@ from .options import ConfigOption, DeviceOption, JsonOption, MeanOption, StdOpti
 
 
 def run(
-    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A TFLite or an ONNX file.")],
+    model: Annotated[
+        Path, typer.Argument(metavar="MODEL", help="A TFLite or an ONNX file, or a saved model.")
+    ],
     inputs: Annotated[
         list[str] | None,
         typer.Argument(

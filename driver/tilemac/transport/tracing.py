@@ -8,10 +8,11 @@ from .uri import Uri
 
 
 def probing(uri: str) -> str:
-    """For a simulator's URI, that of the probing one with the same options. Others stay."""
+    """For a simulator's URI, the probing one's with the same options. A board's and others stay."""
     parsed = Uri.parse(uri)
+    board = "board" in parsed.options
     ordinary = parsed.scheme == "sim" and parsed.target in ("", "verilator", "cxxrtl")
-    return str(replace(parsed, target="probe")) if ordinary else uri
+    return str(replace(parsed, target="probe")) if ordinary and not board else uri
 
 
 class Slice(NamedTuple):

@@ -33,7 +33,8 @@ def connect(uri: uris.Uri, config: Config | None) -> RtlTransport:
         from ..board import transport
 
         return transport.connect(uri, config)
-    options = Options(**uri.read_options(**READERS))
+    # The last three were dealt with above. They are named so that a mistyped one finds them.
+    options = Options(**uri.read_options(**READERS, board=str, cycles=str, signals=str))
     simulator = uri.target or build.preferred_simulator()
     top = Top(config or PRESETS["default"]).with_units()
     try:

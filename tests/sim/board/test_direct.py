@@ -34,6 +34,13 @@ def test_it_is_the_board_and_copies_take_no_time(name, rng):
         assert (found, transport.now()) == (data, before)
 
 
+def test_it_keeps_no_trace_and_names_a_device_that_does(device, rng, tmp_path):
+    with device.profile() as profile:
+        check_product(device, rng)
+    with pytest.raises(ValueError, match="open the device as 'sim:probe',"):
+        profile.save(tmp_path / "trace.json")
+
+
 def test_other_devices_have_no_clock():
     with tm.open("model") as device:
         assert device.info()["clock_mhz"] is None

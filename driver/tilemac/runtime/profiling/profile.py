@@ -95,7 +95,7 @@ class Profile:
         self._meter.finished()
         uri = self._meter.uri
         if self._meter.traced is None:
-            probe = probing(uri if uri.startswith("sim:") else "sim")
+            probe = probing(uri) if probing(uri) != uri else "sim:probe"
             raise ValueError(
                 f"{uri} keeps no trace; open the device as {probe!r}, or run the script "
                 "with `tilemac profile`. Profile.summary() works on any device."

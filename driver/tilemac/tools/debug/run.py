@@ -60,7 +60,7 @@ def debug(
 ) -> bool:
     """Run `work`, taking commands from `lines`. Return whether nothing went wrong."""
     target = Uri.parse(probing(uri))
-    if target.scheme not in ("sim", "model"):
+    if target.scheme not in ("sim", "model") or "board" in target.options:
         raise ValueError(
             f"the debugger cannot see inside {uri}; use --device sim or --device model"
         )
