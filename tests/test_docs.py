@@ -74,7 +74,15 @@ def test_the_readme_leads_to_every_page():
 def test_the_commands_and_targets_that_a_page_names_exist(page):
     text = page.read_text().replace("\\\n", "")
     targets = re.findall(r"^([a-z][\w-]*):", (ROOT / "Makefile").read_text(), re.MULTILINE)
-    assert set(re.findall(r"`make ([a-z][\w-]*)", text)) <= set(targets)
+    shell = "\n".join(re.findall(r"^```(?:sh|console)\n(.*?)^```$", text, re.MULTILINE | re.DOTALL))
+
+    def after(program):
+        """The words that follow it in a quoted command, or on a line of a shell."""
+        word = rf"{program} ([a-z][\w-]*)"
+        return {*re.findall(f"`{word}", text), *re.findall(rf"(?m)^(?:\$ )?{word}", shell)}
+
+    assert after("make") <= set(targets)
+    assert after("tilemac") <= {words.split()[0] for words in FLAGS}
     for words, its in FLAGS.items():
         for rest in re.findall(rf"\btilemac {words} ([^`#\n]*)", text):
             assert set(re.findall(r"(?<!\S)--?[a-z][\w-]*", rest)) <= its, f"{words} {rest}"
