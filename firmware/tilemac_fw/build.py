@@ -17,6 +17,8 @@ _FLAGS = (
     *("-std=c11", "-O2", "-Wall", "-Wextra", "-fno-sanitize=all", "-fomit-frame-pointer"),
     # A function that the linker dropped would keep its lines, at address 0 among the start-up's.
     "-Wl,--no-gc-sections",
+    # zig takes seconds to build its helpers, such as multiplication, and they outgrow the RAM.
+    "-rtlib=none",
     # The line table is how the driver names the C line at which a firmware died.
     *("-g", "-gdwarf-4", "-fdebug-compilation-dir=."),
     *("-T", "link.ld", "-o", ELF),

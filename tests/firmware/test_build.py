@@ -34,6 +34,11 @@ def test_a_mistake_in_the_c_names_its_line(edited):
         edited("log.c", "= kind;", "= knid;")
 
 
+def test_a_product_names_the_helper_that_the_firmware_lacks(edited):
+    with pytest.raises(BuildError, match="undefined symbol: __mulsi3"):
+        edited("log.c", "= kind;", "= kind * first;")
+
+
 def test_firmware_that_outgrows_its_ram(edited):
     with pytest.raises(BuildError, match="outgrows its RAM"):
         edited(
