@@ -113,6 +113,8 @@ def demo(_: Path, released: Path) -> Iterator[Row]:
         with _clone(tree) as (copy, empty):
             env = {"TILEMAC_CACHE": str(empty), "PYTHONPATH": "", "PYTHONDONTWRITEBYTECODE": ""}
             env |= {"ZIG_GLOBAL_CACHE_DIR": "", "TILEMAC_DEVICE": "sim:cxxrtl", "MAKEFLAGS": ""}
+            # Wasmtime and pip have caches of their own, which a newcomer finds empty too.
+            env |= {"XDG_CACHE_HOME": str(empty / "others")}
             start, command = _spent(), ["make", "demo", f"PYTHON={sys.executable}", "VENV=.venv"]
             process.run(command, what="running `make demo`", cwd=copy, env=env)
             return _spent() - start

@@ -4,9 +4,10 @@ It is a script of its own, so that it also runs on an older tilemac.
 """
 
 import json
-import resource
+import re
 import sys
 import time
+from pathlib import Path
 
 import tilemac as tm
 
@@ -36,4 +37,6 @@ def with_torch(name):
 if __name__ == "__main__":
     tokens = {"lm": with_lm, "torch": with_torch}[sys.argv[1]](sys.argv[2])
     times = [time.process_time() for _ in tokens]
-    print(json.dumps([times, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024]))
+    # getrusage's peak would be the parent's, if that was higher when it started this process.
+    peak = re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text("utf-8"))
+    print(json.dumps([times, int(peak[1]) * 1024]))
