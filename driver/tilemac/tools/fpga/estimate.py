@@ -91,7 +91,7 @@ GOWIN = Costs(
     fmax=(135, 135),
 )
 #: The LUTs and flip-flops that each option of the array adds to a MAC, from an 8 x 8 on the ECP5.
-_OPTIONS = {Format.INT4: (7, 8), Format.SPARSE: (46, 35), Format.BF16: (223, 126)}
+_OPTIONS = {Format.INT4: (7, 8), Format.SPARSE: (46, 31), Format.BF16: (222, 126)}
 #: What float32 adds to a lane of the vector unit, from the ULX3S with its one lane.
 _FLOAT_LANE = Resources(luts=13150, flip_flops=4850, multipliers=3, block_rams=9)
 #: The SDRAM's controller and its queues, on a bus of 32 bits.
