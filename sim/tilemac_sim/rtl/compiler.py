@@ -32,8 +32,8 @@ FLAGS = (
 )
 #: For C++ that is to link without the C++ library.
 NO_LIBRARY = ("-fno-exceptions", "-fno-rtti")
-#: For a scheduled program. -O2 would run Verilator's a tenth faster, and compile it a third more
-#: slowly after each edit of the gateware. zig takes -O1 to mean -O2.
+#: For a scheduled program. -O2 compiles it more slowly, and runs a plain product a tenth faster in
+#: Verilator but a model no faster. zig takes -O1 to mean -O2.
 PROGRAM_FLAGS = ("-O2", "-Xclang", "-O1", "-fno-slp-vectorize", "-fno-vectorize")
 
 _COMMON = (*FLAGS, f"-DHALF_PERIOD_NS={HALF_PERIOD_NS}", f"-I{DESIGN}", "-I.")
