@@ -6,7 +6,7 @@ from pathlib import Path
 from tilemac.tools.asic.report import BLOCKS, measure
 from tilemac_spec.config import PRESETS
 
-from .run import markdown, replace_section
+from .run import markdown, write_section
 
 ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs" / "ip.md"
@@ -33,5 +33,5 @@ def table(liberty: Path) -> str:
 
 if __name__ == "__main__":
     text = table(Path(sys.argv[1]) if sys.argv[1:] else LIBERTY)
-    PAGE.write_text(replace_section(PAGE.read_text("utf-8"), "asic", text), "utf-8")
+    write_section(PAGE, "asic", text)
     print(text)

@@ -18,7 +18,7 @@ import tilemac as tm
 from tilemac.runtime.device import launcher_of
 from tilemac.tools.link_time import CallLog, Calls
 
-from .run import markdown, replace_section
+from .run import markdown, replace_section, write_section
 
 ROOT = Path(__file__).parents[1]
 PAGE, SHARED = ROOT / "docs" / "boards.md", ROOT.parent / "shared"
@@ -156,8 +156,7 @@ def main() -> None:
     if unknown := [name for name in names if name not in WORKS]:
         parser.error(f"{unknown[0]!r} is not one of {', '.join(WORKS)}")
     print(rates := sdram())
-    design = PAGE.with_name("architecture.md")
-    design.write_text(replace_section(design.read_text("utf-8"), "sdram", rates), "utf-8")
+    write_section(PAGE.with_name("architecture.md"), "sdram", rates)
     for work in map(WORKS.__getitem__, names):
         if work.source.endswith(".tflite") and not (SHARED / work.source).exists():
             continue

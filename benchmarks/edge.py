@@ -15,7 +15,7 @@ import tilemac as tm
 from tests.frontends.tflite.builder import litert
 
 from .mobilenets import network
-from .run import markdown, replace_section
+from .run import markdown, write_section
 
 ROOT = Path(__file__).parents[1]
 PAGE, SHARED = ROOT / "docs" / "models.md", ROOT.parent / "shared"
@@ -81,8 +81,7 @@ def main(vela_python: str) -> None:
         for name, path in models.items():
             rows.append([name, *measure(device, path, vela_python)])
             print(*rows[-1], sep="  ", flush=True)
-    page = replace_section(PAGE.read_text(encoding="utf-8"), "edge", markdown(_HEADINGS, rows))
-    PAGE.write_text(page, encoding="utf-8")
+    write_section(PAGE, "edge", markdown(_HEADINGS, rows))
 
 
 if __name__ == "__main__":

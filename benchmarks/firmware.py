@@ -10,7 +10,7 @@ from tilemac_spec.commands import Fill, Scratchpad
 from tilemac_spec.config import PRESETS
 from tilemac_spec.encoding import encode
 
-from .run import markdown, replace_section
+from .run import markdown, write_section
 
 PAGE = Path(__file__).parents[1] / "docs" / "programming.md"
 _JOB = encode([Fill(target=Scratchpad.WEIGHT, local=0, length=1)])
@@ -50,7 +50,7 @@ def main() -> None:
         compact = cycles(driver, [driver.context], wait=True, idle=True)
     rows["a lone job on `sim?board=tang-primer-20k`, with its compact engine"] = compact
     print(table := markdown(["Case", "Cycles"], rows.items()))
-    PAGE.write_text(replace_section(PAGE.read_text("utf-8"), "firmware", table), "utf-8")
+    write_section(PAGE, "firmware", table)
 
 
 if __name__ == "__main__":

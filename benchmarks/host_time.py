@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from .run import PAGE, markdown, replace_section
+from .run import PAGE, markdown, write_section
 
 ROOT = Path(__file__).parents[1]
 FACES = ROOT.parent / "shared" / "models" / "faces_float.onnx"
@@ -71,7 +71,7 @@ def main():
     parser.add_argument("--faces", type=Path, default=FACES, help="the face detector")
     options = parser.parse_args()
     print(table := markdown(HEADINGS, rows(options.released, options.faces), labels=2))
-    PAGE.write_text(replace_section(PAGE.read_text("utf-8"), "python", table), "utf-8")
+    write_section(PAGE, "python", table)
 
 
 if __name__ == "__main__":

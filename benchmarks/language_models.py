@@ -19,7 +19,7 @@ from tilemac.frontends.lm.model import bound_cycles
 from tilemac.frontends.lm.settings import Settings
 
 from .formats.perplexity import passage, softmax_logs
-from .run import markdown, replace_section
+from .run import markdown, write_section
 
 PAGE = Path(__file__).parents[1] / "docs" / "language-models.md"
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -161,9 +161,7 @@ def main():
         if options.only not in (None, name):
             continue
         print(table := markdown(HEADINGS[name], rows), flush=True)
-        draft = PAGE.with_suffix(".tmp")
-        draft.write_text(replace_section(PAGE.read_text("utf-8"), name, table), "utf-8")
-        draft.replace(PAGE)
+        write_section(PAGE, name, table)
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ import tilemac as tm
 from examples import onnx_minilm, onnx_resnet
 from tilemac.frontends.network import runner_of
 
-from .run import markdown, replace_section
+from .run import markdown, write_section
 
 PAGE = Path(__file__).parents[1] / "docs" / "onnx.md"
 
@@ -135,8 +135,7 @@ def main() -> None:
         labels = next(iter(columns.values()))
         rows = ([label, *(column[label] for column in columns.values())] for label in labels)
         print(text := markdown(["", *columns], rows), end="\n\n", flush=True)
-        page = replace_section(PAGE.read_text(encoding="utf-8"), name, text)
-        PAGE.write_text(page, encoding="utf-8")
+        write_section(PAGE, name, text)
 
 
 if __name__ == "__main__":

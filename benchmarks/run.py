@@ -52,6 +52,13 @@ def replace_section(page: str, name: str, text: str) -> str:
     return page
 
 
+def write_section(page: Path, name: str, text: str) -> None:
+    """Put `text` between the file's markers of that name. A run that is cut short loses nothing."""
+    draft = page.with_suffix(".tmp")
+    draft.write_text(replace_section(page.read_text("utf-8"), name, text), "utf-8")
+    draft.replace(page)
+
+
 def main(scalesim_python: Path) -> None:
     """Nothing is written until everything has been measured."""
     check_can_plot("svg")

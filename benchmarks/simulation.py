@@ -18,7 +18,7 @@ import numpy as np
 
 from tilemac_build import cache, process, tools
 
-from .run import PAGE, markdown, replace_section
+from .run import PAGE, markdown, write_section
 from .targets import Target
 
 ROOT = Path(__file__).parents[1]
@@ -168,7 +168,7 @@ def main() -> None:
     rows = [row for part in chosen for row in part(options.scalesim, options.released.absolute())]
     print(table := markdown(["Cost", "Now", "Peer", "Ratio", "Aim", "Met"], rows))
     if not options.only:
-        PAGE.write_text(replace_section(PAGE.read_text("utf-8"), "simulation", table), "utf-8")
+        write_section(PAGE, "simulation", table)
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from transformers import ViTForImageClassification
 
 import tilemac as tm
 
-from .run import markdown, replace_section
+from .run import markdown, write_section
 
 PAGE = Path(__file__).parents[1] / "docs" / "compile.md"
 MODEL = "google/vit-base-patch16-224"
@@ -60,7 +60,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="sim")
     print(text := markdown(["", "ViT-Base"], measure(parser.parse_args().device).items()))
-    PAGE.write_text(replace_section(PAGE.read_text(encoding="utf-8"), "vit", text), "utf-8")
+    write_section(PAGE, "vit", text)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tilemac_spec.config import Config
 
-from ..run import markdown, replace_section
+from ..run import markdown, write_section
 
 PAGE = Path(__file__).parents[2] / "docs" / "formats.md"
 ALL_OPTIONS = Config(bf16=True, int4=True, sparse=True)
@@ -14,6 +14,4 @@ ALL_OPTIONS = Config(bf16=True, int4=True, sparse=True)
 def publish(name: str, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     """Print a table, and put it between the page's markers of that name."""
     print(table := markdown(headings, rows))
-    draft = PAGE.with_suffix(".tmp")
-    draft.write_text(replace_section(PAGE.read_text("utf-8"), name, table), "utf-8")
-    draft.replace(PAGE)
+    write_section(PAGE, name, table)
