@@ -2,7 +2,6 @@
 
 import contextlib
 import re
-import warnings
 from pathlib import Path
 from typing import Annotated
 
@@ -65,9 +64,7 @@ def _explain_model(
     target, source = output.expanduser(), Path(model).expanduser()
     if target.exists() and source.exists() and target.samefile(source):
         raise ValueError(f"{output} is the model; write the page to another file")
-    with files.replacing(output) as file, contextlib.ExitStack() as stack:
-        stack.enter_context(warnings.catch_warnings())
-        warnings.showwarning = lambda message, *_, **__: report.warn(str(message))
+    with files.replacing(output) as file, report.plain_warnings(), contextlib.ExitStack() as stack:
         options = {"precision": precision, "prompt": prompt}
         page = explain_model(model, stack.enter_context, device, parse_config(config), **options)
         file.write(page.html.encode())

@@ -1,8 +1,10 @@
 """Printing a command's result, for people or as JSON. Text is never read as markup."""
 
+import contextlib
 import json
 import sys
-from collections.abc import Callable, Iterable, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -22,6 +24,14 @@ def note(text: str) -> None:
 def warn(text: str) -> None:
     """Say on standard error that a result may not be what was meant."""
     print(f"tilemac: warning: {printable(text)}", file=sys.stderr)
+
+
+@contextlib.contextmanager
+def plain_warnings() -> Iterator[None]:
+    """Show Python's warnings as `warn` does, without a file and a line."""
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: warn(str(message))
+        yield
 
 
 def printable(name: str) -> str:

@@ -1,7 +1,6 @@
 """`tilemac run`."""
 
 import contextlib
-import warnings
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -70,8 +69,7 @@ def run(
     from .labels import check_labels, read_labels, top_classes
 
     units = dict(map(_replacement, replace or []))
-    with warnings.catch_warnings():
-        warnings.showwarning = _show_warning
+    with report.plain_warnings():
         importer = read_model(model, units)
     if output is not None:
         writing.check_output(output, len({port.name for port in importer.outputs}))
@@ -87,8 +85,7 @@ def run(
         with log.opening():
             size, wanted = parse_config(config), units.values()
             opened = stack.enter_context(tilemac.open(device, config=size, units=wanted))
-        stack.enter_context(warnings.catch_warnings())
-        warnings.showwarning = _show_warning
+        stack.enter_context(report.plain_warnings())
         task = stack.enter_context(progress.task("Loading", len(samples) * (1 + check) + layers))
         network = tilemac.Network(importer, opened, precision)
         result["uri"] = opened.uri
@@ -136,7 +133,3 @@ def _replacement(text: str) -> tuple[str, Any]:
     if not equals:
         raise ValueError(f"--replace takes OPERATOR=FILE:FUNCTION, not {text!r}")
     return operator.strip(), load_function(target)
-
-
-def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    report.warn(str(message))
